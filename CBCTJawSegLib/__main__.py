@@ -1,0 +1,5 @@
+"""``python -m CBCTJawSegLib`` is the ``cbctjawseg`` command."""
+
+from .cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,59 @@
+"""The 15 landmarks, in the spelling of the ALI-CBCT extension. Sides are the patient's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Point = tuple[float, float, float]
+Status = Literal["automatic", "doubtful", "absent", "edited", "skipped"]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What a landmark is. ``jaw`` is the bone that it moves with."""
+
+    name: str
+    where: str
+    jaw: Literal["upper", "lower"]
+    on_tooth: bool = False
+
+
+_CUSP = "Tip of the front cheek-side (mesiobuccal) cusp of tooth {}"
+DEFINITIONS = {
+    "N": Definition("Nasion", "Midline point of the suture between the frontal and nasal bones", "upper"),
+    "ROr": Definition("Right orbitale", "Lowest point of the rim of the right eye socket", "upper"),
+    "LOr": Definition("Left orbitale", "Lowest point of the rim of the left eye socket", "upper"),
+    "PNS": Definition("Posterior nasal spine", "Rear tip of the hard palate", "upper"),
+    "RGo": Definition("Right gonion", "Middle of the curve of the mandible's right angle", "lower"),
+    "LGo": Definition("Left gonion", "Middle of the curve of the mandible's left angle", "lower"),
+    "Me": Definition("Menton", "Lowest midline point of the bony chin", "lower"),
+    "UR1O": Definition("Upper right incisor, edge", "Middle of the biting edge of tooth 11", "upper", True),
+    "LR1O": Definition("Lower right incisor, edge", "Middle of the biting edge of tooth 41", "lower", True),
+    "UR1R": Definition("Upper right incisor, root", "Root tip of tooth 11", "upper", True),
+    "LR1R": Definition("Lower right incisor, root", "Root tip of tooth 41", "lower", True),
+    "UR6MB": Definition("Upper right first molar", _CUSP.format(16), "upper", True),
+    "UL6MB": Definition("Upper left first molar", _CUSP.format(26), "upper", True),
+    "LR6MB": Definition("Lower right first molar", _CUSP.format(46), "lower", True),
+    "LL6MB": Definition("Lower left first molar", _CUSP.format(36), "lower", True),
+}
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """One landmark of one scan.
+
+    ``position_mm`` is in LPS millimetres, and is None when the status is "absent" (outside the field, or
+    on a missing tooth; ``note`` says which) or "skipped" (by the user). "edited" means that the user gave it.
+    """
+
+    position_mm: Point | None
+    status: Status = "edited"
+    confidence: float = 1.0
+    note: str = ""
+
+
+Landmarks = dict[str, Landmark]
+"""Landmarks by label, such as "Me"."""
+
+LandmarksLike = Mapping[str, Landmark | Sequence[float] | None]
+"""What a caller may give: a Landmark, a bare LPS position (edited) or None (skipped) for any labels."""
