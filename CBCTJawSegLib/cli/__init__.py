@@ -1,0 +1,1 @@
+"""The ``cbctjawseg`` command: one module for each subcommand."""

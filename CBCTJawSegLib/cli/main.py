@@ -1,0 +1,47 @@
+"""Parses the command line, runs one subcommand and turns its failure into one line."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..errors import Cancelled, JawSegError
+
+SUBCOMMANDS = ("segment", "landmarks", "demo", "inspect", "batch", "atlas", "evaluate", "validate")
+FAILED, INTERRUPTED = 1, 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cbctjawseg",
+        description="Finds the mandible and the maxilla in a dental cone-beam CT.",
+        epilog="Research software, not a medical device.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in SUBCOMMANDS:
+        try:
+            module = import_module(f"{__package__}.{name}")
+        except ModuleNotFoundError:  # TEMPORARY
+            continue
+        module.add_parser(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    args = build_parser().parse_args(argv)
+    try:
+        return int(args.run(args))
+    except (KeyboardInterrupt, Cancelled):
+        return _fail("Cancelled.", INTERRUPTED)
+    except JawSegError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("There is not enough memory for this scan. Close other programs, or crop the scan.")
+
+
+def _fail(message: str, status: int = FAILED) -> int:
+    print("cbctjawseg:", *message.split(), file=sys.stderr)
+    return status

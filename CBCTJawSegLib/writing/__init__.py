@@ -1,0 +1,1 @@
+"""Files out: label maps, landmarks, meshes, pictures and reports, each whole or not at all."""

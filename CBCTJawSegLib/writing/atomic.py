@@ -1,0 +1,79 @@
+"""Files and folders that appear whole or not at all.
+
+Work in progress lies beside its target under a hidden name, so nothing is written to the system's temporary
+folder. What a killed process leaves there is removed by the next write to the same target.
+"""
+
+import errno
+import glob
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from ..errors import JawSegError
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def atomic_file(path: str | PathLike[str]) -> Iterator[Path]:
+    """Gives a path to write, with the same ending as ``path``. It replaces ``path`` when the block succeeds."""
+    target = Path(path)
+    with _partial(target) as partial:
+        yield partial
+        _flush(partial)
+        os.replace(partial, target)
+
+
+@contextmanager
+def atomic_folder(path: str | PathLike[str]) -> Iterator[Path]:
+    """Gives an empty folder to fill. It becomes ``path``, which must be new or empty, when the block succeeds."""
+    target = Path(path)
+    with _partial(target) as partial:
+        partial.mkdir()
+        yield partial
+        for file in partial.rglob("*"):
+            if file.is_file():
+                _flush(file)
+        if target.is_dir():
+            target.rmdir()
+        partial.rename(target)
+
+
+@contextmanager
+def explain_write_errors(what: str) -> Iterator[None]:
+    """Turns a full disk, a missing permission and the like into one line, which holds no path."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or os.strerror(errno.EIO)
+        raise JawSegError(f"{what} cannot be written: {cause}.") from error
+
+
+@contextmanager
+def _partial(target: Path) -> Iterator[Path]:
+    with explain_write_errors("The output"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for stale in target.parent.glob(f"{PARTIAL}{'?' * 8}-{glob.escape(target.name)}"):
+            _remove(stale)
+        partial = target.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{target.name}")
+        try:
+            yield partial
+        finally:
+            _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _flush(file: Path) -> None:
+    with file.open("rb+") as stream:
+        os.fsync(stream.fileno())
