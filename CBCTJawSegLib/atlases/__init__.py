@@ -1,0 +1,1 @@
+"""The user's own atlases: labelled scans, kept in a library."""

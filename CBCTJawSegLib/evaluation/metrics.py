@@ -1,0 +1,204 @@
+"""Overlap, surface distances and landmark error. docs/evaluation.md defines each measure.
+
+Label images hold the values of :mod:`CBCTJawSegLib.structures`. Everything is measured on the reference's
+grid, and only for the structures that the reference has. A jaw always includes its teeth, so either side may
+have its teeth apart or merged.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial import KDTree
+
+from ..errors import InputError
+from ..landmarks.definitions import DEFINITIONS, Landmarks
+from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, STRUCTURES, UPPER_TEETH
+
+TEETH_OF = {MANDIBLE: LOWER_TEETH, MAXILLA: UPPER_TEETH}
+DEFAULT_TOLERANCE_MM = 1.0
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How well one structure matches. The distances are infinite when the result lacks the structure."""
+
+    dice: float
+    mean_surface_mm: float
+    hausdorff_mm: float
+    hausdorff95_mm: float
+    surface_dice: float
+    volume_mm3: float
+    reference_volume_mm3: float
+
+
+@dataclass(frozen=True)
+class TeethScores:
+    """The error on the reference's teeth, which does not need a result with the teeth apart.
+
+    Attributes:
+        wrong_jaw: The share of the tooth voxels that the result gives to the other jaw.
+        missed: The share that it gives to the background.
+        mean_surface_mm: The jaws' mean surface distance, over the exposed surface of the teeth alone.
+        hausdorff95_mm: The 95th percentile of the same distances.
+    """
+
+    wrong_jaw: float
+    missed: float
+    mean_surface_mm: float
+    hausdorff95_mm: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Scores by structure key, such as "mandible". ``teeth`` is None unless the reference has them apart."""
+
+    structures: dict[str, Scores]
+    teeth: TeethScores | None
+
+
+def dice(result: sitk.Image, reference: sitk.Image) -> dict[str, float]:
+    """Dice alone, by structure key. Much quicker than :func:`compare`."""
+    found, true = _arrays(result, reference)
+    return {
+        STRUCTURES[value].key: _dice(mask_of(found, value), mask_of(true, value))
+        for value in _comparable(found, true)
+    }
+
+
+def compare(
+    result: sitk.Image, reference: sitk.Image, *, tolerance_mm: float = DEFAULT_TOLERANCE_MM
+) -> Comparison:
+    """Every measure of ``result`` against ``reference``. ``tolerance_mm`` is that of the surface Dice."""
+    if not 0 <= tolerance_mm < math.inf:
+        raise InputError(f"The tolerance is {tolerance_mm} mm; it must be zero or more.")
+    found, true = _arrays(result, reference)
+    spacing_mm = np.array(reference.GetSpacing()[::-1])
+    voxel_mm3 = float(spacing_mm.prod())
+    structures, teeth_outward, teeth_inward = {}, [], []
+    for value in _comparable(found, true):
+        found_mask, true_mask = mask_of(found, value), mask_of(true, value)
+        found_surface, true_surface = surface_voxels(found_mask), surface_voxels(true_mask)
+        outward, nearest = _nearest(found_surface * spacing_mm, true_surface * spacing_mm)
+        inward, _ = _nearest(true_surface * spacing_mm, found_surface * spacing_mm)
+        both = np.concatenate([outward, inward])
+        structures[STRUCTURES[value].key] = Scores(
+            dice=_dice(found_mask, true_mask),
+            mean_surface_mm=_mean(outward, inward),
+            hausdorff_mm=float(both.max()),
+            hausdorff95_mm=_percentile95(outward, inward),
+            surface_dice=float(np.mean(both <= tolerance_mm + 1e-6)),
+            volume_mm3=int(np.count_nonzero(found_mask)) * voxel_mm3,
+            reference_volume_mm3=int(np.count_nonzero(true_mask)) * voxel_mm3,
+        )
+        if value in TEETH_OF:
+            on_tooth = true[tuple(true_surface.T)] == TEETH_OF[value]
+            teeth_outward.append(outward[on_tooth[nearest]])
+            teeth_inward.append(inward[on_tooth])
+    teeth = _teeth_scores(found, true, np.concatenate(teeth_outward), np.concatenate(teeth_inward))
+    return Comparison(structures, teeth)
+
+
+def landmark_errors(found: Landmarks, reference: Landmarks) -> dict[str, float]:
+    """The distance in millimetres for each landmark that has a position in both sets."""
+    errors = {}
+    for label in DEFINITIONS:
+        if label in found and label in reference:
+            here, there = found[label].position_mm, reference[label].position_mm
+            if here is not None and there is not None:
+                errors[label] = math.dist(here, there)
+    return errors
+
+
+def mask_of(labels: np.ndarray, value: int) -> np.ndarray:
+    """Where a structure is. A jaw includes its teeth."""
+    mask = labels == value
+    if value in TEETH_OF:
+        mask |= labels == TEETH_OF[value]
+    return mask
+
+
+def surface_voxels(mask: np.ndarray) -> np.ndarray:
+    """The (n, 3) indices of the voxels of ``mask`` with a face on the outside, or on the array's border."""
+    core = (slice(1, -1),) * 3
+    inner = mask[core].copy()
+    for axis in range(3):
+        for side in (slice(2, None), slice(None, -2)):
+            inner &= mask[(*core[:axis], side, *core[axis + 1 :])]
+    surface = mask.copy()
+    surface[core] &= ~inner
+    return np.column_stack(np.unravel_index(np.flatnonzero(surface), mask.shape))
+
+
+def on_grid(labels: sitk.Image, grid: sitk.Image) -> sitk.Image:
+    """``labels`` on the voxels of ``grid``, by position in space."""
+    if labels.IsSameImageGeometryAs(grid):
+        return labels
+    return sitk.Resample(labels, grid, sitk.Transform(), sitk.sitkNearestNeighbor, 0, labels.GetPixelID())
+
+
+def _arrays(result: sitk.Image, reference: sitk.Image) -> tuple[np.ndarray, np.ndarray]:
+    given, true = _label_array(result, "result"), _label_array(reference, "reference")
+    if not true.any():
+        raise InputError("The reference is empty: no voxel is labelled.")
+    moved = on_grid(result, reference)
+    found = given if moved is result else _label_array(moved, "result")
+    if given.any() and not found.any():
+        raise InputError("The result lies wholly outside the reference's field. Are they of the same scan?")
+    return found, true
+
+
+def _label_array(image: sitk.Image, role: str) -> np.ndarray:
+    if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
+        raise InputError(f"The {role} is not a 3D label map.")
+    values = sitk.GetArrayViewFromImage(image)
+    if values.min() >= 0 and values.max() <= max(STRUCTURES):
+        labels = values.astype(np.uint8)
+        if values.dtype.kind != "f" or np.array_equal(labels, values):
+            return labels
+    raise InputError(f"The {role} has values other than 0 to 4. Say what they mean with a label map (--map).")
+
+
+def _comparable(found: np.ndarray, true: np.ndarray) -> list[int]:
+    """The reference's jaws, and its rows of teeth too if the result has teeth apart."""
+    values = [jaw for jaw in TEETH_OF if mask_of(true, jaw).any()]
+    if found.max() >= UPPER_TEETH:
+        values += [teeth for teeth in TEETH_OF.values() if (true == teeth).any()]
+    return values
+
+
+def _dice(first: np.ndarray, second: np.ndarray) -> float:
+    return float(2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second)))
+
+
+def _nearest(points_mm: np.ndarray, targets_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, the distance to the nearest target (infinite if there is none) and its index."""
+    return KDTree(targets_mm, balanced_tree=False).query(points_mm, workers=-1)
+
+
+def _mean(outward: np.ndarray, inward: np.ndarray) -> float:
+    return float(outward.mean() + inward.mean()) / 2 if outward.size and inward.size else math.inf
+
+
+def _percentile95(outward: np.ndarray, inward: np.ndarray) -> float:
+    if not (outward.size and inward.size) or np.isinf(inward).any():
+        return math.inf
+    return float(max(np.percentile(outward, 95), np.percentile(inward, 95)))
+
+
+def _teeth_scores(
+    found: np.ndarray, true: np.ndarray, outward: np.ndarray, inward: np.ndarray
+) -> TeethScores | None:
+    on_tooth = true >= UPPER_TEETH
+    if not on_tooth.any():
+        return None
+    given, upper = found[on_tooth], true[on_tooth] == UPPER_TEETH
+    if not outward.size:  # The result has nothing near the teeth, so only one direction can be measured.
+        outward = inward
+    return TeethScores(
+        wrong_jaw=float(np.where(upper, mask_of(given, MANDIBLE), mask_of(given, MAXILLA)).mean()),
+        missed=float(np.mean(given == 0)),
+        mean_surface_mm=_mean(outward, inward),
+        hausdorff95_mm=_percentile95(outward, inward),
+    )
