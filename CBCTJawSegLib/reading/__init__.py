@@ -1,0 +1,1 @@
+"""Files in: scans, label maps, strokes, landmarks and earlier results."""

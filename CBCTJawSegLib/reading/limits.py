@@ -1,0 +1,45 @@
+"""How large a scan may be, judged from its header before any voxel is read."""
+
+import ctypes
+import math
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import InputError
+
+MAX_SIDE = 1200
+"""A scan may have as many voxels as a cube of this side, in any shape."""
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_bytes() -> int:
+    """This computer's memory, or its container's if that is less. Slicer has no psutil to ask."""
+    if sys.platform == "win32":
+        kilobytes = ctypes.c_ulonglong(2**40)  # Stays so in a virtual machine that does not tell.
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+        return kilobytes.value * 1024
+    limits = [Path(name).read_text().strip() for name in _CONTAINER_LIMITS if os.access(name, os.R_OK)]
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def check_size(size: Sequence[int], voxel_bytes: int) -> None:
+    """Refuse a grid that is past the size limit, or that could not be segmented in the memory there is."""
+    voxels = math.prod(int(side) for side in size)
+    shape = " x ".join(map(str, size))
+    if voxels > MAX_SIDE**3:
+        raise InputError(
+            f"The image is too large: {shape} voxels, and the limit is {MAX_SIDE}^3 in all. "
+            "Crop it, or export it with larger voxels."
+        )
+    # Two copies while reading, the labels, and the working grids, which stop growing with the scan.
+    needed = voxels * (2 * voxel_bytes + 4) + min(40 * voxels, 2e9)
+    if needed > (available := memory_bytes()):
+        raise InputError(
+            f"The image is too large for this computer's memory: {shape} voxels need about "
+            f"{needed / 1e9:.1f} GB, and there are {available / 1e9:.1f} GB. "
+            "Crop it, or export it with larger voxels."
+        )
