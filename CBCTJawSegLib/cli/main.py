@@ -7,6 +7,7 @@ from importlib import import_module
 
 from .. import __version__
 from ..errors import Cancelled, JawSegError
+from .interrupts import clean_interrupts
 
 SUBCOMMANDS = ("segment", "landmarks", "demo", "inspect", "batch", "atlas", "evaluate", "validate")
 FAILED, INTERRUPTED = 1, 130
@@ -33,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     args = build_parser().parse_args(argv)
     try:
-        return int(args.run(args))
+        with clean_interrupts():
+            return int(args.run(args))
     except (KeyboardInterrupt, Cancelled):
         return _fail("Cancelled.", INTERRUPTED)
     except JawSegError as error:

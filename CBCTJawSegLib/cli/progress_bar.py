@@ -6,25 +6,38 @@ from contextlib import contextmanager
 
 from ..progress import ProgressCallback
 
+WRITING_FROM = 0.94
+"""Where on the bar a segmentation ends and the writing of its files begins."""
+
 _FORMAT = "{desc:<28} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 @contextmanager
-def progress_bar(*, quiet: bool = False) -> Iterator[ProgressCallback]:
+def progress_bar(*, quiet: bool = False, log: bool = False) -> Iterator[ProgressCallback]:
     """Gives a progress callback that draws on stderr. The bar is wiped at the end, so a failure is one line.
 
-    Only a terminal gets a bar: in a log or a pipe, stderr holds nothing but errors.
+    Only a terminal gets a bar: in a file or a pipe, stderr holds nothing but errors. With ``log``, each stage
+    is then one line on stdout.
     """
     from tqdm import tqdm
 
-    hidden = quiet or not sys.stderr.isatty()
-    with tqdm(
-        total=1.0, bar_format=_FORMAT, disable=hidden, leave=False, dynamic_ncols=True, miniters=0, smoothing=0
-    ) as bar:
+    drawn = not quiet and sys.stderr.isatty()
+    logged: set[str] = set()
+    options = {"leave": False, "dynamic_ncols": True, "miniters": 0, "smoothing": 0}
+    with tqdm(total=1.0, bar_format=_FORMAT, disable=not drawn, **options) as bar:
 
         def report(stage: str, done: float) -> None:
-            if not hidden:
+            done = min(done, 1.0)
+            if drawn:
                 bar.set_description_str(stage, refresh=stage != bar.desc)
-                bar.update(min(done, 1.0) - bar.n)
+                bar.update(done - bar.n)
+            elif log and not quiet and stage not in logged:
+                logged.add(stage)
+                print(f"{done:4.0%} |{'#' * round(20 * done):<20}| {stage}", flush=True)
 
         yield report
+
+
+def share(progress: ProgressCallback, start: float, end: float) -> ProgressCallback:
+    """A callback whose run from 0 to 1 fills the bar from ``start`` to ``end``."""
+    return lambda stage, done: progress(stage, start + (end - start) * done)

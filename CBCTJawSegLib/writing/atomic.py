@@ -21,7 +21,7 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def atomic_file(path: str | PathLike[str]) -> Iterator[Path]:
-    """Gives a path to write, with the same ending as ``path``. It replaces ``path`` when the block succeeds."""
+    """Gives a path to write, with the same ending as ``path``. On success it replaces ``path``."""
     target = Path(path)
     with _partial(target) as partial:
         yield partial
@@ -31,14 +31,12 @@ def atomic_file(path: str | PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: str | PathLike[str]) -> Iterator[Path]:
-    """Gives an empty folder to fill. It becomes ``path``, which must be new or empty, when the block succeeds."""
+    """Gives an empty folder to fill. On success it becomes ``path``, which must be new or empty."""
     target = Path(path)
     with _partial(target) as partial:
         partial.mkdir()
         yield partial
-        for file in partial.rglob("*"):
-            if file.is_file():
-                _flush(file)
+        flush_files(partial)
         if target.is_dir():
             target.rmdir()
         partial.rename(target)
@@ -52,6 +50,21 @@ def explain_write_errors(what: str) -> Iterator[None]:
     except OSError as error:
         cause = error.strerror or os.strerror(errno.EIO)
         raise JawSegError(f"{what} cannot be written: {cause}.") from error
+
+
+def check_writable(folder: Path) -> None:
+    """Raises OSError unless files can be made in ``folder`` or, if it is missing, in its nearest parent."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    probe = nearest / f"{PARTIAL}{secrets.token_hex(4)}"
+    probe.touch()
+    probe.unlink()
+
+
+def flush_files(folder: Path) -> None:
+    """Waits until the folder's files are on the disk, so that a power cut after a rename finds them whole."""
+    for file in folder.rglob("*"):
+        if file.is_file():
+            _flush(file)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Landmarks as a Slicer markups file (``.mrk.json``).
 
-Slicer drops keys that it does not know but keeps each point's description, so that is where a point's status,
-confidence and first position are kept. :func:`describe` writes that text and :func:`from_description` reads it.
+Slicer drops keys that it does not know but keeps each point's description, so that holds the point's status,
+confidence and first position. :func:`describe` writes that text and :func:`from_description` reads it.
 """
 
 import json

@@ -42,7 +42,7 @@ class Picture:
 
 
 class Views:
-    """Draws the pictures of one segmented scan. They depend on where voxels lie, not on their stored order."""
+    """Draws the pictures of one segmented scan. The order in which it is stored does not show."""
 
     def __init__(self, scan: sitk.Image, labels: sitk.Image, surfaces: Surfaces | None = None) -> None:
         self.surfaces = build_surfaces(labels) if surfaces is None else surfaces
@@ -98,6 +98,12 @@ class Views:
         draw.line((end - min(10 * pixels / width_mm, end), end, end, end), "white", 2)
         _text(draw, (end, end - 4), "10 mm", "rd", 12)
         return Picture(caption, image)
+
+    def close_up(self, caption: str, point_mm: Sequence[float], axes: Axes) -> Picture:
+        """A small slice with a ring around the point."""
+        picture = self.slice(caption, point_mm, axes, width_mm=50, pixels=280)
+        ImageDraw.Draw(picture.image).ellipse((110, 110, 169, 169), outline="#ff4dd2", width=2)
+        return picture
 
 
 def write_preview(

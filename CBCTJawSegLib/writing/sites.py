@@ -14,7 +14,7 @@ JAWS_MM = 170.0
 
 @dataclass(frozen=True)
 class Sites:
-    """Positions in LPS millimetres. A joint is the rear top of that side of the mandible, as far as scanned."""
+    """In LPS millimetres. A joint is the rear top of that side of the mandible, as far as scanned."""
 
     centre: np.ndarray
     width_mm: float

@@ -1,0 +1,70 @@
+"""Options that several subcommands share."""
+
+import argparse
+from pathlib import Path
+
+from ..parameters import METHODS, Parameters
+from ..writing.names import MESH_SUFFIXES
+
+
+def positive_int(text: str) -> int:
+    """An argparse type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """``--threads`` and ``--quiet``."""
+    parser.add_argument("--threads", type=positive_int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def add_method_options(parser: argparse.ArgumentParser) -> None:
+    """The options that :func:`chosen_parameters` reads."""
+    parser.add_argument(
+        "--method",
+        type=str.lower,
+        choices=METHODS,
+        help="majority voting, conventional patch fusion, sparse fusion, or that and the convex step "
+        "(default: full)",
+    )
+    parser.add_argument("--teeth", action="store_true", help="label the teeth apart: 3 upper, 4 lower")
+    parser.add_argument("--params", type=Path, metavar="FILE", help="parameters, as one JSON object")
+
+
+def chosen_parameters(args: argparse.Namespace) -> Parameters:
+    """Those of ``--params``, overridden by ``--method`` and ``--teeth``."""
+    values = (Parameters.load(args.params) if args.params else Parameters()).to_dict()
+    given = {name: getattr(args, name) for name in ("method", "teeth") if getattr(args, name)}
+    return Parameters.from_dict(values | given)
+
+
+def add_folder_options(parser: argparse.ArgumentParser) -> None:
+    """``--output``, ``--overwrite`` and ``--mesh``, which :func:`mesh_formats` reads."""
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the result's folder")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace an earlier result; other files stay, and edited ones are kept as backups",
+    )
+    parser.add_argument(
+        "--mesh",
+        type=_mesh_list,
+        action="extend",
+        default=[],
+        metavar="FORMATS",
+        help="mesh formats to write besides STL: obj, gltf, or obj,gltf",
+    )
+
+
+def mesh_formats(args: argparse.Namespace) -> list[str]:
+    return list(dict.fromkeys(["stl", *args.mesh]))
+
+
+def _mesh_list(text: str) -> list[str]:
+    formats = text.lower().replace("glb", "gltf").replace(",", " ").split()
+    for name in formats:
+        if name not in MESH_SUFFIXES:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(MESH_SUFFIXES)}")
+    return formats

@@ -1,0 +1,27 @@
+"""What ``segment`` and ``demo`` print at the end. It holds no path, since one may name the patient."""
+
+from typing import TYPE_CHECKING
+
+from ..structures import STRUCTURES
+from ..writing import names
+from ..writing.notices import SIMULATED
+
+if TYPE_CHECKING:
+    from ..result import Result
+
+
+def print_summary(result: "Result", backups: dict[str, str]) -> None:
+    if result.simulated:
+        print(SIMULATED)
+    volumes = result.volumes_mm3()
+    for structure in STRUCTURES.values():
+        if structure.key in volumes:
+            print(f"{structure.name:<18}{volumes[structure.key] / 1000:8.1f} cm3")
+        elif structure.key in ("maxilla", "mandible"):
+            print(f"{structure.name:<18}   not found")
+    print(f"Verdict: {result.quality.verdict}. Places to check: {len(result.quality.doubts)}.")
+    for concern in result.quality.concerns:
+        print(f"  - {concern}")
+    for name, backup in backups.items():
+        print(f"The earlier {name} may hold your edits, so it is kept as {backup}.")
+    print(f"Look at {names.HTML_REPORT} or {names.PREVIEW} in the output folder.")

@@ -1,0 +1,81 @@
+"""Opens a result folder again."""
+
+import math
+import zlib
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..landmarks.definitions import Landmark
+from ..parameters import Parameters
+from ..result import Doubt, Quality, Result
+from ..writing import names
+from ..writing.exchange import recover
+from ..writing.grids import Grid
+from ..writing.report import read_report
+from ..writing.state import read_state
+from .labels import read_labels
+
+
+def load_result(folder: str | PathLike[str]) -> Result:
+    """The result that :func:`CBCTJawSegLib.save_result` wrote.
+
+    The labels are those now in ``labels.nii.gz``. The landmarks are those of the run, whatever has since been
+    done to ``landmarks.mrk.json``. Probabilities come back in steps of 1/255.
+    """
+    source = Path(folder)
+    recover(source)
+    report = read_report(source)
+    for name in (names.LABELS, names.STATE):
+        if not (source / name).is_file():
+            raise InputError(f"The result is incomplete: its {name} is missing.")
+    try:
+        arrays = read_state(source / names.STATE)
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error) as error:
+        raise InputError(f"The result's {names.STATE} is damaged.") from error
+    labels = read_labels(source / names.LABELS)
+    try:
+        known = {spec.name for spec in fields(Parameters)}
+        return Result(
+            labels=_on_exact_grid(labels, Grid(**report["grid"])),
+            landmarks={label: _landmark(**entry) for label, entry in report["landmarks"].items()},
+            quality=_quality(**report["quality"]),
+            parameters=Parameters(**{k: v for k, v in report["parameters"].items() if k in known}),
+            atlases=report["atlases"],
+            seconds=report["seconds"],
+            simulated=report["simulated"],
+            probabilities=arrays["probabilities"],
+            transforms=arrays["transforms"],
+            state=arrays["state"],
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"The result's {names.REPORT} is damaged: an entry is missing or wrong.") from error
+
+
+def _on_exact_grid(labels: sitk.Image, grid: Grid) -> sitk.Image:
+    """NIfTI rounds geometry to 32 bits, and the report does not. Labels saved on another grid keep theirs."""
+    stored = Grid.of(labels)
+    corners = np.vstack([np.zeros(3), np.diag(stored.size)])
+    close = np.allclose(stored.index_to_lps(corners), grid.index_to_lps(corners), rtol=0, atol=0.01)
+    if labels.GetPixelID() != sitk.sitkUInt8:
+        labels = sitk.Cast(labels, sitk.sitkUInt8)
+    return grid.place(labels) if close else labels
+
+
+def _landmark(position_mm: Any, **rest: Any) -> Landmark:
+    return Landmark(position_mm and tuple(position_mm), **rest)
+
+
+def _quality(verdict: Any, scores: dict[str, Any], concerns: list[str], doubts: list[Any]) -> Quality:
+    return Quality(
+        verdict,
+        {name: math.nan if score is None else score for name, score in scores.items()},
+        tuple(concerns),
+        tuple(Doubt(tuple(doubt["position_mm"]), doubt["reason"]) for doubt in doubts),
+    )

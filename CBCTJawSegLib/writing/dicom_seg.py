@@ -1,0 +1,131 @@
+"""A DICOM Segmentation that belongs to the scan's own patient, study and series.
+
+highdicom builds the object. It insists on source images that follow the standard to the letter, which dental
+scanners often do not, and on their geometry, which the reader may have corrected. So it is given one clean
+stand-in with the labels' geometry, and the patient, the study and the references are then taken from the real
+sources.
+"""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.valuerep import DSfloat
+
+from .. import __version__
+from ..errors import InputError
+from ..structures import STRUCTURES, Structure
+from .atomic import atomic_file
+from .dicom_references import refer_to_sources
+from .grids import Grid, label_array, structure_boxes
+from .notices import DISCLAIMER
+
+_NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+
+
+def check_sources(sources: Sequence[Dataset]) -> None:
+    """Refuses sources that a segmentation cannot refer to."""
+    if not sources:
+        raise InputError("A DICOM SEG must refer to its source series, and this scan is not DICOM.")
+    for keyword in _NEEDED:
+        if not all(source.get(keyword) for source in sources):
+            raise InputError(f"A DICOM SEG must refer to its source series, and this one has no {keyword}.")
+
+
+def write_dicom_seg(
+    labels: sitk.Image, sources: Sequence[Dataset], path: str | PathLike[str], *, edited: bool = False
+) -> None:
+    """Write one binary segment for each structure that is present. The file names the patient, as DICOM must.
+
+    Args:
+        sources: The scan's headers: ``open_scan(...).dicom_sources``.
+        edited: A person has corrected the labels, so the segments are marked as semi-automatic.
+    """
+    import highdicom as hd
+
+    check_sources(sources)
+    array, grid = label_array(labels), Grid.of(labels)
+    boxes = structure_boxes(array)
+    if not boxes:
+        raise InputError("The segmentation is empty, so there is nothing to write.")
+    first, stop = min(box[0].start for box in boxes.values()), max(box[0].stop for box in boxes.values())
+    numbers = np.zeros(len(STRUCTURES) + 1, np.uint8)
+    numbers[list(boxes)] = range(1, len(boxes) + 1)
+    frames = np.empty(array[first:stop].shape, np.uint8)
+    for frame, plane in zip(frames, array[first:stop], strict=True):
+        numbers.take(plane, out=frame)
+    corners = grid.index_to_lps(np.arange(first, stop)[:, None] * np.array([0, 0, 1]))
+    stand_in = _stand_in(grid, sources[0])
+    segmentation = hd.seg.Segmentation(
+        source_images=[stand_in],
+        pixel_array=frames,
+        segmentation_type="BINARY",
+        segment_descriptions=[_segment(n, STRUCTURES[value], edited) for n, value in enumerate(boxes, 1)],
+        series_instance_uid=uid.generate_uid(prefix=None),
+        series_number=900,
+        sop_instance_uid=uid.generate_uid(prefix=None),
+        instance_number=1,
+        manufacturer="CBCTJawSeg",
+        manufacturer_model_name="CBCTJawSeg",
+        software_versions=__version__,
+        device_serial_number="0",
+        content_label="JAWS",
+        content_description=DISCLAIMER,
+        series_description="Jaws (CBCTJawSeg, research use)",
+        pixel_measures=hd.PixelMeasuresSequence(
+            stand_in.PixelSpacing, stand_in.SliceThickness, stand_in.SliceThickness
+        ),
+        plane_orientation=hd.PlaneOrientationSequence("PATIENT", stand_in.ImageOrientationPatient),
+        plane_positions=[hd.PlanePositionSequence("PATIENT", _decimals(corner)) for corner in corners],
+    )
+    segmentation.SpecificCharacterSet = "ISO_IR 192"
+    segmentation.copy_patient_and_study_information(sources[0])
+    refer_to_sources(segmentation, sources)
+    with atomic_file(path) as partial:
+        segmentation.save_as(partial)
+
+
+def _decimals(values: Any) -> list[DSfloat]:
+    return [DSfloat(round(float(value), 9), auto_format=True) for value in values]
+
+
+def _stand_in(grid: Grid, source: Dataset) -> Dataset:
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    for keyword in _MAY_BE_EMPTY:
+        setattr(image, keyword, None)
+    for keyword in _NEEDED:
+        setattr(image, keyword, uid.generate_uid(prefix=None))
+    image.SOPClassUID, image.Modality = uid.CTImageStorage, "CT"
+    image.FrameOfReferenceUID = source.get("FrameOfReferenceUID") or uid.generate_uid(prefix=None)
+    image.Columns, image.Rows = grid.size[:2]
+    image.PixelSpacing = _decimals(grid.spacing_mm[1::-1])
+    (image.SliceThickness,) = _decimals(grid.spacing_mm[2:])
+    image.ImagePositionPatient = _decimals(grid.origin_mm)
+    image.ImageOrientationPatient = _decimals(np.reshape(grid.direction, (3, 3)).T[:2].ravel())
+    return image
+
+
+def _segment(number: int, structure: Structure, edited: bool) -> Dataset:
+    import highdicom as hd
+
+    code = hd.sr.CodedConcept
+    return hd.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=structure.name,
+        segmented_property_category=code("123037004", "SCT", "Anatomical Structure"),
+        segmented_property_type=code(structure.snomed_code, "SCT", structure.snomed_meaning),
+        algorithm_type="SEMIAUTOMATIC" if edited else "AUTOMATIC",
+        algorithm_identification=hd.AlgorithmIdentificationSequence(
+            "CBCTJawSeg", code("123110", "DCM", "Artificial Intelligence"), __version__
+        ),
+        display_color=hd.color.CIELabColor.from_rgb(*(round(255 * part) for part in structure.colour)),
+    )

@@ -1,0 +1,171 @@
+"""A whole result as a folder of files; docs/outputs.md describes each."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..progress import CancelCheck, Progress, ProgressCallback
+from ..result import Result
+from ..structures import STRUCTURES
+from . import names
+from .atomic import atomic_folder, check_writable, explain_write_errors
+from .dicom_seg import check_sources, write_dicom_seg
+from .exchange import exchange, recover
+from .html_report import write_page
+from .landmarks import write_landmarks
+from .meshes import write_surface
+from .preview import Views, write_sheet
+from .report import describe_result, files_as_written, write_report
+from .state import write_state
+from .surfaces import build_surfaces
+from .volumes import write_image, write_labels, write_segmentation
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+def check_output(
+    folder: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    mesh_formats: Iterable[str] = ("stl",),
+    dicom_seg: bool = False,
+    extra_names: Iterable[str] = (),
+) -> None:
+    """Raise now what :func:`save_result` would raise about the folder, before time is spent on a result."""
+    target = Path(folder)
+    wanted = [*names.result_names(mesh_formats, dicom_seg), *extra_names]
+    with explain_write_errors("The output folder"):
+        if target.exists() and not target.is_dir():
+            raise InputError("The output must be a folder, but a file of that name exists.")
+        recover(target)
+        for name in wanted:
+            if (target / name).is_dir():
+                raise InputError(f"The output folder holds a folder named {name}, where a file has to go.")
+            if (target / name).exists() and not overwrite:
+                raise InputError(
+                    f"The output folder already holds {name}. Choose another folder, or pass --overwrite."
+                )
+        check_writable(target)
+
+
+def save_result(
+    result: Result,
+    folder: str | PathLike[str],
+    *,
+    scan: sitk.Image,
+    overwrite: bool = False,
+    mesh_formats: Iterable[str] = ("stl",),
+    dicom_sources: "Sequence[Dataset] | None" = None,
+    extra_images: Mapping[str, sitk.Image] | None = None,
+    threads: int | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCheck | None = None,
+) -> dict[str, str]:
+    """Write every file of a result into ``folder``, all of them or none.
+
+    Args:
+        scan: The image that was segmented, for the pictures.
+        overwrite: Replace an earlier result. Other files stay. A file that has to make way and is not as we
+            wrote it is kept under a backup name.
+        mesh_formats: Any of "stl", "obj" and "gltf".
+        dicom_sources: ``open_scan(...).dicom_sources``, to get a DICOM SEG too.
+        extra_images: Further images to write, by file name.
+
+    Returns:
+        The backups' names, by the name that each file had.
+    """
+    target, formats = Path(folder).resolve(), [name.lower() for name in mesh_formats]
+    extras = dict(extra_images or {})
+    backups: dict[str, str] = {}
+
+    def check() -> None:
+        wants_seg = dicom_sources is not None
+        check_output(
+            target, overwrite=overwrite, mesh_formats=formats, dicom_seg=wants_seg, extra_names=extras
+        )
+
+    def leaving(new: Path) -> set[str]:
+        check()
+        return _make_way(target, new, backups)
+
+    check()
+    if dicom_sources is not None:
+        check_sources(dicom_sources)
+    step = Progress(progress, cancel, "Writing the files")
+    staging: AbstractContextManager[Path] = (
+        exchange(target, leaving) if target.is_dir() else atomic_folder(target)
+    )
+    with staging as new:
+        _write_files(result, scan, new, formats, dicom_sources, extras, threads, step)
+    return backups
+
+
+def _write_files(
+    result: Result,
+    scan: sitk.Image,
+    folder: Path,
+    mesh_formats: list[str],
+    dicom_sources: "Sequence[Dataset] | None",
+    extras: dict[str, sitk.Image],
+    threads: int | None,
+    step: Progress,
+) -> None:
+    step(0)
+    started, labels = time.perf_counter(), result.labels
+    jobs: dict[str, Future[None]] = {}
+    pool = ThreadPoolExecutor(min(threads or 4, 4))
+
+    def start(name: str, write: Callable[..., None], *args: Any, **options: Any) -> None:
+        if name not in jobs:
+            jobs[name] = pool.submit(write, *args, folder / name, **options)
+
+    try:
+        meshing = pool.submit(build_surfaces, labels, threads=threads)
+        volumes = pool.submit(result.volumes_mm3)
+        start(names.LABELS, write_labels, labels)
+        start(names.SEGMENTATION, write_segmentation, labels)
+        start(names.STATE, write_state, result)
+        start(names.LANDMARKS, write_landmarks, result.landmarks)
+        if dicom_sources is not None:
+            start(names.DICOM_SEG, write_dicom_seg, labels, dicom_sources)
+        for name, image in extras.items():
+            start(name, write_image, image)
+
+        views = Views(scan, labels, meshing.result())
+        step(0.5)
+        drawing = pool.submit(views.overview, result.landmarks, threads=threads)
+        for value, surface in views.surfaces.items():
+            for mesh_format in mesh_formats:
+                start(names.mesh_name(value, mesh_format), write_surface, surface, STRUCTURES[value])
+        pictures = drawing.result()
+        step(0.8)
+        start(names.PREVIEW, write_sheet, pictures, list(views.surfaces), simulated=result.simulated)
+        start(names.HTML_REPORT, write_page, views, pictures, volumes.result(), result=result)
+        for job in jobs.values():
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    report = describe_result(result, volumes.result()) | {"seconds_writing": time.perf_counter() - started}
+    write_report(report, folder, jobs)
+    step(1)
+
+
+def _make_way(folder: Path, new: Path, backups: dict[str, str]) -> set[str]:
+    """The names that must leave ``folder``. Those that hold a person's work are first copied into ``new``."""
+    unchanged = files_as_written(folder)
+    outdated = unchanged.keys() & names.result_names(names.MESH_SUFFIXES, dicom_seg=True)
+    leaving = outdated | {file.name for file in new.iterdir() if (folder / file.name).exists()}
+    for name in sorted(leaving):
+        if not unchanged.get(name):
+            backups[name] = names.backup_path(folder / name).name
+            shutil.copy2(folder / name, new / backups[name])
+    return leaving

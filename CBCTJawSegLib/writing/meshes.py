@@ -1,0 +1,129 @@
+"""Mesh files for printers and planning software. Each states its unit and coordinate system."""
+
+import base64
+import json
+import struct
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from .. import __version__
+from ..errors import InputError
+from ..structures import STRUCTURES, Structure
+from .atomic import atomic_file
+from .names import mesh_name
+from .surfaces import Surface, build_surfaces, triangle_normals, unit
+
+_CHUNK = 1 << 16
+_STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_LPS_MM_TO_GLTF = [0.001, 0, 0, 0, 0, 0, -0.001, 0, 0, 0.001, 0, 0, 0, 0, 0, 1]
+"""Column by column. glTF is in metres, with +X to the patient's left, +Y up and +Z forward."""
+
+
+def write_meshes(
+    labels: sitk.Image, folder: str | PathLike[str], formats: Iterable[str] = ("stl",)
+) -> list[Path]:
+    """Write each structure that is present in each of ``formats`` (stl, obj, gltf); returns the files.
+
+    Files of the same names are replaced; :func:`CBCTJawSegLib.writing.names.mesh_name` tells them beforehand.
+    """
+    formats = list(formats)
+    paths = []
+    for value, surface in build_surfaces(labels).items():
+        for mesh_format in formats:
+            paths.append(Path(folder, mesh_name(value, mesh_format)))
+            write_surface(surface, STRUCTURES[value], paths[-1])
+    return paths
+
+
+def write_surface(surface: Surface, structure: Structure, path: str | PathLike[str]) -> None:
+    """Write one surface in the format that the path's ending names: .stl, .obj, .glb or .gltf."""
+    writers = {".stl": _write_stl, ".obj": _write_obj, ".glb": _write_glb, ".gltf": _write_gltf}
+    writer = writers.get(Path(path).suffix.lower())
+    if writer is None:
+        raise InputError(f"A mesh file's name must end in one of {', '.join(writers)}.")
+    with atomic_file(path) as partial, partial.open("wb") as stream:
+        writer(surface, structure, stream)
+
+
+def _statement(structure: Structure) -> str:
+    """3D Slicer reads the SPACE field."""
+    return f"CBCTJawSeg {structure.key}; UNITS=mm (millimetres); SPACE=LPS"
+
+
+def _write_stl(surface: Surface, structure: Structure, stream: IO[bytes]) -> None:
+    stream.write(struct.pack("<80sI", _statement(structure).encode().ljust(80), len(surface.triangles)))
+    for start in range(0, len(surface.triangles), _CHUNK):
+        triangles = surface.triangles[start : start + _CHUNK]
+        facets = np.zeros(len(triangles), _STL_FACET)
+        facets["normal"] = unit(triangle_normals(surface.vertices_mm, triangles))
+        facets["corners"] = surface.vertices_mm.take(triangles, axis=0)
+        stream.write(facets.data)
+
+
+def _write_obj(surface: Surface, structure: Structure, stream: IO[bytes]) -> None:
+    stream.write(f"# {_statement(structure)}\no {structure.key}\n".encode())
+    for line, rows in (
+        (b"v %.5f %.5f %.5f\n", surface.vertices_mm),
+        (b"f %d %d %d\n", surface.triangles + 1),
+    ):
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
+            stream.write(line * len(chunk) % tuple(chunk.ravel().tolist()))
+
+
+def _write_glb(surface: Surface, structure: Structure, stream: IO[bytes]) -> None:
+    document, data = _gltf(surface, structure)
+    text = json.dumps(document).encode()
+    text += b" " * (-len(text) % 4)
+    stream.write(struct.pack("<4sII", b"glTF", 2, 28 + len(text) + len(data)))
+    stream.writelines((struct.pack("<I4s", len(text), b"JSON"), text))
+    stream.writelines((struct.pack("<I4s", len(data), b"BIN"), data))
+
+
+def _write_gltf(surface: Surface, structure: Structure, stream: IO[bytes]) -> None:
+    document, data = _gltf(surface, structure)
+    document["buffers"][0]["uri"] = "data:application/octet-stream;base64," + base64.b64encode(data).decode()
+    stream.write(json.dumps(document).encode())
+
+
+def _gltf(surface: Surface, structure: Structure) -> tuple[dict[str, Any], bytes]:
+    """A glTF 2.0 document and its buffer. The vertices stay in LPS millimetres; the node converts them."""
+    vertices = surface.vertices_mm.astype("<f4")
+    arrays = vertices, surface.normals.astype("<f4"), surface.triangles.astype("<u4")
+    starts = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
+    float32, uint32, vertex_data, index_data = 5126, 5125, 34962, 34963
+    vectors = {"componentType": float32, "count": len(vertices), "type": "VEC3"}
+    bounds = {"min": vertices.min(axis=0).tolist(), "max": vertices.max(axis=0).tolist()}
+    linear_colour = [part**2.2 for part in structure.colour]
+    document = {
+        "asset": {"version": "2.0", "generator": f"CBCTJawSeg {__version__}"},
+        "scene": 0,
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"name": structure.name, "mesh": 0, "matrix": _LPS_MM_TO_GLTF}],
+        "meshes": [
+            {
+                "name": structure.key,
+                "primitives": [{"attributes": {"POSITION": 0, "NORMAL": 1}, "indices": 2, "material": 0}],
+                "extras": {"coordinateSystem": "LPS", "units": "mm"},
+            }
+        ],
+        "materials": [
+            {"pbrMetallicRoughness": {"baseColorFactor": [*linear_colour, 1], "metallicFactor": 0}}
+        ],
+        "accessors": [
+            {"bufferView": 0, **vectors, **bounds},
+            {"bufferView": 1, **vectors},
+            {"bufferView": 2, "componentType": uint32, "count": surface.triangles.size, "type": "SCALAR"},
+        ],
+        "bufferViews": [
+            {"buffer": 0, "byteOffset": starts[n], "byteLength": arrays[n].nbytes, "target": target}
+            for n, target in enumerate((vertex_data, vertex_data, index_data))
+        ],
+        "buffers": [{"byteLength": starts[-1]}],
+    }
+    return document, b"".join(array.tobytes() for array in arrays)

@@ -1,0 +1,50 @@
+"""The arrays of a result that no other file holds: probabilities, transforms and what a rerun reuses."""
+
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..result import Result
+from .grids import Grid
+
+PROBABILITY_STEPS = 255
+
+
+def write_state(result: Result, path: Path) -> None:
+    """Write a numpy archive of plain arrays. Probabilities are rounded to 8 bits; the rest is exact."""
+    arrays = {f"state/{name}": np.asarray(array) for name, array in result.state.items()}
+    grids = {}
+    for group, images in (("probabilities", result.probabilities), ("transforms", result.transforms)):
+        for name, image in images.items():
+            array = sitk.GetArrayViewFromImage(image)
+            if group == "probabilities":
+                array = np.rint(array.clip(0, 1) * PROBABILITY_STEPS).astype(np.uint8)
+            arrays[f"{group}/{name}"], grids[f"{group}/{name}"] = array, asdict(Grid.of(image))
+    arrays["grids"] = np.array(json.dumps(grids))
+    # numpy.savez_compressed has only a slow level, and would spend most of it on floats, for little gain.
+    with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
+        for name, array in arrays.items():
+            archive.compression = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, array, allow_pickle=False)
+
+
+def read_state(path: Path) -> dict[str, dict[str, Any]]:
+    """The ``probabilities``, ``transforms`` and ``state`` of a Result."""
+    groups: dict[str, dict[str, Any]] = {"probabilities": {}, "transforms": {}, "state": {}}
+    with np.load(path) as archive:
+        grids = json.loads(archive["grids"].item())
+        for key in (key for key in archive.files if key != "grids"):
+            group, _, name = key.partition("/")
+            value = archive[key]
+            if group == "probabilities":
+                value = value / np.float32(PROBABILITY_STEPS)
+            if key in grids:
+                value = Grid(**grids[key]).place(sitk.GetImageFromArray(value))
+            groups[group][name] = value
+    return groups
