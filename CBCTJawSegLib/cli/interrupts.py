@@ -11,7 +11,7 @@ interrupted = threading.Event()
 
 @contextmanager
 def clean_interrupts() -> Iterator[None]:
-    """SIGINT and SIGTERM end the block with KeyboardInterrupt, even if a library makes another error of it."""
+    """SIGINT and SIGTERM end the block with KeyboardInterrupt, even if a library turns it into another."""
 
     def interrupt(*_: object) -> None:
         interrupted.set()

@@ -89,10 +89,13 @@ def run(args: argparse.Namespace) -> int:
             overwrite=args.overwrite,
             mesh_formats=formats,
             dicom_sources=scan.dicom_sources if args.dicom_seg else None,
+            notes=scan.notes,
             threads=args.threads,
             progress=share(progress, WRITING_FROM, 1),
             cancel=interrupted.is_set,
         )
+    for note in scan.notes:
+        print(note)
     print_summary(result, backups)
     return 0
 

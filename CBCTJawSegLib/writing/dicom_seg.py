@@ -7,6 +7,7 @@ sources.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from os import PathLike
 from typing import Any
 
@@ -28,12 +29,19 @@ _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
+_ALSO_COPIED = (
+    *("StudyInstanceUID", "StudyDescription", "ReferringPhysicianName", "IssuerOfPatientID"),
+    *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
+)
 
 
 def check_sources(sources: Sequence[Dataset]) -> None:
     """Refuses sources that a segmentation cannot refer to."""
     if not sources:
-        raise InputError("A DICOM SEG must refer to its source series, and this scan is not DICOM.")
+        raise InputError(
+            "A DICOM SEG must refer to its source series, but this scan is not DICOM, or the geometry that "
+            "you stated contradicts its headers."
+        )
     for keyword in _NEEDED:
         if not all(source.get(keyword) for source in sources):
             raise InputError(f"A DICOM SEG must refer to its source series, and this one has no {keyword}.")
@@ -86,7 +94,9 @@ def write_dicom_seg(
         plane_positions=[hd.PlanePositionSequence("PATIENT", _decimals(corner)) for corner in corners],
     )
     segmentation.SpecificCharacterSet = "ISO_IR 192"
-    segmentation.copy_patient_and_study_information(sources[0])
+    for keyword in (*_MAY_BE_EMPTY, *_ALSO_COPIED):
+        if keyword in sources[0]:
+            segmentation.add(copy(sources[0][keyword]))
     refer_to_sources(segmentation, sources)
     with atomic_file(path) as partial:
         segmentation.save_as(partial)

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import SimpleITK as sitk
 
@@ -66,6 +66,7 @@ def save_result(
     mesh_formats: Iterable[str] = ("stl",),
     dicom_sources: "Sequence[Dataset] | None" = None,
     extra_images: Mapping[str, sitk.Image] | None = None,
+    notes: Sequence[str] = (),
     threads: int | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCheck | None = None,
@@ -79,6 +80,7 @@ def save_result(
         mesh_formats: Any of "stl", "obj" and "gltf".
         dicom_sources: ``open_scan(...).dicom_sources``, to get a DICOM SEG too.
         extra_images: Further images to write, by file name.
+        notes: For the reports: what was done to the scan on reading (``open_scan(...).notes``).
 
     Returns:
         The backups' names, by the name that each file had.
@@ -105,20 +107,22 @@ def save_result(
         exchange(target, leaving) if target.is_dir() else atomic_folder(target)
     )
     with staging as new:
-        _write_files(result, scan, new, formats, dicom_sources, extras, threads, step)
+        _write_files(result, scan, new, _Choices(formats, dicom_sources, extras, notes), threads, step)
     return backups
 
 
+class _Choices(NamedTuple):
+    mesh_formats: list[str]
+    dicom_sources: "Sequence[Dataset] | None"
+    extra_images: dict[str, sitk.Image]
+    notes: Sequence[str]
+
+
 def _write_files(
-    result: Result,
-    scan: sitk.Image,
-    folder: Path,
-    mesh_formats: list[str],
-    dicom_sources: "Sequence[Dataset] | None",
-    extras: dict[str, sitk.Image],
-    threads: int | None,
-    step: Progress,
+    result: Result, scan: sitk.Image, folder: Path, choices: _Choices, threads: int | None, step: Progress
 ) -> None:
+    """Writers run side by side: numpy, ITK, VTK and zlib all release the interpreter's lock."""
+    mesh_formats, dicom_sources, extras, notes = choices
     step(0)
     started, labels = time.perf_counter(), result.labels
     jobs: dict[str, Future[None]] = {}
@@ -149,12 +153,13 @@ def _write_files(
         pictures = drawing.result()
         step(0.8)
         start(names.PREVIEW, write_sheet, pictures, list(views.surfaces), simulated=result.simulated)
-        start(names.HTML_REPORT, write_page, views, pictures, volumes.result(), result=result)
+        start(names.HTML_REPORT, write_page, views, pictures, volumes.result(), result=result, notes=notes)
         for job in jobs.values():
             job.result()
     finally:
         pool.shutdown(cancel_futures=True)
-    report = describe_result(result, volumes.result()) | {"seconds_writing": time.perf_counter() - started}
+    report = describe_result(result, volumes.result(), notes)
+    report["seconds_writing"] = time.perf_counter() - started
     write_report(report, folder, jobs)
     step(1)
 

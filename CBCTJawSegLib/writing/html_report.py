@@ -56,11 +56,13 @@ def write_page(
     *,
     result: Result | None = None,
     edited: bool = False,
+    notes: Sequence[str] = (),
 ) -> None:
     """Write the report from pictures that are already drawn."""
     parts = [f'<p class="banner simulated">{SIMULATED}</p>'] if result and result.simulated else []
     if result:
         parts.append(_verdict(result.quality, edited))
+    parts += [f"<p>{escape(note)}</p>" for note in notes]
     parts += ["<h2>Volumes</h2>", _volumes(volumes_mm3)]
     parts += ["<h2>Pictures</h2>", _figures(pictures)]
     parts.append("<p>R, L, A, P and I mark the patient's right, left, front, back and underside.</p>")

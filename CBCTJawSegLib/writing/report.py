@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 _PACKAGES = ("numpy", "scipy", "SimpleITK", "numba", "vtk")
 
 
-def describe_result(result: Result, volumes_mm3: dict[str, float]) -> dict[str, Any]:
+def describe_result(result: Result, volumes_mm3: dict[str, float], notes: Iterable[str]) -> dict[str, Any]:
     """The report, without its list of files."""
     return {
         "format": FORMAT,
@@ -37,6 +37,7 @@ def describe_result(result: Result, volumes_mm3: dict[str, float]) -> dict[str, 
         "quality": asdict(result.quality),
         "landmarks": {label: asdict(landmark) for label, landmark in result.landmarks.items()},
         "grid": asdict(Grid.of(result.labels)),
+        "reading_notes": list(notes),
         "parameters": result.parameters.to_dict(),
         "atlases": result.atlases,
         "seconds": result.seconds,

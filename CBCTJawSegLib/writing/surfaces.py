@@ -13,9 +13,9 @@ from .grids import Box, Grid, label_array, structure_boxes
 SMOOTHING_STEPS = 8
 MAX_SHIFT_VOXELS = 0.48
 """A vertex starts half a voxel from the nearest voxel centres, and smoothing never takes it to one."""
-FINEST_MM = 0.3
+BLOCK_MM = 0.4
 LARGE_VOXELS = 2**26
-"""A structure whose box is larger than this is meshed on blocks of voxels at least ``FINEST_MM`` wide."""
+"""A structure whose box is larger than this is meshed on blocks of voxels about ``BLOCK_MM`` wide."""
 
 _FULL, _LEVEL = 240, 119.5
 
@@ -64,7 +64,7 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 def _surface(array: np.ndarray, value: int, box: Box, grid: Grid) -> Surface:
     block = np.ones(3, int)
     if array[box].size > LARGE_VOXELS:
-        block = np.ceil(FINEST_MM / np.array(grid.spacing_mm) - 1e-3).clip(1, 6).astype(int)
+        block = np.round(BLOCK_MM / np.array(grid.spacing_mm)).clip(1, 6).astype(int)
     vertices, triangles = _contour(_occupancy(array[box], value, block[::-1]))
     vertices, normals = _smooth(vertices, triangles)
     steps_mm = grid.steps_mm * block[:, None]
@@ -91,11 +91,13 @@ def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
         return counts
     share = np.round(np.arange(voxels + 1) * _FULL / voxels).astype(np.uint8)[counts]
     # A wall thinner than a block fills none of them by half. It is what lies beside no well-filled block.
-    filled = share > 0.6 * _FULL
-    beside_filled = filled.copy()
+    filled = share > 0.85 * _FULL
+    by_face, by_corner = filled.copy(), filled.copy()
     for axis, shift in product(range(3), (-1, 1)):
-        beside_filled |= np.roll(filled, shift, axis)
-    share[(share >= _FULL / 2 / block.max()) & ~beside_filled] = 0.7 * _FULL
+        by_face |= np.roll(filled, shift, axis)
+        by_corner |= np.roll(by_corner, shift, axis)
+    wall = (share > 0) & ~by_corner | (share >= _FULL / 2 / block.max()) & ~by_face
+    share[wall] = np.maximum(share[wall], int(0.55 * _FULL))
     return share
 
 

@@ -1,24 +1,60 @@
 """Images on the scan's own grid: a plain label map, or a Slicer segmentation with names and terminology."""
 
+import gzip
+import os
+import shutil
+import tempfile
+import zlib
+from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 
 import SimpleITK as sitk
 
-from ..errors import JawSegError
+from ..errors import InputError, JawSegError
 from ..structures import STRUCTURES
 from .atomic import atomic_file
 from .grids import label_array, structure_boxes
 
+_HEADER_BYTES = {".nii.gz": 352, ".nii": 352, ".nrrd": 0}
+"""What lies before the voxels, apart from NRRD's lines of text."""
+
 
 def write_image(image: sitk.Image, path: str | PathLike[str]) -> None:
-    """Write an image, with its metadata, in a single-file format such as .nii.gz or .nrrd."""
+    """Write an image, with its metadata, as .nii.gz, .nii or .nrrd."""
+    ending = next((e for e in _HEADER_BYTES if Path(path).name.endswith(e)), None)
+    if ending is None:
+        raise InputError(f"An image file's name must end in one of {', '.join(_HEADER_BYTES)}.")
+    expected = _HEADER_BYTES[ending] + sitk.GetArrayViewFromImage(image).nbytes
     with atomic_file(path) as partial:
-        try:
-            sitk.WriteImage(image, partial, useCompression=True, compressionLevel=1)
-        except RuntimeError as error:
-            raise JawSegError(
-                "An image cannot be written. Check the free space and the permissions."
-            ) from error
+        # ITK does not report every failed write: on a full disk it leaves a short NIfTI file, and returns.
+        with suppress(RuntimeError, EOFError, zlib.error):
+            _write_with_itk(image, partial, ending)
+            if _stored_bytes(partial, ending) == expected:
+                return
+        raise JawSegError("An image cannot be written. Check the free space and the permissions.")
+
+
+def _write_with_itk(image: sitk.Image, path: Path, ending: str) -> None:
+    """ITK opens only UTF-8 paths, and on Windows only ASCII ones; for others it gets a short-lived file."""
+    name = str(path)
+    if name.encode("ascii" if os.name == "nt" else "utf-8", "ignore").decode() == name:
+        sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
+        return
+    with tempfile.TemporaryDirectory(prefix="cbctjawseg-") as folder:
+        plain = os.path.join(folder, f"image{ending}")
+        sitk.WriteImage(image, plain, useCompression=True, compressionLevel=1)
+        shutil.copyfile(plain, path)
+
+
+def _stored_bytes(path: Path, ending: str) -> int:
+    if ending == ".nii":
+        return path.stat().st_size
+    with path.open("rb") as file:
+        while ending == ".nrrd" and file.readline().strip():
+            pass
+        with gzip.GzipFile(fileobj=file) as stream:
+            return sum(map(len, iter(lambda: stream.read(1 << 22), b"")))
 
 
 def write_labels(labels: sitk.Image, path: str | PathLike[str]) -> None:
