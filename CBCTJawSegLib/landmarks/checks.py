@@ -59,11 +59,24 @@ def _spellings(label: str) -> list[str]:
 
 
 _LABELS = {_plain(spelling): label for label in DEFINITIONS for spelling in _spellings(label)} | {"na": "N"}
+_OTHER_POINTS = re.compile(
+    r"[ul][rl][1-8](o|r|mb|db|ml|dl|mp|dp|r[a-z]+|oip)|[rl]?(or|go|co|po|gn|mf|zy)[rl]?"
+    r"|(right|left)?(por|pog|cond|zyg|mental|gnath).*|(anterior|ans).*|orbitale|gonion"
+)
 
 
 def known_label(text: str) -> str | None:
     """Our spelling of a label in any case, such as "ROr" for "OrR" or "right orbitale"; None if not ours."""
     return _LABELS.get(_plain(text))
+
+
+def mistyped_label(text: str) -> str | None:
+    """The label that ``text`` misses by a slip, such as "UR10"; None if it is another cephalometric point."""
+    plain = _plain(text)
+    if _OTHER_POINTS.fullmatch(plain):
+        return None
+    close = get_close_matches(plain.replace("0", "o"), _LABELS, 1, cutoff=0.75)
+    return _LABELS[close[0]] if close else None
 
 
 def as_landmarks(landmarks: LandmarksLike) -> Landmarks:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from .grid import Grid, Stated
-from .itk_files import read_itk_file
+from .itk_files import read_header, read_itk_file
 from .nifti import read_nifti
 from .quiet import quiet
 
@@ -24,6 +24,12 @@ def is_volume_file(path: Path) -> bool:
 def read_volume_file(path: Path, stated: Stated) -> tuple[np.ndarray, Grid]:
     """The voxels of a NIfTI, NRRD or MetaImage file as (z, y, x) or (z, y, x, channel), and their grid."""
     return (read_nifti if path.name.lower().endswith(_NIFTI_SUFFIXES) else read_itk_file)(path, stated)
+
+
+def header_fields(path: Path) -> dict[str, str]:
+    """The fields of an NRRD or MetaImage header, under lower-case names; none for other formats."""
+    has_text = is_volume_file(path) and not path.name.lower().endswith(_NIFTI_SUFFIXES)
+    return read_header(path).fields if has_text else {}
 
 
 @contextmanager

@@ -16,14 +16,9 @@ import SimpleITK as sitk
 from ..errors import InputError
 from .grid import ASK_SPACING, Grid, Stated
 from .limits import check_size
+from .units import unit_mm
 from .voxels import rescaled
 
-_UNIT_MM = {
-    **dict.fromkeys(("um", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer"), 0.001),
-    **dict.fromkeys(("", "?", "mm", "millimeter"), 1.0),
-    **dict.fromkeys(("cm", "centimeter"), 10.0),
-    **dict.fromkeys(("m", "meter"), 1000.0),
-}
 _PATIENT_SPACE = re.compile(r"ras|las|lps|(right|left)[- ]?(anterior|posterior)[- ]?superior", re.IGNORECASE)
 _LONGEST_HEADER = 1 << 22
 
@@ -110,18 +105,17 @@ def _grid(reader: sitk.ImageFileReader, header: Header) -> Grid:
         has_spacing = header.first("elementspacing", "elementsize")
         has_direction = bool(header.first("transformmatrix", "rotation", "orientation"))
         units = [header.first("distanceunits")]
-    spelt = [unit.casefold().rstrip("s").replace("metre", "meter") for unit in units or ["mm"]]
-    factors = {_UNIT_MM.get(unit, np.nan) for unit in spelt}
-    unit_mm = factors.pop() if len(factors) == 1 else np.nan
+    scales = {unit_mm(unit) for unit in units or ["mm"]}
+    scale = scales.pop() if len(scales) == 1 else None
     if "nan" in header.first("spacings").lower().split()[:3] and len(reader.GetSize()) == 3:
         has_spacing = ""
 
     spacing = np.array(reader.GetSpacing()[:3])
     direction = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1))[:3, :3] * np.sign(spacing)
     return Grid(
-        spacing_mm=np.abs(spacing) * (unit_mm if has_spacing else np.nan),
+        spacing_mm=np.abs(spacing) * (scale if scale and has_spacing else np.nan),
         direction=direction if has_direction else direction * np.nan,
-        origin_mm=np.array(reader.GetOrigin()[:3]) * np.nan_to_num(unit_mm, nan=1),
+        origin_mm=np.array(reader.GetOrigin()[:3]) * (scale or 1),
         no_spacing=f"The file gives no voxel size in a known unit. {ASK_SPACING}",
     )
 

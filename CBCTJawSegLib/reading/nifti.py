@@ -8,6 +8,7 @@ import gzip
 import io
 import math
 import struct
+import sys
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -73,7 +74,7 @@ def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, Grid]:
     with path.open("rb") as file:
         stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         try:
-            header, order = _header(stream)
+            header, big_endian = _header(stream)
             size, dtype = _layout(header)
             grid = _grid(header).completed(stated)
             stored = _voxels(stream, header["vox_offset"], size, dtype)
@@ -83,13 +84,14 @@ def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, Grid]:
             raise InputError(
                 "The NIfTI file's compressed data is damaged. Copy or export it again."
             ) from error
-    if not dtype.newbyteorder(order).isnative:
+    if big_endian != (sys.byteorder == "big"):
         stored.byteswap(inplace=True)
     slope, intercept = np.nan_to_num(header["scl"], posinf=0, neginf=0)
     return (rescaled(stored, slope, intercept) if slope else rescaled(stored)), grid
 
 
-def _header(stream: io.BufferedIOBase) -> tuple[dict[str, Any], str]:
+def _header(stream: io.BufferedIOBase) -> tuple[dict[str, Any], bool]:
+    """The fields, and whether the file is big-endian."""
     start = stream.read(4)
     for order in "<>":
         (length,) = struct.unpack(order + "i", start)
@@ -100,7 +102,7 @@ def _header(stream: io.BufferedIOBase) -> tuple[dict[str, Any], str]:
             }
             header = {name: np.array(v) if len(v) > 1 else v[0] for name, v in fields.items()}
             if header["magic"] in (b"n+1", b"n+2") and 1 <= header["dim"][0] <= 7:
-                return header, order
+                return header, order == ">"
     raise InputError("The file is unreadable: it is named as NIfTI, but has no NIfTI header.")
 
 

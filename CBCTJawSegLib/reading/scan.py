@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .files import is_volume_file, read_volume_file, reading
+from .files import header_fields, is_volume_file, read_volume_file, reading
 from .grid import Stated, right_angled
-from .itk_files import read_header
 from .limits import check_size
 
 if TYPE_CHECKING:
@@ -28,7 +26,7 @@ class Scan:
     Attributes:
         image: 3D grey values on a right-angled grid in LPS millimetres, with no patient metadata.
         dicom_sources: The headers that a DICOM SEG must refer to, in slice order. They name the patient.
-            Empty for other formats, and when the user stated a geometry that the headers do not have.
+            Empty for other formats, and when the user stated a geometry that contradicts theirs.
         notes: What the reader did that the user should know, such as resampling. They name nobody.
     """
 
@@ -76,9 +74,9 @@ def open_scan(
         del voxels
         check_scan(image)
         image = right_angled(image, sitk.sitkLinear, notes)
-        if simulated := _simulated(file):
+        if simulated := header_fields(file).get(SIMULATED_KEY.lower()):
             image.SetMetaData(SIMULATED_KEY, simulated)
-    return Scan(image, () if stated.changes_geometry else sources, tuple(notes))
+    return Scan(image, sources, tuple(notes))
 
 
 def read_scan(path: str | PathLike[str], **options: Any) -> sitk.Image:
@@ -107,9 +105,3 @@ def check_scan(image: sitk.Image) -> None:
         raise InputError("The scan has non-finite values (NaN or infinity). Replace them with that of air.")
     if low == high:
         raise InputError(f"The scan is empty: every voxel has the same value, {low:g}.")
-
-
-def _simulated(path: Path) -> str:
-    if is_volume_file(path) and ".nii" not in path.name[-7:].lower():
-        return read_header(path).first(SIMULATED_KEY.lower())
-    return ""

@@ -1,0 +1,1 @@
+"""DICOM as scanners export it: files, then frames, then one series, then its geometry and its pixels."""

@@ -1,0 +1,151 @@
+"""Finds the DICOM files in a folder or zip, whatever they are called, and reads their headers."""
+
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath, PurePosixPath
+from typing import IO, Any
+
+from pydicom import Dataset
+from pydicom.filereader import read_partial
+
+from ...errors import InputError
+from ..files import VOLUME_SUFFIXES, is_volume_file
+
+_PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
+_DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # How a file without a preamble begins.
+_FORMATS = "A scan is NIfTI (.nii, .nii.gz), NRRD, MetaImage (.mha, .mhd) or DICOM."
+
+
+@dataclass(frozen=True, eq=False)
+class DicomFile:
+    """A file with as much of its header as can be read. ``has_pixels`` is false if it ends before them."""
+
+    open: Callable[[], IO[bytes]]
+    folder: PurePath
+    header: Dataset
+    has_pixels: bool
+
+    def get(self, keyword: str) -> Any:
+        return value_of(self.header, keyword)
+
+    def text(self, keyword: str) -> str:
+        value = self.get(keyword)
+        return "" if value is None else str(value).strip()
+
+    @property
+    def sop_class(self) -> str:
+        return str(self.get("SOPClassUID") or self._meta("MediaStorageSOPClassUID"))
+
+    @property
+    def sop_instance(self) -> str:
+        return str(self._meta("MediaStorageSOPInstanceUID") or self.text("SOPInstanceUID"))
+
+    def _meta(self, keyword: str) -> str:
+        return value_of(getattr(self.header, "file_meta", Dataset()), keyword) or ""
+
+
+def value_of(dataset: Dataset, keyword: str) -> Any:
+    """An attribute's value; None if it is absent or malformed, which pydicom finds out only on access."""
+    try:
+        return dataset.get(keyword)
+    except Exception:
+        return None
+
+
+@contextmanager
+def dicom_files(path: Path, *, whole_folder: bool = False) -> Iterator[list[DicomFile]]:
+    """The files that a path stands for. A zip is read in memory, and never unpacked.
+
+    A DICOMDIR stands for its folder and a slice for its series. A multi-frame file stands for itself,
+    unless ``whole_folder`` is set.
+    """
+    if path.is_dir():
+        yield _in_folder(path)
+    elif (named := _on_disk(path)) is not None:
+        if whole_folder or named.sop_class == _DIRECTORY_CLASS or path.name.upper() == "DICOMDIR":
+            yield _in_folder(path.parent)
+        elif named.text("NumberOfFrames") not in ("", "0", "1") and not named.get("ConcatenationUID"):
+            yield [named]
+        else:
+            series = named.text("SeriesInstanceUID")
+            yield [
+                f
+                for f in _in_folder(path.parent)
+                if f.text("SeriesInstanceUID") == series or not f.has_pixels
+            ]
+    elif path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
+        with _opened_zip(path) as archive:
+            yield _in_zip(archive)
+    else:
+        raise InputError(f"The file is unreadable: its format is not known. {_FORMATS}")
+
+
+def _in_folder(folder: Path) -> list[DicomFile]:
+    paths, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        paths += [path for name in names if (path := Path(parent, name)).is_file()]
+    files = [file for path in sorted(paths) if (file := _on_disk(path))]
+    if not files:
+        inside = any(is_volume_file(path) or path.suffix.lower() == ".zip" for path in paths)
+        hint = " To read a NIfTI, NRRD, MetaImage or zip file in it, name that file." if inside else ""
+        raise InputError(f"The folder holds no DICOM files.{hint}" if paths else "The folder is empty.")
+    return files
+
+
+def _on_disk(path: Path) -> DicomFile | None:
+    return _read(lambda: path.open("rb"), path)
+
+
+def _opened_zip(path: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        raise InputError("The zip file is truncated or damaged. Copy it again.") from None
+
+
+def _in_zip(archive: zipfile.ZipFile) -> list[DicomFile]:
+    members = sorted((m for m in archive.infolist() if not m.is_dir()), key=lambda member: member.filename)
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError("The zip file has a password. Unpack it, and give the folder.")
+    known = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+    if any(member.compress_type not in known for member in members):
+        raise InputError("The zip file's compression (such as Deflate64) cannot be read. Unpack it first.")
+    files = [file for m in members if (file := _read(partial(archive.open, m), PurePosixPath(m.filename)))]
+    if not files:
+        inside = any(member.filename.lower().endswith((*VOLUME_SUFFIXES, ".zip")) for member in members)
+        raise InputError("The zip file holds no DICOM files." + (" Unpack it first." if inside else ""))
+    return files
+
+
+def _read(open_file: Callable[[], IO[bytes]], name: PurePath) -> DicomFile | None:
+    """None for a stray file. One that is named as DICOM and ends too early to tell counts as truncated."""
+    reached_pixels = []
+
+    def at_pixels(tag: int, *_: object) -> bool:
+        reached_pixels.append(tag in _PIXEL_TAGS)
+        return reached_pixels[-1]
+
+    is_dicom = name.suffix.lower() == ".dcm" and not name.name.startswith(".")
+    try:
+        with open_file() as stream:
+            start = stream.read(132)
+            marked = start[128:] == b"DICM"
+            if not marked and start[:2] not in _FIRST_GROUPS and not (is_dicom and not any(start)):
+                return None
+            is_dicom = is_dicom or marked
+            stream.seek(0)
+            header = read_partial(stream, at_pixels, force=True)  # type: ignore[arg-type]
+    except Exception:  # pydicom and zipfile raise many kinds on a broken file.
+        return DicomFile(open_file, name.parent, Dataset(), False) if is_dicom else None
+    header.filename = header.buffer = None  # type: ignore[assignment]
+    file = DicomFile(open_file, name.parent, header, any(reached_pixels))
+    return file if is_dicom or file.sop_class else None

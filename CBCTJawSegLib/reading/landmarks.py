@@ -1,0 +1,96 @@
+"""Landmark files: Slicer's ``.mrk.json`` and ``.fcsv``, a typed table, or JSON of labels and positions."""
+
+import json
+import logging
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any
+
+from ..errors import InputError
+from ..landmarks.checks import as_landmarks, known_label, mistyped_label
+from ..landmarks.definitions import DEFINITIONS, Landmarks
+from ..writing.landmarks import from_description
+from .files import reading
+from .landmark_tables import TO_LPS, Entry, read_table
+from .units import unit_mm
+
+_LARGEST_BYTES = 20_000_000
+
+
+def read_landmarks(path: str | PathLike[str]) -> Landmarks:
+    """The landmarks in a file, in LPS millimetres. Points under other labels are left out.
+
+    Points are "edited", or "skipped" when they have no position. Only in a ``.mrk.json`` of ours does a point
+    keep its status, and only while it stands where it was found. Whether the set is plausible is for
+    :func:`CBCTJawSegLib.landmarks.checks.check_landmarks`, so that a faulty one can be loaded and mended.
+    """
+    with reading(path, "landmark file") as file:
+        if file.stat().st_size > _LARGEST_BYTES:
+            raise InputError("The landmark file is too large to be one (over 20 MB).")
+        data = file.read_bytes()
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
+        raise InputError("The landmark file is not text. Save it as .csv, .fcsv or .mrk.json.")
+    is_json = file.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    entries = _json_entries(text) if is_json else read_table(text, slicer=file.suffix.lower() == ".fcsv")
+    return _matched(entries)
+
+
+def _matched(entries: list[Entry]) -> Landmarks:
+    found: Landmarks = {}
+    others = []
+    for entry in entries:
+        if (label := known_label(entry.label)) is None:
+            others.append(entry.label)
+            continue
+        position = as_landmarks({label: entry.position_mm})[label].position_mm
+        landmark = from_description(entry.description, position)
+        earlier = found.get(label)
+        # An unset point gives way to a placed one: people add a point rather than set the listed one.
+        if earlier is None or earlier.position_mm is None:
+            found[label] = landmark
+        elif position not in (None, earlier.position_mm):
+            raise InputError(f"The landmark file has {label} twice, in different places.")
+    for other in others:
+        meant = mistyped_label(other)
+        if meant and meant not in found:
+            raise InputError(f"The landmark file has the unknown label {other!r}. Did you mean {meant}?")
+    if not found:
+        raise InputError(f"The landmark file has no point under any of the labels {', '.join(DEFINITIONS)}.")
+    if others:
+        logging.getLogger(__name__).warning(
+            "Left out %d of the landmark file's points: their labels are not among the 15.", len(others)
+        )
+    return found
+
+
+def _json_entries(text: str) -> list[Entry]:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The landmark file is not valid JSON: {error}.") from error
+    try:
+        if "markups" not in content:
+            return [Entry(label, position) for label, position in content.items()]
+        return [entry for markup in content["markups"] for entry in _control_points(markup)]
+    except (AttributeError, TypeError, IndexError) as error:
+        raise InputError("The landmark file is JSON, but not laid out as Slicer's markups are.") from error
+
+
+def _control_points(markup: dict[str, Any]) -> Iterator[Entry]:
+    """The defaults are those of Slicer's markups schema."""
+    system = markup.get("coordinateSystem", "LPS").strip().upper()
+    if system not in TO_LPS:
+        raise InputError(f"The landmark file's coordinate system is {system!r}; it must be LPS or RAS.")
+    unit = markup.get("coordinateUnits", "mm")
+    scale = unit_mm(unit if isinstance(unit, str) else unit[0])
+    if scale is None:
+        raise InputError(f"The landmark file's unit is {unit!r}; it must be mm, cm, m or um.")
+    for point in markup.get("controlPoints", ()):
+        label, position = str(point.get("label", "")), None
+        if point.get("positionStatus", "defined").lower() == "defined":
+            position = point.get("position")
+        if position is not None and (ours := known_label(label)):
+            stored = as_landmarks({ours: position})[ours].position_mm
+            position = TO_LPS[system] * scale * stored
+        yield Entry(label, position, str(point.get("description", "")))

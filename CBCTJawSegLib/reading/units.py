@@ -1,0 +1,13 @@
+"""Units of length as files spell them."""
+
+_MILLIMETRES = {
+    **dict.fromkeys(("um", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer"), 0.001),
+    **dict.fromkeys(("", "?", "mm", "millimeter"), 1.0),
+    **dict.fromkeys(("cm", "centimeter"), 10.0),
+    **dict.fromkeys(("m", "meter"), 1000.0),
+}
+
+
+def unit_mm(name: str) -> float | None:
+    """The unit in millimetres, which an unnamed one is taken for; None if it is not known."""
+    return _MILLIMETRES.get(name.strip().casefold().removesuffix("s").replace("metre", "meter"))
