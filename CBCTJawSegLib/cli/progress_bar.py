@@ -29,8 +29,8 @@ def progress_bar(*, quiet: bool = False, log: bool = False) -> Iterator[Progress
         def report(stage: str, done: float) -> None:
             done = min(done, 1.0)
             if drawn:
-                bar.set_description_str(stage, refresh=stage != bar.desc)
                 bar.update(done - bar.n)
+                bar.set_description_str(stage, refresh=stage != bar.desc)
             elif log and not quiet and stage not in logged:
                 logged.add(stage)
                 print(f"{done:4.0%} |{'#' * round(20 * done):<20}| {stage}", flush=True)

@@ -85,7 +85,7 @@ def save_result(
     Returns:
         The backups' names, by the name that each file had.
     """
-    target, formats = Path(folder).resolve(), [name.lower() for name in mesh_formats]
+    target, formats = Path(folder).resolve(), sorted({name.lower() for name in mesh_formats})
     extras = dict(extra_images or {})
     backups: dict[str, str] = {}
 
@@ -125,28 +125,30 @@ def _write_files(
     mesh_formats, dicom_sources, extras, notes = choices
     step(0)
     started, labels = time.perf_counter(), result.labels
+    # Taking a view of an image that a filter or another handle holds moves its voxels, under the other views.
+    # So the threads get an image that nothing else holds, and hand it to no filter.
+    labels.MakeUnique()
+    for name, image in extras.items():
+        write_image(image, folder / name)
     jobs: dict[str, Future[None]] = {}
     pool = ThreadPoolExecutor(min(threads or 4, 4))
 
     def start(name: str, write: Callable[..., None], *args: Any, **options: Any) -> None:
-        if name not in jobs:
-            jobs[name] = pool.submit(write, *args, folder / name, **options)
+        jobs[name] = pool.submit(write, *args, folder / name, **options)
 
     try:
         meshing = pool.submit(build_surfaces, labels, threads=threads)
         volumes = pool.submit(result.volumes_mm3)
         start(names.LABELS, write_labels, labels)
-        start(names.SEGMENTATION, write_segmentation, labels)
         start(names.STATE, write_state, result)
         start(names.LANDMARKS, write_landmarks, result.landmarks)
         if dicom_sources is not None:
             start(names.DICOM_SEG, write_dicom_seg, labels, dicom_sources)
-        for name, image in extras.items():
-            start(name, write_image, image)
 
         views = Views(scan, labels, meshing.result())
         step(0.5)
         drawing = pool.submit(views.overview, result.landmarks, threads=threads)
+        start(names.SEGMENTATION, write_segmentation, labels)
         for value, surface in views.surfaces.items():
             for mesh_format in mesh_formats:
                 start(names.mesh_name(value, mesh_format), write_surface, surface, STRUCTURES[value])
@@ -160,7 +162,7 @@ def _write_files(
         pool.shutdown(cancel_futures=True)
     report = describe_result(result, volumes.result(), notes)
     report["seconds_writing"] = time.perf_counter() - started
-    write_report(report, folder, jobs)
+    write_report(report, folder, [*jobs, *extras])
     step(1)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+from pydicom import Dataset, uid
 from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib.landmarks.definitions import DEFINITIONS, Landmark
@@ -83,3 +84,32 @@ def centre_mm(labels, value):
 def contents(folder):
     """Everything under a folder, hidden files too."""
     return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+
+
+def dataset(**attributes):
+    item = Dataset()
+    item.update(attributes)
+    return item
+
+
+def slices_of(image):
+    """Headers as sparse as a dental scanner's: no dates, no thickness, and a sex that the standard lacks."""
+    shared = {
+        "SOPClassUID": uid.CTImageStorage,
+        "StudyInstanceUID": uid.generate_uid(),
+        "SeriesInstanceUID": uid.generate_uid(),
+        "FrameOfReferenceUID": uid.generate_uid(),
+        "SpecificCharacterSet": "ISO_IR 100",
+        "PatientName": "Müller^Test",
+        "PatientID": "P-1",
+        "PatientSex": "U",
+        "Columns": image.GetWidth(),
+        "Rows": image.GetHeight(),
+        "PixelSpacing": list(image.GetSpacing()[1::-1]),
+        "ImageOrientationPatient": np.reshape(image.GetDirection(), (3, 3)).T[:2].ravel().round(7).tolist(),
+    }
+    corners = (image.TransformIndexToPhysicalPoint((0, 0, z)) for z in range(image.GetDepth()))
+    return [
+        dataset(**shared, SOPInstanceUID=uid.generate_uid(), ImagePositionPatient=np.round(c, 4).tolist())
+        for c in corners
+    ]
