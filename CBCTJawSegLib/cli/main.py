@@ -32,14 +32,17 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    args = build_parser().parse_args(argv)
     try:
         with clean_interrupts():
+            args = build_parser().parse_args(argv)
             return int(args.run(args))
     except (KeyboardInterrupt, Cancelled):
         return _fail("Cancelled.", INTERRUPTED)
     except JawSegError as error:
         return _fail(str(error))
+    except OSError as error:
+        # Not str(error), which holds the path and so perhaps the patient's name.
+        return _fail(f"A file cannot be read or written: {error.strerror or type(error).__name__}.")
     except MemoryError:
         return _fail("There is not enough memory for this scan. Close other programs, or crop the scan.")
 

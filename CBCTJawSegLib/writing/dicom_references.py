@@ -92,5 +92,6 @@ def _code(value: str, meaning: str) -> list[Dataset]:
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.valuerep import DSfloat
 
 from .. import __version__
@@ -124,7 +125,7 @@ def _stand_in(grid: Grid, source: Dataset) -> Dataset:
     return image
 
 
-def _segment(number: int, structure: Structure, edited: bool) -> Dataset:
+def _segment(number: int, structure: Structure, edited: bool) -> Any:
     import highdicom as hd
 
     code = hd.sr.CodedConcept
