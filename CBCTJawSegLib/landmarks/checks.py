@@ -44,6 +44,7 @@ _TILTS = Rotation.from_rotvec(
 ).as_matrix()
 _SLACK_IN_A_JAW_MM = (8, 10, 8)
 _SLACK_BETWEEN_JAWS_MM = (20, 30, 12)
+_OVERJET_MM, _OVERBITE_MM = 28, 13
 
 
 def _plain(text: str) -> str:
@@ -76,6 +77,7 @@ def mistyped_label(text: str) -> str | None:
     if _OTHER_POINTS.fullmatch(plain):
         return None
     close = get_close_matches(plain.replace("0", "o"), _LABELS, 1, cutoff=0.75)
+    close = close or [spelling for spelling in _LABELS if sorted(spelling) == sorted(plain)]
     return _LABELS[close[0]] if close else None
 
 
@@ -87,8 +89,8 @@ def as_landmarks(landmarks: LandmarksLike) -> Landmarks:
     for name, value in landmarks.items():
         label = known_label(str(name))
         if label is None:
-            close = get_close_matches(_plain(str(name)), _LABELS, 1)
-            hint = f"Did you mean {_LABELS[close[0]]}?" if close else f"Known: {', '.join(DEFINITIONS)}."
+            meant = mistyped_label(str(name))
+            hint = f"Did you mean {meant}?" if meant else f"Known: {', '.join(DEFINITIONS)}."
             raise InputError(f"Unknown landmark {name!r}. {hint}")
         if label in found:
             raise InputError(f"Landmark {label} is given twice.")
@@ -175,6 +177,8 @@ def _in_order(points: _Points, frame: np.ndarray) -> bool:
     """Whether some tilt and opening put the points in the sketch's order on all three axes at once."""
     if len(points) < 2:
         return True
+    if _bites_through(points):
+        return False
     labels = list(points)
     lower = _is_lower(labels)
     upright = np.array(list(points.values())) @ frame @ _TILTS
@@ -186,9 +190,20 @@ def _in_order(points: _Points, frame: np.ndarray) -> bool:
         expected = sketch[:, None] - sketch
         ordered = expected > 10
         ordered[..., 2] |= opposed
-        if (seen[:, ordered] >= (0.4 * expected - slack)[ordered]).all(axis=1).any():
+        in_order = (seen[:, ordered] >= (0.4 * expected - slack)[ordered]).all(axis=1)
+        teeth_face = (np.abs(seen[:, opposed, :2] - expected[opposed, :2]) <= _OVERJET_MM).all(axis=(1, 2))
+        if (in_order & teeth_face).any():
             return True
     return False
+
+
+def _bites_through(points: _Points) -> bool:
+    """Whether an upper tooth is far below its opposite. This needs enough points to show where up is."""
+    sketch = _sketch(list(points))
+    if len(points) < 6 or np.linalg.svd(sketch - sketch.mean(0), compute_uv=False)[1] < 40:
+        return False
+    up = _pose(points)[:, 2]
+    return any((points[b] - points[a]) @ up > _OVERBITE_MM for a, b in _OPPOSED if {a, b} <= points.keys())
 
 
 def _wrong_distance(points: _Points) -> str:
@@ -218,8 +233,9 @@ def _slips(points: _Points) -> Iterator[tuple[str, _Points]]:
         other = dict(pairs) | {b: a for a, b in pairs}
         return {other.get(label, label): point for label, point in points.items()}
 
-    for pairs, what, hint in ((_SIDES, "Left and right", _SIDES_HINT), (_OPPOSED, "Upper and lower", "")):
-        involved = [pair for pair in pairs if points.keys() & set(pair)]
+    kinds = ((_SIDES, "Left and right", _SIDES_HINT), (_OPPOSED, "Upper and lower", ""))
+    for fewest, (pairs, what, hint) in product((2, 1), kinds):  # Whole pairs first, then lone points too.
+        involved = [pair for pair in pairs if len(points.keys() & set(pair)) >= fewest]
         for count in range(1, len(involved) + 1):
             for chosen in combinations(involved, count):
                 names = ", ".join(label for pair in chosen for label in pair if label in points)

@@ -99,7 +99,9 @@ def _check_shape(reader: sitk.ImageFileReader) -> None:
 def _grid(reader: sitk.ImageFileReader, header: Header) -> Grid:
     if header.kind == "NRRD":
         has_spacing = header.first("spacedirections", "spacings")
-        has_direction = bool(header.first("spacedirections") and _PATIENT_SPACE.match(header.first("space")))
+        # ITK writes a fourth axis without naming the space, which is its own: LPS.
+        space = header.first("space") or ("LPS" if header.first("spacedimension") == "4" else "")
+        has_direction = bool(header.first("spacedirections") and _PATIENT_SPACE.match(space))
         units = re.findall(r'"([^"]+)"', header.first("spaceunits", "units"))[:3]
     else:
         has_spacing = header.first("elementspacing", "elementsize")

@@ -58,6 +58,8 @@ def read_table(text: str, *, slicer: bool) -> list[Entry]:
     """The points in a table. Unless it says otherwise they are LPS, or RAS in an ``.fcsv``, as in Slicer."""
     text = unicodedata.normalize("NFKC", text).translate(str.maketrans("\u2212\u2013", "--", "\u200b\ufeff"))
     rows = max((_rows(text, separator) for separator in ",;\t| "), key=_landmark_rows)
+    for row in rows:
+        _check_nothing_is_hidden(row)
     start = next((n for n, row in enumerate(rows) if _landmark_rows([row])), None)
     if start is None:
         return []
@@ -92,13 +94,18 @@ def read_table(text: str, *, slicer: bool) -> list[Entry]:
 
 
 def _rows(text: str, separator: str) -> list[_Row]:
-    """Each line by itself, so that a stray quotation mark swallows no other."""
-    rows = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        line = " ".join(line.split()) if separator == " " else line
-        cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
-        if any(cells := [cell.strip().strip("'").strip() for cell in cells]):
-            rows.append(_Row(number, cells))
+    lines = (
+        line.replace("\t", " ") if separator == " " else line for line in io.StringIO(text, newline=None)
+    )
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip().strip("'").strip() for cell in cells]):
+                rows.append(_Row(line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"Line {line} of the landmark file is not a row of a table: {error}.") from error
     return rows
 
 
@@ -174,6 +181,18 @@ def _scale(titles: list[_Row]) -> float:
     text = "\n".join(" ".join(row.cells) for row in titles).lower()
     units = re.findall(r"(?:\bin +|\bunits?[ =:]+|[(\[,] ?|\b(?:lps|ras) +)([^\W\d_]{2,})", text)
     return next((scale for unit in units if (scale := unit_mm(unit))), 1.0)
+
+
+def _check_nothing_is_hidden(row: _Row) -> None:
+    """Another separator, or a quotation mark that never closes, puts a whole point into one cell."""
+    first, *swallowed = " ".join(row.cells).split("\n")
+    for line in swallowed if any(map(known_label, row.cells)) else [first, *swallowed]:
+        parts = _Row(row.line, re.split(r"[,;|\s]+", line.strip()))
+        if known_label(parts.cells[0]) and not line.startswith("#") and _is_point(parts):
+            raise InputError(
+                f"Line {row.line} of the landmark file is not laid out like the others: "
+                "check its separators and quotation marks."
+            )
 
 
 def _check_row(row: _Row, width: int) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from os import PathLike
 from typing import Any
@@ -58,8 +59,10 @@ def _matched(entries: list[Entry]) -> Landmarks:
     if not found:
         raise InputError(f"The landmark file has no point under any of the labels {', '.join(DEFINITIONS)}.")
     if others:
+        # Slicer names an unlabelled point after its list, and so perhaps after the patient.
+        shown = [repr(other) if re.fullmatch(r"\w{1,12}", other) else "another" for other in others[:8]]
         logging.getLogger(__name__).warning(
-            "Left out %d of the landmark file's points: their labels are not among the 15.", len(others)
+            "Left out %d point(s) that are not among the 15 landmarks: %s.", len(others), ", ".join(shown)
         )
     return found
 
@@ -86,11 +89,28 @@ def _control_points(markup: dict[str, Any]) -> Iterator[Entry]:
     scale = unit_mm(unit if isinstance(unit, str) else unit[0])
     if scale is None:
         raise InputError(f"The landmark file's unit is {unit!r}; it must be mm, cm, m or um.")
-    for point in markup.get("controlPoints", ()):
-        label, position = str(point.get("label", "")), None
-        if point.get("positionStatus", "defined").lower() == "defined":
-            position = point.get("position")
+    points = markup.get("controlPoints", [])
+    relabelled = _relabelled(points)
+    for point in points:
+        label = str(point.get("label", ""))
+        description = "" if point in relabelled else str(point.get("description", ""))
+        position = _position(point, description)
         if position is not None and (ours := known_label(label)):
             stored = as_landmarks({ours: position})[ours].position_mm
             position = TO_LPS[system] * scale * stored
-        yield Entry(label, position, str(point.get("description", "")))
+        yield Entry(label, position, description)
+
+
+def _position(point: dict[str, Any], description: str) -> Any:
+    """An unset point may keep its old coordinates. Ours have none, so a script must have filled them in."""
+    position = point.get("position")
+    by_script = description.startswith(("absent;", "skipped;")) and "orientation" not in point and position
+    return position if by_script or point.get("positionStatus", "defined").lower() == "defined" else None
+
+
+def _relabelled(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The points whose label a person has changed. We number them in the order of the definitions."""
+    ours = [p for p in points if str(p.get("id")).isdecimal() and known_label(str(p.get("label")))]
+    ours.sort(key=lambda point: int(point["id"]))
+    ranks = [list(DEFINITIONS).index(known_label(str(point["label"])) or "") for point in ours]
+    return [point for point, rank, usual in zip(ours, ranks, sorted(ranks), strict=True) if rank != usual]

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import SimpleITK as sitk
 
 from ..errors import InputError
 from .grid import ASK_ORIENTATION, ASK_SPACING, Grid, Stated, is_length
@@ -129,7 +129,8 @@ def _voxels(stream: io.BufferedIOBase, offset: float, size: list[int], dtype: np
         if not (count := stream.readinto(rest[:_CHUNK])):
             raise EOFError
         rest = rest[count:]
-    stream.read(1)  # Reaches gzip's checksum.
+    while stream.read(_CHUNK):  # On to gzip's checksum.
+        pass
     return voxels
 
 
@@ -144,7 +145,10 @@ def _grid(header: dict[str, Any]) -> Grid:
     )
     if qform_code > 0 and np.isfinite(vector := header["quatern"]).all():
         rest = 1 - vector @ vector
-        rotation = Rotation.from_quat([*vector, math.sqrt(rest) if rest > 1e-7 else 0]).as_matrix()
+        versor = np.append(vector, math.sqrt(rest) if rest > 1e-7 else 0)
+        rotation = np.reshape(
+            sitk.VersorTransform((versor / np.linalg.norm(versor)).tolist()).GetMatrix(), (3, 3)
+        )
         signs = np.sign(pixdim + (pixdim == 0)) * (1, 1, -1 if header["pixdim"][0] < 0 else 1)
         origin = _RAS_TO_LPS @ header["qoffset"] * unit_mm
         grid = replace(grid, direction=_RAS_TO_LPS @ rotation * signs, origin_mm=origin)
@@ -158,9 +162,7 @@ def _grid(header: dict[str, Any]) -> Grid:
         mirrored = f"The NIfTI file's qform and sform mirror each other. {ASK_ORIENTATION}"
         return Grid(spacing_mm=grid.spacing_mm, origin_mm=grid.origin_mm, no_direction=mirrored)
     if qform_code > 0 and sform_code != _SCANNER:
-        qform = np.column_stack([grid.direction * grid.spacing_mm, grid.origin_mm])
-        if not np.allclose(sform, qform, atol=1e-4):
-            return grid
+        return grid
 
     grid = replace(grid, direction=direction, origin_mm=sform[:, 3])
     if np.allclose(lengths, grid.spacing_mm, rtol=1e-4, atol=0):

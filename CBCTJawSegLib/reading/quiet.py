@@ -1,5 +1,6 @@
 """Keeps the readers' own chatter, which quotes file paths and so patients' names, off the terminal."""
 
+import logging
 import os
 import threading
 import warnings
@@ -11,11 +12,14 @@ _ONE_AT_A_TIME = threading.RLock()
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Drop Python's warnings and all that is written to the error stream, for the whole process.
+    """Drop warnings, pydicom's log and all that goes to the error stream, for the whole process.
 
     MetaIO, GDCM and the JPEG libraries print there directly, whatever ITK's warning switch says.
     """
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+        log = logging.getLogger("pydicom")
+        undo.callback(setattr, log, "disabled", log.disabled)
+        log.disabled = True
         with suppress(OSError):  # A windowed program may have no error stream.
             saved = os.dup(2)
             undo.callback(os.close, saved)

@@ -98,6 +98,8 @@ def check_scan(image: sitk.Image) -> None:
         raise InputError(f"The scan is 2D ({shape}); a 3D volume is needed.")
     if image.GetNumberOfComponentsPerPixel() > 1:
         raise InputError("The scan has several values in each voxel (colour or 4D); grey values are needed.")
+    if "complex" in image.GetPixelIDTypeAsString():
+        raise InputError("The scan has complex values; grey values are needed.")
     check_size(size, image.GetSizeOfPixelComponent())
     voxels = sitk.GetArrayViewFromImage(image)
     low, high = voxels.min(), voxels.max()

@@ -139,7 +139,7 @@ def _read(open_file: Callable[[], IO[bytes]], name: PurePath) -> DicomFile | Non
         with open_file() as stream:
             start = stream.read(132)
             marked = start[128:] == b"DICM"
-            if not marked and start[:2] not in _FIRST_GROUPS and not (is_dicom and not any(start)):
+            if not marked and start[:2] not in _FIRST_GROUPS and not (is_dicom and not any(start[:128])):
                 return None
             is_dicom = is_dicom or marked
             stream.seek(0)

@@ -8,6 +8,7 @@ import numpy as np
 from pydicom import Dataset
 
 from ...errors import InputError
+from ..grid import is_length
 from ..limits import check_size
 from .files import DicomFile, value_of
 
@@ -50,7 +51,8 @@ class Frame:
     @cached_property
     def pixel_mm(self) -> np.ndarray:
         """As x, y. DICOM gives the step between rows first."""
-        return self.numbers(2, "PixelSpacing", "PixelMeasuresSequence")[::-1]
+        spacing = self.numbers(2, "PixelSpacing", "PixelMeasuresSequence")[::-1]
+        return np.where(is_length(spacing), spacing, np.nan)
 
     @cached_property
     def orientation(self) -> np.ndarray:

@@ -56,7 +56,8 @@ def is_compressed(syntax: uid.UID) -> bool:
 def _decompressed(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
     """GDCM wants a file. It gets each frame with no patient, rescale or polarity, and so applies none."""
     bare = Dataset()
-    bare.file_meta = FileMetaDataset()
+    bare.preamble, bare.file_meta = bytes(128), FileMetaDataset()
+    bare.file_meta.FileMetaInformationGroupLength = 0  # Filled in on writing.
     bare.file_meta.TransferSyntaxUID = syntax = transfer_syntax(dataset)
     bare.SOPClassUID = bare.file_meta.MediaStorageSOPClassUID = uid.SecondaryCaptureImageStorage
     bare.SOPInstanceUID = bare.file_meta.MediaStorageSOPInstanceUID = uid.generate_uid(prefix=None)
@@ -75,5 +76,5 @@ def _decompressed(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
                 raise EOFError  # The decoders would fill in the rest.
             bare.PixelData = encaps.encapsulate([stream])
             bare["PixelData"].VR, bare["PixelData"].is_undefined_length = "OB", True
-            bare.save_as(path, write_like_original=False)
+            bare.save_as(path)
             yield sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))[0]
