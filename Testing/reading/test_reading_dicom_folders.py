@@ -49,7 +49,7 @@ def test_a_zip_is_read_and_nothing_is_left_behind(tmp_path, temporary_folder, sy
 def test_a_damaged_zip_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "scan.zip", "w") as archive:
         for path in save(slices(), tmp_path / "export"):
-            archive.write(path, path.name)
+            archive.write(path, path.stem)
     data = (tmp_path / "scan.zip").read_bytes()
     (tmp_path / "cut.zip").write_bytes(data[: len(data) // 2])
     (tmp_path / "flipped.zip").write_bytes(data[:2000] + bytes(8) + data[2008:])
@@ -80,7 +80,8 @@ def test_stray_and_duplicated_files(tmp_path):
     (tmp_path / "._000.dcm").write_bytes(b"\0\5\x16\7" + bytes(200))
     (tmp_path / "notes.dcm").write_text("Not DICOM at all.")
     (tmp_path / "Thumbs.db").write_bytes(b"\x08\x00" + np.random.default_rng(0).bytes(900))
-    (tmp_path / "empty").touch()
+    (tmp_path / "empty.dcm").touch()
+    (tmp_path / "junk").write_bytes(bytes(128) + b"DICM" + b"junk" * 9)
     scan = open_scan(tmp_path)
     assert_is_the_scan(scan.image)
     assert len(scan.dicom_sources) == 16 and "4 duplicated slices" in scan.notes[-1]

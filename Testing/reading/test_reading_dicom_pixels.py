@@ -123,6 +123,13 @@ def test_a_damaged_stream_is_refused_quietly(tmp_path, capfd, temporary_folder, 
     assert not list(temporary_folder.iterdir())
 
 
+def test_a_jpeg_of_impossible_depth_is_refused(tmp_path):
+    datasets = slices(syntax=uid.JPEGLosslessSV1)
+    datasets[7].PixelData = datasets[7].PixelData.replace(b"\xff\xc3\0\x0b\x10", b"\xff\xc3\0\x0b\x63")
+    save(datasets, tmp_path)
+    assert "truncated or damaged" in refusal(tmp_path)
+
+
 def test_an_unknown_compression_is_refused_by_name(tmp_path):
     datasets = slices(syntax=uid.JPEG2000Lossless)
     for dataset in datasets:

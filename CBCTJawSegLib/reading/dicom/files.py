@@ -26,7 +26,7 @@ class DicomFile:
     """A file with as much of its header as can be read. ``has_pixels`` is false if it ends before them."""
 
     open: Callable[[], IO[bytes]]
-    folder: PurePath
+    name: PurePath
     header: Dataset
     has_pixels: bool
 
@@ -36,6 +36,10 @@ class DicomFile:
     def text(self, keyword: str) -> str:
         value = self.get(keyword)
         return "" if value is None else str(value).strip()
+
+    @property
+    def folder(self) -> PurePath:
+        return self.name.parent
 
     @property
     def sop_class(self) -> str:
@@ -134,18 +138,19 @@ def _read(open_file: Callable[[], IO[bytes]], name: PurePath) -> DicomFile | Non
         reached_pixels.append(tag in _PIXEL_TAGS)
         return reached_pixels[-1]
 
-    is_dicom = name.suffix.lower() == ".dcm" and not name.name.startswith(".")
+    named_so = name.suffix.lower() == ".dcm" and not name.name.startswith(".")
+    is_dicom = True  # Until its start has been read: a scratched disc must not pass for a stray file.
     try:
         with open_file() as stream:
             start = stream.read(132)
             marked = start[128:] == b"DICM"
-            if not marked and start[:2] not in _FIRST_GROUPS and not (is_dicom and not any(start[:128])):
+            if not marked and start[:2] not in _FIRST_GROUPS and not (named_so and not any(start[:128])):
                 return None
-            is_dicom = is_dicom or marked
+            is_dicom = named_so or marked
             stream.seek(0)
             header = read_partial(stream, at_pixels, force=True)  # type: ignore[arg-type]
     except Exception:  # pydicom and zipfile raise many kinds on a broken file.
-        return DicomFile(open_file, name.parent, Dataset(), False) if is_dicom else None
+        return DicomFile(open_file, name, Dataset(), False) if is_dicom else None
     header.filename = header.buffer = None  # type: ignore[assignment]
-    file = DicomFile(open_file, name.parent, header, any(reached_pixels))
+    file = DicomFile(open_file, name, header, any(reached_pixels))
     return file if is_dicom or file.sop_class else None

@@ -1,6 +1,7 @@
 """A file's stored pixel values. pydicom finds them, and GDCM, inside SimpleITK, decompresses them."""
 
 import io
+import struct
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydicom.dataset import FileMetaDataset
 from .files import DicomFile
 
 _END_OF_JPEG = b"\xff\xd9"
+_JPEG_FRAME_MARKERS = (0xFFC0, 0xFFC1, 0xFFC2, 0xFFC3)
 _PIXEL_FORMAT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
 
 
@@ -53,6 +55,15 @@ def is_compressed(syntax: uid.UID) -> bool:
     return syntax not in uid.UncompressedTransferSyntaxes
 
 
+def _check_jpeg(stream: bytes, dataset: Dataset) -> None:
+    """GDCM crashes the process on a frame header that is at odds with the DICOM one."""
+    at = 2
+    while (segment := struct.unpack_from(">HHBHHB", stream, at))[0] not in _JPEG_FRAME_MARKERS:
+        at += 1 if segment[0] == 0xFFFF else 2 + segment[1]
+    if not 2 <= segment[2] <= 16 or segment[3:] != (dataset.Rows, dataset.Columns, 1):
+        raise ValueError("The JPEG frame header is damaged.")
+
+
 def _decompressed(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
     """GDCM wants a file. It gets each frame with no patient, rescale or polarity, and so applies none."""
     bare = Dataset()
@@ -74,6 +85,8 @@ def _decompressed(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
         for stream in streams:
             if syntax != uid.RLELossless and _END_OF_JPEG not in stream[-64:]:
                 raise EOFError  # The decoders would fill in the rest.
+            if syntax in uid.JPEGTransferSyntaxes:
+                _check_jpeg(stream, dataset)
             bare.PixelData = encaps.encapsulate([stream])
             bare["PixelData"].VR, bare["PixelData"].is_undefined_length = "OB", True
             bare.save_as(path)

@@ -150,11 +150,16 @@ def _matching(volumes: list[Series], wanted: str) -> list[Series]:
     return by_key or [s for s in volumes if wanted in [s.frames[0].file.text(k).casefold() for k in keywords]]
 
 
+def _name_pattern(file: DicomFile) -> str:
+    return re.sub(r"\d+", "0", file.name.name)
+
+
 def _refuse_truncated(frames: list[Frame], files: list[DicomFile]) -> None:
     """A slice that ends within its header would otherwise pass for a stray file, and shorten the scan."""
     sound = {frame.file for frame in frames}
     classes, series = {f.sop_class for f in sound}, {f.text("SeriesInstanceUID") for f in sound}
     folders, instances = {f.folder for f in sound}, {f.sop_instance for f in sound}
+    names = {_name_pattern(f) for f in sound}
     stands_alone = len(frames) > len(sound)  # A multi-frame file needs no neighbour.
 
     def is_lost_slice(file: DicomFile) -> bool:
@@ -165,6 +170,8 @@ def _refuse_truncated(frames: list[Frame], files: list[DicomFile]) -> None:
         uid = file.text("SeriesInstanceUID")
         if uid in series and file.sop_class in classes:
             return True
+        if not file.sop_class and _name_pattern(file) not in names:
+            return False
         may_belong = file.folder in folders and any(known.startswith(uid) for known in series)
         return may_belong and not stands_alone and any(known.startswith(file.sop_class) for known in classes)
 

@@ -68,10 +68,9 @@ def _stored(stack: Stack, dtype: np.dtype) -> tuple[np.ndarray, list[Frame]]:
                             "Different DICOM images claim the same slice position, as if two scans were "
                             "mixed. Keep each scan in a folder of its own."
                         )
-        except (InputError, MemoryError, OSError):
-            raise
-        except Exception:  # pydicom, zipfile and GDCM raise many kinds. The file's slices stay missing.
-            continue
+        except Exception as error:  # A damaged file raises many kinds, and its slices stay missing.
+            if isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
+                raise
     if lost := len(stored) - len(used):
         raise InputError(
             f"A DICOM file is truncated or damaged: {lost} of {len(stored)} slices cannot be read. "
