@@ -212,9 +212,9 @@ def _wrong_distance(points: _Points) -> str:
     for a, b in combinations(points, 2):
         usual = np.linalg.norm(np.subtract(_SKETCH[a], _SKETCH[b]))
         if DEFINITIONS[a].jaw == DEFINITIONS[b].jaw:
-            low, high = 0.4 * usual - 5, 1.5 * usual + 20
+            low, high = 0.4 * usual - 8, 1.5 * usual + 20
         else:
-            low, high = 0.4 * usual - 15, 1.3 * usual + 75
+            low, high = 0.4 * usual - 15, 1.3 * usual + 95
         distance = float(np.linalg.norm(points[a] - points[b]))
         excess = max(low - distance, distance - high)
         if excess > worst:
