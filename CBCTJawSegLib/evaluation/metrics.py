@@ -71,8 +71,7 @@ def compare(
     result: sitk.Image, reference: sitk.Image, *, tolerance_mm: float = DEFAULT_TOLERANCE_MM
 ) -> Comparison:
     """Every measure of ``result`` against ``reference``. ``tolerance_mm`` is that of the surface Dice."""
-    if not 0 <= tolerance_mm < math.inf:
-        raise InputError(f"The tolerance is {tolerance_mm} mm; it must be zero or more.")
+    check_tolerance(tolerance_mm)
     found, true = _arrays(result, reference)
     spacing_mm = np.array(reference.GetSpacing()[::-1])
     voxel_mm3 = float(spacing_mm.prod())
@@ -98,6 +97,11 @@ def compare(
             teeth_inward.append(inward[on_tooth])
     teeth = _teeth_scores(found, true, np.concatenate(teeth_outward), np.concatenate(teeth_inward))
     return Comparison(structures, teeth)
+
+
+def check_tolerance(tolerance_mm: float) -> None:
+    if not 0 <= tolerance_mm < math.inf:
+        raise InputError(f"The tolerance is {tolerance_mm} mm; it must be zero or more.")
 
 
 def landmark_errors(found: Landmarks, reference: Landmarks) -> dict[str, float]:

@@ -1,0 +1,276 @@
+"""One atlas of a library, which is a folder; docs/atlases.md describes its files.
+
+A file never changes once it has its name, which holds its checksum. ``atlas.json`` says which files count,
+so replacing that one file commits a change, and a kill at any moment leaves the old atlas or the new.
+"""
+
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError, JawSegError
+from ..landmarks.definitions import Landmark, Landmarks
+from ..progress import SILENT, Progress
+from ..reading.labels import read_labels
+from ..reading.scan import read_scan
+from ..structures import STRUCTURES
+from ..writing.atomic import PARTIAL, atomic_file, explain_write_errors
+from ..writing.grids import structure_boxes
+from ..writing.volumes import write_image
+from .fingerprints import digest, file_digest, voxel_digest
+from .locks import locked
+
+RECORD = "atlas.json"
+_SUFFIXES = {"scan": ".nrrd", "labels": ".nrrd", "prepared": ".npz"}
+_FILE = re.compile(r"(scan|labels|prepared)-([0-9a-f]{16})\.(nrrd|npz)")
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What one registration gives: see :func:`CBCTJawSegLib.atlases.atlas.prepare_atlas`."""
+
+    identity: str
+    arrays: Mapping[str, np.ndarray]
+    landmarks: Landmarks
+
+    @classmethod
+    def of(
+        cls,
+        scan: sitk.Image,
+        labels: sitk.Image,
+        landmarks: Landmarks | None,
+        threads: int | None,
+        progress: Progress,
+    ) -> "Preparation":
+        from .atlas import preparation_id, prepare_atlas  # These load numba.
+
+        arrays, found = prepare_atlas(
+            scan,
+            labels,
+            structures=structures_in(labels),
+            landmarks=landmarks,
+            threads=threads,
+            progress=lambda stage, done: progress.part(0, 1, progress.stage or stage)(done),
+            cancel=progress.cancel,
+        )
+        return cls(preparation_id(), arrays, found)
+
+
+@dataclass(eq=False)
+class Entry:
+    """A labelled scan in a library.
+
+    Attributes:
+        structures: The label values that it has. What lies outside them is only known not to be them.
+        landmarks: All 15, in the scan's LPS millimetres.
+        scan_digest: Equal for two atlases of the same scan.
+        labels_digest: Equal for two atlases with the same labels.
+    """
+
+    folder: Path
+    structures: frozenset[int]
+    landmarks: Landmarks = field(repr=False)
+    scan_digest: str = field(repr=False)
+    labels_digest: str = field(repr=False)
+    size: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    preparation: str = field(repr=False)
+    files: dict[str, str] = field(repr=False)
+    _unstored: Mapping[str, np.ndarray] | None = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def identity(self) -> str:
+        """Changes with whatever the user gave: the scan, its voxel size, the labels and the landmarks."""
+        return digest(self.scan_digest, self.labels_digest, self.spacing_mm, given_landmarks(self.landmarks))
+
+    def scan(self) -> sitk.Image:
+        return read_scan(self.file("scan"))
+
+    def labels(self) -> sitk.Image:
+        """In our values, on the scan's grid."""
+        return read_labels(self.file("labels"))
+
+    def is_current(self) -> bool:
+        """Whether it was prepared for the head model of this release."""
+        from .atlas import preparation_id
+
+        return self.preparation == preparation_id()
+
+    def arrays(self) -> Mapping[str, np.ndarray]:
+        """The prepared arrays, each read when it is asked for. Outdated ones are first prepared again."""
+        if not self.is_current():
+            self.prepare_again()
+        return self._unstored or _Arrays(self.folder / self.files["prepared"], self.name)
+
+    def prepare_again(self, *, threads: int | None = None, progress: Progress = SILENT) -> None:
+        """Registers the stored scan again. If the library cannot be written, only this object keeps that."""
+        made = Preparation.of(self.scan(), self.labels(), self.landmarks, threads, progress)
+        self.preparation, self.landmarks, self._unstored = made.identity, made.landmarks, made.arrays
+        with suppress(JawSegError), locked(self.folder.parents[1], "The library", wait_seconds=10):
+            if read_entry(self.folder).identity == self.identity:  # Else it was replaced in the meantime.
+                files = self.files | {"prepared": _store_arrays(self.folder, made.arrays)}
+                _commit(replace(self, files=files))
+                self.files, self._unstored = files, None
+
+    def file(self, role: str) -> Path:
+        """The path of its "scan", "labels" or "prepared" file, once that has passed its checksum."""
+        path = self.folder / self.files[role]
+        with _damage(self.name, f"its {role} file"):
+            if file_digest(path)[:16] not in path.name:
+                raise ValueError("wrong checksum")
+        return path
+
+    @classmethod
+    def write(cls, folder: Path, scan: sitk.Image, labels: sitk.Image, made: Preparation) -> None:
+        """Stores an atlas in ``folder``, in place of any that is there. The caller holds the lock."""
+        scan_digest, labels_digest = voxel_digest(scan), voxel_digest(labels)
+        try:
+            files = {
+                "scan": _store_image(folder, "scan", scan, scan_digest),
+                "labels": _store_image(folder, "labels", labels, labels_digest),
+                "prepared": _store_arrays(folder, made.arrays),
+            }
+            facts = scan_digest, labels_digest, scan.GetSize(), scan.GetSpacing(), made.identity
+            _commit(cls(folder, structures_in(labels), made.landmarks, *facts, files))
+        finally:
+            sweep(folder)
+
+
+def read_entry(folder: Path) -> Entry:
+    with _damage(folder.name, f"its {RECORD}"):
+        record = json.loads((folder / RECORD).read_bytes())
+        values = {structure.key: value for value, structure in STRUCTURES.items()}
+        if not all(_FILE.fullmatch(record["files"][role]) for role in _SUFFIXES):
+            raise ValueError("not one of our file names")
+        return Entry(
+            folder,
+            frozenset(values[key] for key in record["structures"]),
+            {label: _landmark(*mark) for label, mark in record["landmarks"].items()},
+            record["scan_digest"],
+            record["labels_digest"],
+            tuple(record["size"]),
+            tuple(record["spacing_mm"]),
+            record["preparation"],
+            record["files"],
+        )
+
+
+def structures_in(labels: sitk.Image) -> frozenset[int]:
+    return frozenset(structure_boxes(sitk.GetArrayViewFromImage(labels)))
+
+
+def given_landmarks(landmarks: Landmarks | None) -> dict[str, list[float] | None]:
+    """Those that a person placed or skipped, in a form that can be compared and digested."""
+    return {
+        label: None if mark.position_mm is None else [round(float(v), 2) for v in mark.position_mm]
+        for label, mark in (landmarks or {}).items()
+        if mark.status in ("edited", "skipped")
+    }
+
+
+def sweep(folder: Path) -> None:
+    """Deletes the files of ours that the record does not name. The caller holds the lock."""
+    with suppress(InputError, OSError):
+        wanted = read_entry(folder).files.values()
+        for path in list(folder.iterdir()):
+            if path.name.startswith(PARTIAL) or (_FILE.fullmatch(path.name) and path.name not in wanted):
+                path.unlink()
+
+
+def _landmark(position_mm: Any, status: Any, confidence: float) -> Landmark:
+    return Landmark(position_mm and tuple(position_mm), status, confidence)
+
+
+def _commit(entry: Entry) -> None:
+    record = {
+        "structures": [STRUCTURES[value].key for value in sorted(entry.structures)],
+        # Without their notes, which are free text.
+        "landmarks": {label: [m.position_mm, m.status, m.confidence] for label, m in entry.landmarks.items()},
+    }
+    plain = ("scan_digest", "labels_digest", "size", "spacing_mm", "preparation", "files")
+    with atomic_file(entry.folder / RECORD) as partial:
+        text = json.dumps(record | {name: getattr(entry, name) for name in plain}, indent=1, default=float)
+        partial.write_text(text + "\n", "utf-8")
+    sweep(entry.folder)
+
+
+def _store_image(folder: Path, role: str, image: sitk.Image, expected: str) -> str:
+    bare = sitk.Image(image)
+    bare.MakeUnique()  # Or the caller's image would lose its metadata too.
+    for key in bare.GetMetaDataKeys():
+        bare.EraseMetaData(key)
+
+    def write(path: Path) -> None:
+        write_image(bare, path)
+        try:  # ITK's writers can miss a full disk.
+            whole = voxel_digest(read_scan(path) if role == "scan" else read_labels(path)) == expected
+        except InputError:
+            whole = False
+        if not whole:
+            raise JawSegError(f"The {role} did not reach the library whole. Is the disk full?")
+
+    return _store(folder, role, write)
+
+
+def _store_arrays(folder: Path, arrays: Mapping[str, Any]) -> str:
+    def write(path: Path) -> None:
+        with atomic_file(path) as partial:
+            np.savez_compressed(partial, **arrays)
+
+    return _store(folder, "prepared", write)
+
+
+def _store(folder: Path, role: str, write: Callable[[Path], None]) -> str:
+    unnamed = folder / f"{PARTIAL}{role}{_SUFFIXES[role]}"
+    with explain_write_errors("The library"):
+        write(unnamed)
+        return unnamed.replace(folder / f"{role}-{file_digest(unnamed)[:16]}{_SUFFIXES[role]}").name
+
+
+class _Arrays(Mapping[str, np.ndarray]):
+    """An .npz file that is open only while an array is read: Windows cannot remove an open file."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self._name = path, name
+        with self._opened() as file:
+            self._keys = tuple(file)
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        if key not in self._keys:
+            raise KeyError(key)
+        with self._opened() as file:
+            return file[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with _damage(self._name, "its prepared file"), self._path.open("rb") as stream:
+            yield np.load(stream, allow_pickle=False)
+
+
+@contextmanager
+def _damage(name: str, part: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Atlas {name} is damaged: {part} cannot be read ({error.strerror}).") from error
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"Atlas {name} is damaged: {part} is not as it was written.") from error

@@ -1,0 +1,108 @@
+"""An atlas as the pipeline uses it, and how it is carried into a scan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..fusion.patches import NO_DATA
+from ..geometry import Arrays, Grid, Volume
+from ..intensity import STEPS
+from ..registration.warp import Warp
+from ..sampling import Resampler
+from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
+from ..threads import kernel
+
+REACH_MM = 7.0
+"""Atlases are carried this far out from the model's bones. Beyond, there is only background."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Stored grey values and labels around one jaw, and the warp from the model to them."""
+
+    grey: Volume
+    labels: Volume
+    warp: Warp
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """A layer for each jaw, so that the two can move apart. ``structures`` are the values that it labels."""
+
+    layers: dict[str, Layer]
+    structures: frozenset[int]
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays: dict[str, np.ndarray] = {}
+        for side, layer in self.layers.items():
+            field = layer.warp.field
+            arrays |= layer.grey.to_arrays(f"{side}_grey") | layer.labels.to_arrays(f"{side}_labels")
+            arrays |= Warp(layer.warp.matrix, field.holding(field.array.astype(np.float16))).to_arrays(side)
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, structures: frozenset[int]) -> "Atlas":
+        layers = {
+            side: Layer(
+                Volume.from_arrays(arrays, f"{side}_grey"),
+                Volume.from_arrays(arrays, f"{side}_labels"),
+                Warp.from_arrays(arrays, side),
+            )
+            for side in ("upper", "lower")
+            if f"{side}_grey" in arrays
+        }
+        return cls(layers, structures)
+
+
+class Placement:
+    """Where the model lies on a grid of the scan. One registration serves every atlas through this."""
+
+    def __init__(self, grid: Grid, warps: Mapping[str, Warp], distances_mm: Mapping[str, Volume]) -> None:
+        self._to_model = {side: Resampler(grid, warp.to_model) for side, warp in warps.items()}
+        self.away_mm = {
+            name: self._to_model["lower" if name == "lower" else "upper"]
+            .values(distances_mm[name], outside=50)
+            .array
+            for name in ("upper", "lower", "spine", "hollows")
+        }
+        self._near_lower = self.away_mm["lower"] < REACH_MM
+        self._lower_side = self.away_mm["lower"] < np.minimum(self.away_mm["upper"], self.away_mm["spine"])
+        self.near = self._near_lower | (
+            np.minimum(self.away_mm["upper"], self.away_mm["hollows"] + 4) < REACH_MM
+        )
+
+    def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None:
+        """Fill ``grey`` and ``labels`` with the atlas, each jaw moved by its own warp."""
+        pulled = {}
+        for side, layer in atlas.layers.items():
+            onto = self._to_model[side].then(layer.warp.to_scan)
+            where = self._near_lower if side == "lower" else self.near
+            pulled[side] = (
+                onto.values(layer.grey, outside=STEPS, where=where).array,
+                onto.labels(layer.labels, outside=NO_DATA, where=where).array,
+            )
+        if len(pulled) == 1:
+            grey[...], labels[...] = next(iter(pulled.values()))
+        else:
+            flat = (
+                a.reshape(-1) for a in (*pulled["upper"], *pulled["lower"], self._lower_side, grey, labels)
+            )
+            _compose(*flat)
+
+
+@kernel
+def _compose(
+    upper_grey: np.ndarray, upper: np.ndarray, lower_grey: np.ndarray, lower: np.ndarray,
+    lower_side: np.ndarray, grey: np.ndarray, labels: np.ndarray,
+) -> None:  # fmt: skip
+    """Each layer shows only its own jaw. Bone covers soft tissue; otherwise the nearer jaw's layer wins."""
+    for n in range(len(grey)):
+        a, a_grey, b, b_grey = upper[n], upper_grey[n], lower[n], lower_grey[n]
+        if a in (MANDIBLE, LOWER_TEETH):
+            a, a_grey = 0, STEPS
+        if b in (MAXILLA, UPPER_TEETH):
+            b, b_grey = 0, STEPS
+        a_bone, b_bone = 0 < a < NO_DATA, 0 < b < NO_DATA
+        take_lower = b != NO_DATA and (b_bone if a_bone != b_bone else lower_side[n] or a == NO_DATA)
+        grey[n], labels[n] = (b_grey, b) if take_lower else (a_grey, a)

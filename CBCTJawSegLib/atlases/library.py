@@ -1,0 +1,243 @@
+"""A folder of the user's own atlases; see docs/atlases.md."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..landmarks.checks import as_landmarks, check_landmarks
+from ..landmarks.definitions import LandmarksLike
+from ..progress import CancelCheck, Progress, ProgressCallback
+from ..reading.landmarks import read_landmarks
+from ..reading.scan import check_scan, read_scan
+from ..writing.atomic import PARTIAL, atomic_file, atomic_folder, check_writable, explain_write_errors
+from .entry import Entry, Preparation, given_landmarks, read_entry, sweep
+from .fingerprints import voxel_digest
+from .label_map import LabelMapLike
+from .labels import mapped_labels, on_scan
+from .locks import locked
+
+FORMAT = "CBCTJawSeg atlas library"
+FORMAT_VERSION = 1
+MARKER = "library.json"
+WAIT_SECONDS = 60.0
+"""How long a writer waits for another. The lock is held while files are written, not while registering."""
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+_SYSTEM_FILES = ("desktop.ini", "thumbs.db")
+
+
+class AlreadyAdded(InputError):
+    """The library has this scan, with the same labels and landmarks, as the atlas ``name``."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"This scan is already in the library as {name}, with the same labels.")
+        self.name = name
+
+
+class Library:
+    """The library at ``path``. Nothing is read or made until a method is called."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._atlases = self.path / "atlases"
+
+    def __repr__(self) -> str:
+        return f"Library({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def entries(self) -> list[Entry]:
+        """The atlases, by name. A damaged one raises InputError, since it would change every result."""
+        return [read_entry(folder) for folder in self._folders()]
+
+    def add(
+        self,
+        scan: sitk.Image | str | PathLike[str],
+        labels: sitk.Image | str | PathLike[str],
+        *,
+        label_map: LabelMapLike | None = None,
+        landmarks: LandmarksLike | str | PathLike[str] | None = None,
+        name: str | None = None,
+        replace: bool = False,
+        threads: int | None = None,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCheck | None = None,
+        **scan_options: Any,
+    ) -> Entry:
+        """Adds a labelled scan, and makes the library if there is none. It takes one registration.
+
+        Args:
+            label_map: What the values mean, such as ``{1: "mandible"}``. Not needed for our own values.
+            landmarks: Any that are to override the detection.
+            name: By default it comes from the voxels' checksum, so that it cannot name the patient.
+            replace: If the library has this scan with other labels or landmarks, take the new ones.
+            scan_options: Those of :func:`CBCTJawSegLib.reading.scan.open_scan`, when ``scan`` is a path.
+
+        Raises:
+            AlreadyAdded: Nothing would change.
+        """
+        if name is not None and not _NAME.fullmatch(name):
+            raise InputError("An atlas name is up to 40 letters, digits, - and _. Do not use a patient's.")
+        self.check_can_add()
+        marks = read_landmarks(landmarks) if isinstance(landmarks, str | PathLike) else landmarks
+        given = as_landmarks(marks or {})
+        check_landmarks(given)
+        mapped = mapped_labels(labels, label_map, **scan_options)
+        image = read_scan(scan, **scan_options) if isinstance(scan, str | PathLike) else scan
+        check_scan(image)
+        placed = on_scan(mapped, image)
+        content = voxel_digest(image), voxel_digest(placed), given_landmarks(given)
+        self._place_for(name, replace, *content)  # Whatever can be refused is, before the registration.
+
+        made = Preparation.of(image, placed, given, threads, Progress(progress, cancel).part(0, 0.95))
+        storing = Progress(progress, cancel, "Storing the atlas", 0.95)
+        storing(0)
+        with self._writing():
+            folder = self._place_for(name, replace, *content)
+            if folder.exists():
+                Entry.write(folder, image, placed, made)
+            else:
+                with atomic_folder(folder) as partial:
+                    Entry.write(partial, image, placed, made)
+        if progress is not None:
+            progress(storing.stage, 1.0)
+        return read_entry(folder)
+
+    def remove(self, name: str) -> None:
+        """Deletes an atlas and its copy of the scan, even if it is damaged."""
+        folder = self._named(name)
+        with self._writing():
+            shutil.rmtree(folder.rename(folder.with_name(f"{PARTIAL}{folder.name}")))
+
+    def names(self) -> list[str]:
+        """Those of damaged atlases too."""
+        return [folder.name for folder in self._folders()]
+
+    def check(self) -> list[str]:
+        """Reads every file, and returns one line for each fault. A sound library gives none."""
+        faults, scans = [], dict[str, str]()
+        for folder in self._folders():
+            try:
+                entry = read_entry(folder)
+                for role in entry.files:
+                    entry.file(role)
+            except InputError as error:
+                faults.append(str(error))
+                continue
+            if (first := scans.setdefault(entry.scan_digest, entry.name)) != entry.name:
+                faults.append(f"Atlases {first} and {entry.name} are the same scan.")
+        return faults
+
+    def refresh(
+        self,
+        *,
+        threads: int | None = None,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCheck | None = None,
+    ) -> list[Entry]:
+        """The atlases, after preparing again those that are outdated or whose prepared file is damaged."""
+        entries = self.entries()
+        due = [entry for entry in entries if not _is_ready(entry)]
+        for n, entry in enumerate(due):
+            stage = f"Preparing atlas {n + 1} of {len(due)}"
+            share = Progress(progress, cancel, stage, n / len(due), (n + 1) / len(due))
+            try:
+                entry.prepare_again(threads=threads, progress=share)
+            except InputError as error:
+                raise InputError(f"Atlas {entry.name} cannot be prepared again. {error}") from error
+        return entries
+
+    def check_can_add(self) -> None:
+        """Raises unless the path is a library, an empty folder or nothing yet, and can be written."""
+        with explain_write_errors("The library"):
+            if (self.path / MARKER).exists():
+                self._check_format()
+            elif self.path.is_file() or any(map(_is_someones, self.path.glob("*"))):
+                raise InputError("That is not an atlas library, and not empty. Choose a new or empty folder.")
+            check_writable(self.path)
+
+    def _check_format(self) -> None:
+        try:
+            marker = json.loads((self.path / MARKER).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            cause = f"it has no {MARKER}" if self.path.exists() else "there is no such folder"
+            raise InputError(f"That is not an atlas library: {cause}. `atlas add` makes one.") from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"The library's {MARKER} is damaged or cannot be read.") from error
+        if not isinstance(marker, dict) or marker.get("format") != FORMAT:
+            raise InputError(f"That is not an atlas library: its {MARKER} is not ours.")
+        if marker.get("format_version") not in range(1, FORMAT_VERSION + 1):
+            raise InputError(
+                f"The library has format version {marker.get('format_version')}, and this release reads up "
+                f"to {FORMAT_VERSION}. Update CBCTJawSeg."
+            )
+
+    def _folders(self) -> list[Path]:
+        self._check_format()
+        return sorted(path for path in self._atlases.glob("[!.]*") if path.is_dir())
+
+    def _named(self, name: str) -> Path:
+        for folder in self._folders():
+            if folder.name.casefold() == name.casefold():
+                return folder
+        raise InputError(f"The library has no atlas named {name!r}. `atlas list` shows the names.")
+
+    def _place_for(
+        self, name: str | None, replace: bool, scan_digest: str, labels_digest: str, given: dict[str, Any]
+    ) -> Path:
+        """The folder that an atlas is to go in."""
+        folders = self._folders() if (self.path / MARKER).exists() else []
+        for folder in folders:
+            entry = None
+            with suppress(InputError):
+                entry = read_entry(folder)
+            if entry is None or entry.scan_digest != scan_digest:
+                continue
+            if replace:
+                return folder
+            if (entry.labels_digest, given_landmarks(entry.landmarks)) == (labels_digest, given):
+                raise AlreadyAdded(entry.name)
+            raise InputError(
+                f"This scan is already in the library as {entry.name}, with other labels or landmarks. "
+                "Remove that atlas first, or pass --replace."
+            )
+        name = name or f"atlas-{scan_digest[:8]}"
+        if any(folder.name.casefold() == name.casefold() for folder in folders):
+            raise InputError(f"The library has another atlas named {name}. Remove it, or choose a new name.")
+        return self._atlases / name
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Holds the lock of a library that exists, and from which a killed writer's leavings are gone."""
+        with locked(self.path, "The library", wait_seconds=WAIT_SECONDS), explain_write_errors("The library"):
+            if not (self.path / MARKER).exists():
+                with atomic_file(self.path / MARKER) as partial:
+                    partial.write_text(
+                        json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION}), "utf-8"
+                    )
+            for stale in list(self._atlases.glob(f"{PARTIAL}*")):
+                shutil.rmtree(stale, ignore_errors=True)
+            for folder in self._folders():
+                sweep(folder)
+            yield
+
+
+def _is_someones(path: Path) -> bool:
+    return not path.name.startswith(".") and path.name.lower() not in _SYSTEM_FILES
+
+
+def _is_ready(entry: Entry) -> bool:
+    try:
+        entry.file("prepared")
+    except InputError:
+        return False
+    return entry.is_current()

@@ -1,0 +1,109 @@
+"""The patient-specific atlas: generated atlases and the user's own, carried into the scan and fused."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..filters import grow
+from ..fusion.fuse import AlignedAtlases, fuse
+from ..fusion.patches import NO_DATA
+from ..geometry import Volume, bounding_box
+from ..model.generate import generated_atlas
+from ..parameters import Parameters
+from ..progress import SILENT, Progress
+from ..structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from ..threads import thread_map
+from .layers import Atlas, Placement
+
+CLASSES = OTHER_DENSE + 1
+TEETH_OF = {MAXILLA: UPPER_TEETH, MANDIBLE: LOWER_TEETH}
+AtlasLoader = Callable[[], Atlas]
+
+
+def generated(parameters: Parameters) -> list[AtlasLoader]:
+    return [partial(generated_atlas, number) for number in range(parameters.generated_atlases)]
+
+
+def carry_all(
+    placements: Sequence[Placement], loaders: Sequence[AtlasLoader], progress: Progress = SILENT
+) -> tuple[AlignedAtlases, list[frozenset[int]]]:
+    """Load each atlas, carry it into the scan and let it go. The placements take turns."""
+    greys, labels = np.empty((2, len(loaders), *placements[0].near.shape), np.uint8)
+
+    def carry(number: int) -> frozenset[int]:
+        atlas = loaders[number]()
+        placements[number % len(placements)].carry(atlas, greys[number], labels[number])
+        return atlas.structures
+
+    return AlignedAtlases(greys, labels, CLASSES), thread_map(carry, range(len(loaders)), progress)
+
+
+def patient_atlas(
+    grey: Volume,
+    placements: Sequence[Placement],
+    parameters: Parameters,
+    *,
+    own: Sequence[AtlasLoader] = (),
+    with_builtin: bool = False,
+    progress: Progress = SILENT,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probability (class, z, y, x) of each label, and where the user's ``own`` atlases decide it.
+
+    Those atlases decide the structures that they label. The built-in model decides the rest, and all that
+    lies outside their fields. ``with_builtin`` puts the generated atlases in their dictionary too.
+    """
+    first = progress.part(0, 0.5 if own else 1)
+    builtin, _ = carry_all(placements, generated(parameters), first.part(0, 0.35))
+    shares = fuse(grey, builtin, parameters, progress=first.part(0.35, 1))
+    shares[BACKGROUND] = np.maximum(1 - shares[1:].sum(axis=0), 0)
+    decided = np.zeros(grey.grid.shape, bool)
+    if not own:
+        return shares, decided
+
+    mine, structures = carry_all(placements, own, progress.part(0.5, 0.7))
+    box = bounding_box((mine.labels != NO_DATA).any(axis=0))
+    if box is None:
+        return shares, decided
+    every = (slice(None), *box)
+    greys, labels = mine.greys[every].copy(), mine.labels[every].copy()
+    kinds = sorted(set(structures), key=sorted)
+    # Each kind of atlas gets classes of its own, because its 0 only means "none of my structures".
+    for marks, kind in zip(labels, structures, strict=True):
+        marks[marks != NO_DATA] += CLASSES * (1 + kinds.index(kind))
+    if with_builtin:
+        greys, labels = (
+            np.concatenate([greys, builtin.greys[every]]),
+            np.concatenate([labels, builtin.labels[every]]),
+        )
+    stack = AlignedAtlases(greys, labels, CLASSES * (1 + len(kinds)))
+    theirs = fuse(grey.crop(box), stack, parameters, progress=progress.part(0.7, 1))
+
+    merged = theirs[:CLASSES] + shares[every] * np.maximum(1 - theirs.sum(axis=0), 0)
+    for number, kind in enumerate(kinds, 1):
+        part = theirs[CLASSES * number : CLASSES * (number + 1)]
+        merged += _completed(part, kind, shares[every])
+        covered = [value for jaw, teeth in TEETH_OF.items() if jaw in kind for value in (jaw, teeth)]
+        decided[box] |= grow(
+            (part[1:].sum(axis=0) + shares[every][covered].sum(axis=0)) > 0.02, 1
+        ) & part.any(axis=0)
+    shares[every] = merged
+    return shares, decided
+
+
+def _completed(partial_shares: np.ndarray, structures: frozenset[int], model: np.ndarray) -> np.ndarray:
+    """Shares from atlases that label only ``structures``, with the model's shares for what they leave open."""
+    out, rest = partial_shares.copy(), model.copy()
+    for jaw, teeth in TEETH_OF.items():
+        if jaw in structures:
+            # What the model takes for this jaw and the library does not (crowns, say) is dense, but left out.
+            rest[OTHER_DENSE] += rest[jaw] + rest[teeth]
+            rest[jaw] = rest[teeth] = 0
+            if teeth not in structures:
+                out[teeth] = out[jaw] * model[teeth] / (model[jaw] + model[teeth] + 1e-3)
+                out[jaw] -= out[teeth]
+        elif teeth in structures:
+            rest[jaw] += rest[teeth]
+            rest[teeth] = 0
+    out[BACKGROUND] = 0
+    return out + partial_shares[BACKGROUND] * rest

@@ -1,0 +1,72 @@
+"""``cbctjawseg batch``: a folder of scans in, a result folder for each and one table out."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..errors import JawSegError
+from .inspect import add_scan_options, scan_options
+from .interrupts import interrupted
+from .options import add_folder_options, add_method_options, add_run_options, chosen_parameters, mesh_formats
+from .progress_bar import progress_bar
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "batch",
+        help="segment every scan in a folder",
+        description="Segment every scan in a folder. Run the same command again to resume.",
+    )
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="scan files, zips and DICOM subfolders")
+    add_folder_options(parser)
+    parser.add_argument("--pattern", metavar="GLOB", help='take only the scans that match, as "*_ct.nii.gz"')
+    parser.add_argument("--landmarks", type=Path, metavar="DIR", help="landmark files named after the cases")
+    parser.add_argument("--dicom-seg", action="store_true", help="write a DICOM SEG for each DICOM scan")
+    parser.add_argument("--atlases", type=Path, metavar="LIBRARY", help="use your own atlas library")
+    add_cohort_options(parser)
+    add_scan_options(parser)
+    parser.set_defaults(run=run)
+
+
+def add_cohort_options(parser: argparse.ArgumentParser) -> None:
+    """What ``batch`` and ``validate`` share."""
+    parser.add_argument("--with-builtin", action="store_true", help="use the built-in atlases beside yours")
+    add_method_options(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add_run_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..cohort.batch import run_batch
+
+    with progress_bar(quiet=args.quiet, log=True) as progress:
+        batch = run_batch(
+            args.folder,
+            args.output,
+            parameters=chosen_parameters(args),
+            atlases=args.atlases,
+            with_builtin=args.with_builtin,
+            pattern=args.pattern,
+            landmarks_folder=args.landmarks,
+            mesh_formats=mesh_formats(args),
+            dicom_seg=args.dicom_seg,
+            overwrite=args.overwrite,
+            scan_options=scan_options(args),
+            scheduler=args.scheduler,
+            threads=args.threads,
+            progress=progress,
+            cancel=interrupted.is_set,
+        )
+    # Cases go by number here, since their names may be those of patients and this may be a log.
+    for number, outcome in enumerate(batch.outcomes, 1):
+        if outcome.status == "failed":
+            print(f"Case {number} failed: {outcome.error}")
+    reused = sum(outcome.reused for outcome in batch.outcomes)
+    print(
+        f"Done: {batch.done} of {len(batch.outcomes)} ({reused} kept from before, {batch.doubtful} doubtful)."
+    )
+    if batch.unused:
+        print(f"Landmark or strokes files that match no scan, and were not used: {len(batch.unused)}.")
+    if batch.failed:
+        raise JawSegError(f"{batch.failed} of {len(batch.outcomes)} cases failed; see {batch.summary.name}.")
+    return 0

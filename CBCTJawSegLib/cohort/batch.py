@@ -1,0 +1,160 @@
+"""Segments every scan in a folder; see docs/cohorts.md."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import __version__
+from ..atlases.library import Library
+from ..errors import InputError, JawSegError
+from ..parameters import Parameters
+from ..progress import CancelCheck, Progress, ProgressCallback
+from ..structures import STRUCTURES
+from ..writing import names
+from .cases import BATCH_MARKER, SUMMARY, Case, find_cases
+from .one_case import Job, run_case
+from .output import claimed_output
+from .process import Failure
+from .runner import run_jobs
+from .tables import write_table
+
+_VOLUMES = {f"{structure.key}_mm3": structure.key for structure in STRUCTURES.values()}
+_COLUMNS = (
+    *("case", "status", "verdict", *_VOLUMES, "doubtful_places", "concerns", "error"),
+    *("labels_edited", "scan", "landmarks", "strokes"),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one case. ``reused``: an earlier run made it. ``edited``: its labels changed since."""
+
+    case: Case
+    status: Literal["done", "failed", "pending"]
+    error: str = ""
+    verdict: str = ""
+    concerns: tuple[str, ...] = ()
+    doubtful_places: int | None = None
+    volumes_mm3: dict[str, float] = field(default_factory=dict)
+    reused: bool = False
+    edited: bool = False
+
+
+@dataclass(frozen=True)
+class Batch:
+    """``unused`` has the landmark and strokes files whose names match no scan."""
+
+    outcomes: list[Outcome]
+    unused: list[Path]
+    summary: Path
+
+    @property
+    def done(self) -> int:
+        return sum(outcome.status == "done" for outcome in self.outcomes)
+
+    @property
+    def failed(self) -> int:
+        return sum(outcome.status == "failed" for outcome in self.outcomes)
+
+    @property
+    def doubtful(self) -> int:
+        return sum(outcome.verdict == "doubtful" for outcome in self.outcomes)
+
+
+def run_batch(
+    folder: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    parameters: Parameters | None = None,
+    atlases: Library | str | PathLike[str] | None = None,
+    with_builtin: bool = False,
+    pattern: str | None = None,
+    landmarks_folder: str | PathLike[str] | None = None,
+    mesh_formats: Iterable[str] = ("stl",),
+    dicom_seg: bool = False,
+    overwrite: bool = False,
+    scan_options: dict[str, Any] | None = None,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCheck | None = None,
+) -> Batch:
+    """Writes a result folder for each scan, and ``summary.csv``. A case that fails does not stop the rest.
+
+    Called again, it keeps the results that the same inputs and settings made, and does the others.
+
+    Args:
+        pattern: Take only the scans whose names match, such as ``"*_ct.nii.gz"``.
+        landmarks_folder: Where else to look for landmark files that are named after the cases.
+        dicom_seg: Write a DICOM SEG for each scan that is DICOM.
+        overwrite: Replace the results that other inputs or settings made.
+        scan_options: Those of :func:`CBCTJawSegLib.reading.scan.open_scan`, for every scan.
+        scheduler: The address of a Dask scheduler whose workers see the same paths.
+    """
+    source, target = Path(folder).expanduser().absolute(), Path(output).expanduser().absolute()
+    if source.resolve().is_relative_to(target.resolve()):
+        raise InputError("The output must be a folder of its own: not that of the scans, nor one above it.")
+    elsewhere = None if landmarks_folder is None else Path(landmarks_folder).expanduser().absolute()
+    cases, unused = find_cases(source, pattern=pattern, landmarks_folder=elsewhere)
+    parameters, formats = parameters or Parameters(), tuple(sorted(set(mesh_formats)))
+    names.result_names(formats, dicom_seg)  # Refuses an unknown format.
+    entries = None if atlases is None else Library(atlases).entries()
+    if entries == []:
+        raise InputError("The atlas library is empty.")
+    library = [sorted(entry.identity for entry in entries), with_builtin] if entries else None
+    settings = [__version__, parameters.to_dict(), library, formats, dicom_seg]
+    outcomes = [Outcome(case, "pending") for case in cases]
+
+    def summarise() -> None:
+        write_table(target / SUMMARY, _COLUMNS, (_row(outcome, source) for outcome in outcomes))
+
+    def finished(index: int, fields: dict[str, Any] | Failure) -> None:
+        if isinstance(fields, Failure):
+            outcomes[index] = Outcome(cases[index], "failed", fields.cause)
+        else:
+            outcomes[index] = Outcome(cases[index], "done", **fields)
+        with suppress(JawSegError):  # On Windows, a table that is open in Excel cannot be replaced.
+            summarise()
+
+    with claimed_output(target, BATCH_MARKER, settings, f"*/{names.REPORT}", overwrite) as settings_digest:
+        if atlases is not None:
+            entries = Library(atlases).refresh(threads=threads, progress=progress, cancel=cancel)
+        jobs = [
+            Job(
+                case=case,
+                output=target / case.name,
+                settings=settings_digest,
+                parameters=parameters,
+                atlases=entries,
+                with_builtin=with_builtin,
+                mesh_formats=formats,
+                dicom_seg=dicom_seg,
+                overwrite=overwrite,
+                threads=threads,
+                scan_options=scan_options or {},
+            )
+            for case in cases
+        ]
+        run_jobs(run_case, jobs, finished, scheduler=scheduler, progress=Progress(progress, cancel))
+        summarise()
+    return Batch(outcomes, unused, target / SUMMARY)
+
+
+def _row(outcome: Outcome, source: Path) -> dict[str, Any]:
+    case, volumes = outcome.case, outcome.volumes_mm3
+    return {
+        "case": case.name,
+        "status": outcome.status,
+        "verdict": outcome.verdict,
+        **{column: round(volumes[key], 1) for column, key in _VOLUMES.items() if key in volumes},
+        "doubtful_places": outcome.doubtful_places,
+        "concerns": " ".join(outcome.concerns),
+        "error": outcome.error,
+        "labels_edited": "yes" if outcome.edited else "",
+        "scan": case.scan.relative_to(source).as_posix(),
+        "landmarks": " | ".join(path.name for path in case.landmarks),
+        "strokes": " | ".join(path.name for path in case.strokes),
+    }

@@ -1,0 +1,88 @@
+"""Segments one atlas of a library with the others, under each set of parameters, and scores it."""
+
+import json
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..atlases.entry import Entry
+from ..atlases.fingerprints import digest
+from ..cohort.process import failure_from
+from ..parameters import Parameters
+from ..progress import Progress, ProgressCallback
+from ..structures import LOWER_TEETH, UPPER_TEETH
+from ..writing.atomic import atomic_file
+from .evaluate import score_rows
+from .metrics import compare
+
+Run = dict[str, Any]
+"""Either "scores" (by structure, then by measure), "verdict" and "seconds"; or "error"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fold:
+    """``store`` is the folder that keeps each finished run's scores, so that none is ever made twice."""
+
+    left_out: Entry
+    others: list[Entry]
+    compared: list[Parameters]
+    with_builtin: bool
+    tolerance_mm: float
+    threads: int | None
+    store: Path
+
+    def files(self) -> list[Path]:
+        """One for each set of parameters, named by all that its scores depend on."""
+        atlases = sorted(entry.identity for entry in self.others)
+        common = __version__, self.left_out.preparation, self.left_out.identity, atlases, self.with_builtin
+        keys = (digest(common, self.tolerance_mm, variant.to_dict()) for variant in self.compared)
+        return [self.store / f"{key[:32]}.json" for key in keys]
+
+    def stored(self) -> list[Run | None]:
+        return [_read(file) for file in self.files()]
+
+
+def run_fold(fold: Fold, progress: ProgressCallback) -> list[Run]:
+    """One run for each set of parameters. Each reuses the registration of the one before."""
+    stored = fold.stored()
+    runs = [run or {} for run in stored]
+    due = [index for index, run in enumerate(stored) if run is None]
+    if not due:
+        return runs
+
+    from ..pipeline import segment
+
+    scan, truth, previous = fold.left_out.scan(), fold.left_out.labels(), None
+    has_teeth, files = bool(fold.left_out.structures & {UPPER_TEETH, LOWER_TEETH}), fold.files()
+    for count, index in enumerate(due):
+        share = Progress(progress).part(count / len(due), (count + 1) / len(due))
+        started = time.perf_counter()
+        try:
+            previous = segment(
+                scan,
+                landmarks=fold.left_out.landmarks,
+                atlases=fold.others,
+                with_builtin=fold.with_builtin,
+                parameters=replace(fold.compared[index], teeth=has_teeth),
+                previous=previous,
+                threads=fold.threads,
+                progress=lambda _stage, done, share=share: share(done),
+            )
+            seconds = time.perf_counter() - started
+            scores = score_rows(compare(previous.labels, truth, tolerance_mm=fold.tolerance_mm))
+        except Exception as error:
+            runs[index] = {"error": failure_from(error).cause}
+            continue
+        runs[index] = {"scores": scores, "verdict": previous.quality.verdict, "seconds": seconds}
+        with atomic_file(files[index]) as partial:
+            partial.write_text(json.dumps(runs[index]), "utf-8")
+    return runs
+
+
+def _read(file: Path) -> Run | None:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError):
+        return None

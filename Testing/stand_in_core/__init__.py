@@ -1,0 +1,1 @@
+"""A quick stand-in for the numerical core, for the tests of libraries, batches and validation."""
