@@ -1,0 +1,56 @@
+"""A DICOM SEG for a volume in Slicer. It names a patient, so the series must be shown to be that volume."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..reading.dicom.series import SeveralSeries
+from ..reading.scan import Scan, open_scan
+from ..writing.dicom_seg import check_sources, write_dicom_seg
+
+_LEAST_CORRELATION = 0.995
+
+
+def write_for_series(
+    path: Path,
+    *,
+    scan: sitk.Image,
+    labels: sitk.Image,
+    source: Path,
+    options: Mapping[str, Any],
+    edited: bool,
+) -> None:
+    series = next((series for series in _series_in(source, options) if _is_same(series.image, scan)), None)
+    if series is None:
+        raise InputError(
+            "These DICOM files are not the scan that was segmented, or the scan was moved or filtered since."
+        )
+    check_sources(series.dicom_sources)
+    on_series = sitk.Resample(labels, series.image, sitk.Transform(), sitk.sitkNearestNeighbor)
+    write_dicom_seg(on_series, series.dicom_sources, path, edited=edited)
+
+
+def _series_in(source: Path, options: Mapping[str, Any]) -> Iterator[Scan]:
+    try:
+        yield open_scan(source, **options)
+    except SeveralSeries as several:
+        for key in several.choices:
+            yield open_scan(source, **{**options, "series": key})
+
+
+def _is_same(series: sitk.Image, scan: sitk.Image) -> bool:
+    """By correlation, because another reader may scale the grey values or order the slices otherwise."""
+    sample = scan[tuple(slice(None, None, max(1, size // 64)) for size in scan.GetSize())]
+    there = sitk.Resample(series, sample, sitk.Transform(), sitk.sitkLinear, np.nan, sitk.sitkFloat32)
+    theirs, ours = sitk.GetArrayFromImage(there), sitk.GetArrayFromImage(sample)
+    both = np.isfinite(theirs)
+    if both.mean() < 0.5:
+        return False
+    # Readers differ on the padding outside the field of view, which lies far below air.
+    upper_half = [np.maximum(values[both], np.median(values[both])) for values in (theirs, ours)]
+    with np.errstate(invalid="ignore"):
+        return bool(np.corrcoef(upper_half)[0, 1] > _LEAST_CORRELATION)

@@ -1,0 +1,101 @@
+"""Installs the worker's packages into their private folder, whole or not at all. Runs in the worker."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..progress import ProgressCallback
+from . import packages
+from .failures import PackagesMissing
+
+_TRY_OUT = (
+    "import os, sys; sys.path.insert(0, sys.argv[1]); os.environ.pop('ITK_AUTOLOAD_PATH', None); "
+    "import numba, psutil, scipy.ndimage, SimpleITK"
+)
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+def install(
+    requirements: Sequence[str], folder: Path, wheels: Path | None, progress: ProgressCallback
+) -> None:
+    """Install from the package index that pip is set to, or from the folder ``wheels`` alone."""
+    if folder.is_dir():
+        return
+    _sweep()
+    needed_mb = packages.DOWNLOAD_MB + packages.INSTALLED_MB
+    if shutil.disk_usage(packages.home()).free < needed_mb * 1e6:
+        raise PackagesMissing(f"Installing needs {needed_mb} MB of free space for {packages.home()}.")
+    if wheels is not None and not any(wheels.glob("*.whl")):
+        raise PackagesMissing("That folder holds no packages (.whl files).")
+
+    work = Path(tempfile.gettempdir())  # the job's own; pip downloads and unpacks there too
+    draft, log = work / "packages", work / "pip.log"
+    command = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--target",
+        str(draft),
+        *pip_arguments(requirements, wheels),
+    ]
+    command += ["--no-user", "--no-compile", "--no-warn-conflicts"]
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT) as pip:
+        done = 0.0
+        while pip.poll() is None:
+            done = max(done, min(_size_mb(work) / needed_mb, 1.0))
+            unpacking = wheels is not None or b"Installing collected packages" in log.read_bytes()
+            progress("Unpacking the packages" if unpacking else "Downloading the packages", 0.95 * done)
+            time.sleep(0.5)
+    print(said := log.read_text("utf-8", "replace"))
+    if pip.returncode:
+        raise PackagesMissing(f"{_cause(said, wheels)} Nothing was changed; you can try again.")
+
+    progress("Trying the packages", 0.95)
+    if subprocess.run([sys.executable, "-c", _TRY_OUT, str(draft)]).returncode:
+        raise PackagesMissing("The packages do not run on this computer, so they were removed again.")
+    if not folder.is_dir():  # a second Slicer may have been quicker
+        draft.rename(folder)
+
+
+def pip_arguments(requirements: Sequence[str], wheels: Path | None = None) -> list[str]:
+    source = [] if wheels is None else ["--no-index", "--find-links", wheels.as_uri()]
+    manners = ["--no-input", "--disable-pip-version-check", "--progress-bar", "off"]
+    return ["--only-binary", ":all:", *manners, *source, *requirements]
+
+
+def _cause(said: str, wheels: Path | None) -> str:
+    errors = [line.removeprefix("ERROR: ") for line in said.splitlines() if line.startswith("ERROR: ")]
+    last = (errors or said.splitlines() or ["pip stopped"])[-1].rstrip(".")
+    if "No space left" in said:
+        return "The disk is full."
+    if wheels is not None:
+        return f"The folder lacks a package for this computer, or one is damaged: {last}."
+    if "Retrying" in said or "from versions: none" in said or "timed out" in said:
+        return (
+            "The packages could not be downloaded. Check the internet connection and any proxy, "
+            "or install them from a folder."
+        )
+    return f"The packages could not be installed: {last}."
+
+
+def _size_mb(folder: Path) -> float:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):  # pip moves files while we count
+                total += os.path.getsize(os.path.join(parent, name))
+    return total / 1e6
+
+
+def _sweep() -> None:
+    """Delete what installations left behind that were cut off by a crash or a flat battery."""
+    for folder in packages.home().glob("cbctjawseg-job-*"):
+        if time.time() - folder.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)

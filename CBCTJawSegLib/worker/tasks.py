@@ -1,0 +1,101 @@
+"""What the worker can be asked to do. Imports are inside, as "install" runs before the packages are there."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+
+from ..landmarks.definitions import Landmarks
+from ..progress import CancelCheck, ProgressCallback
+from ..result import Result
+
+
+def install(cancel: CancelCheck, **arguments: Any) -> None:
+    from . import installer
+
+    installer.install(**arguments)
+
+
+def segment(**arguments: Any) -> Result:
+    from .. import pipeline
+
+    return pipeline.segment(**arguments)
+
+
+def find_landmarks(**arguments: Any) -> Landmarks:
+    from .. import pipeline
+
+    return pipeline.find_landmarks(**arguments)
+
+
+def demo(
+    progress: ProgressCallback, cancel: CancelCheck, with_truth: bool = False, **options: Any
+) -> tuple[sitk.Image, sitk.Image | None]:
+    progress("Simulating a scan", 0.0)
+    from ..model.demo import demo_scan
+
+    scan = demo_scan(**options)
+    return scan.image, scan.labels if with_truth else None
+
+
+def open_scan(
+    path: Path, options: Mapping[str, Any], progress: ProgressCallback, cancel: CancelCheck
+) -> dict[str, Any]:
+    """The image and the reader's notes; or, where there are several series, the choices."""
+    progress("Reading the scan", 0.0)
+    from ..reading import scan
+    from ..reading.dicom.series import SeveralSeries
+
+    try:
+        opened = scan.open_scan(path, **options)
+    except SeveralSeries as several:
+        return {"message": str(several), "choices": several.choices}
+    return {"image": opened.image, "notes": opened.notes, "is_dicom": bool(opened.dicom_sources)}
+
+
+def export(
+    formats: Sequence[str],
+    labels: sitk.Image,
+    edited: bool,
+    report: tuple[sitk.Image, Result | None] | None,
+    dicom: Mapping[str, Any] | None,
+    progress: ProgressCallback,
+    cancel: CancelCheck,
+) -> dict[str, bytes]:
+    """Each file's content by its name. Slicer puts them in place, so a cancelled export leaves nothing."""
+    from ..writing import names
+    from ..writing.html_report import write_html_report
+    from ..writing.meshes import write_meshes
+    from ..writing.volumes import write_labels
+    from .dicom_export import write_for_series
+
+    folder = Path(tempfile.mkdtemp())
+    if dicom is not None:
+        progress("Writing the DICOM SEG", 0.0)
+        write_for_series(folder / names.DICOM_SEG, edited=edited, **dicom)
+    if mesh_formats := [name for name in formats if name in names.MESH_SUFFIXES]:
+        progress("Building the surfaces", 0.2)
+        write_meshes(labels, folder, mesh_formats)
+    if "nifti" in formats:
+        write_labels(labels, folder / names.LABELS)
+    if report is not None:
+        progress("Drawing the report", 0.6)
+        write_html_report(report[0], labels, folder / names.HTML_REPORT, result=report[1], edited=edited)
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def add_atlas(library: Path, scan: sitk.Image, labels: sitk.Image, **options: Any) -> str:
+    from ..atlases.library import Library
+
+    return Library(library).add(scan, labels, **options).name
+
+
+def batch(folder: Path, output: Path, **options: Any) -> dict[str, int]:
+    """How many scans were good, doubtful and failed, and how many landmark or strokes files fit none."""
+    from ..cohort.batch import run_batch
+
+    done = run_batch(folder, output, **options)
+    good = done.done - done.doubtful
+    return {"good": good, "doubtful": done.doubtful, "failed": done.failed, "unused_files": len(done.unused)}
