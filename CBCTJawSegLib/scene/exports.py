@@ -1,0 +1,124 @@
+"""A segmentation, as it has been edited, into files or into an atlas library."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..structures import STRUCTURES
+from ..worker.job import Job
+from ..writing import names
+from ..writing.atomic import atomic_file
+from . import markups, results, ties
+from .run import Run
+from .volumes import RAS_TO_LPS, Node, image_from_volume, image_on_grid, is_warped, node_to_lps
+
+_SINGLE_FILES = {"nifti": names.LABELS, "dicom": names.DICOM_SEG, "html": names.HTML_REPORT}
+FORMATS = (*names.MESH_SUFFIXES, *_SINGLE_FILES)
+
+_SOURCE = "CBCTJawSeg.Source"
+_sources: dict[str, tuple[Path, Mapping[str, Any]]] = {}
+"""Where opened scans came from. A path may name the patient, so a saved scene holds only the key."""
+
+
+def remember_dicom_source(volume: Node, path: Path, options: Mapping[str, Any]) -> None:
+    volume.SetAttribute(_SOURCE, key := uuid.uuid4().hex)
+    _sources[key] = path, options
+
+
+def dicom_source_of(volume: Node) -> tuple[Path, Mapping[str, Any]] | None:
+    source = _sources.get(volume.GetAttribute(_SOURCE))
+    return source if source and source[0].exists() else None
+
+
+def file_names(node: Node, formats: Iterable[str]) -> list[str]:
+    values = sorted(set(results.structure_values(node).values()))
+    files = []
+    for name in formats:
+        if name not in FORMATS:
+            raise InputError(f"Unknown format {name!r}. Known: {', '.join(FORMATS)}.")
+        files += (
+            [_SINGLE_FILES[name]] if name in _SINGLE_FILES else [names.mesh_name(v, name) for v in values]
+        )
+    return files
+
+
+def start_export(
+    node: Node,
+    folder: str | PathLike[str],
+    formats: str | Iterable[str],
+    *,
+    dicom_source: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Run:
+    volume, labels = results.scan_of(node), _labels(node)
+    formats = [name.lower() for name in ([formats] if isinstance(formats, str) else formats)]
+    folder = Path(folder).expanduser().absolute()
+    _check_free(folder, file_names(node, formats), overwrite)
+    if is_warped(volume) and formats != ["dicom"]:
+        raise InputError(
+            "The scan is under a transform that bends or shears it. To export what you see, harden the "
+            "transform on the scan and on the segmentation; to export what was scanned, remove it."
+        )
+    to_lps, dicom, report = node_to_lps(volume), None, None
+    image = image_on_grid(labels, volume, to_lps)
+    if "dicom" in formats:
+        source = (Path(dicom_source), {}) if dicom_source else dicom_source_of(volume)
+        if source is None:
+            raise InputError("A DICOM SEG must refer to its series: give the scan's files as dicom_source.")
+        # It lies on the series, so no transform of the scene is applied.
+        dicom = {
+            "scan": image_from_volume(volume, RAS_TO_LPS),
+            "labels": image_on_grid(labels, volume, RAS_TO_LPS),
+        }
+        dicom |= {"source": source[0], "options": source[1]}
+    if "html" in formats:
+        report = image_from_volume(volume, to_lps), results.stored_result(node, image)
+
+    def finish(files: dict[str, bytes]) -> list[Path]:
+        _check_free(folder, files, overwrite)
+        with ExitStack() as all_or_none:
+            for name, content in files.items():
+                all_or_none.enter_context(atomic_file(folder / name)).write_bytes(content)
+        return [folder / name for name in files]
+
+    edited = results.is_edited(node)
+    return Run(
+        Job("export", formats=formats, labels=image, edited=edited, report=report, dicom=dicom), finish
+    )
+
+
+def start_add_to_library(
+    node: Node, library: str | PathLike[str], *, name: str | None = None, replace: bool = False
+) -> Run:
+    volume, labels = results.scan_of(node), _labels(node)
+    to_lps, points = node_to_lps(volume), ties.newest(volume, markups.ROLE)
+    job = Job(
+        "add_atlas",
+        library=Path(library),
+        scan=image_from_volume(volume, to_lps),
+        labels=image_on_grid(labels, volume, to_lps),
+        label_map={value: value for value in STRUCTURES if (labels == value).any()},
+        landmarks=markups.landmarks_for(volume) if markups.edited_labels(points) else None,
+        name=name,
+        replace=replace,
+    )
+    return Run(job)
+
+
+def _labels(node: Node) -> np.ndarray:
+    labels = results.labels_of(node)
+    if not labels.any():
+        known = ", ".join(f'"{structure.name}"' for structure in STRUCTURES.values())
+        raise InputError(f"The segmentation has nothing in a segment named {known}.")
+    return labels
+
+
+def _check_free(folder: Path, files: Iterable[str], overwrite: bool) -> None:
+    if not overwrite and (taken := [name for name in files if (folder / name).exists()]):
+        raise InputError(f"The folder already holds {', '.join(taken)}. Choose another, or ask to overwrite.")

@@ -1,0 +1,177 @@
+"""A scan's 15 landmarks as a Slicer point list.
+
+Each point's description says where it was found, as in the landmark files. A point that is elsewhere now has
+been edited, however that was done, so no observer has to be watching when it happens.
+"""
+
+from dataclasses import astuple, replace
+from os import PathLike
+from typing import get_args
+
+import numpy as np
+
+from ..errors import InputError
+from ..landmarks.checks import as_landmarks, known_label
+from ..landmarks.definitions import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Status
+from ..reading.landmarks import read_landmarks
+from ..writing.landmarks import describe, from_description, write_landmarks
+from . import ties
+from .volumes import RAS_TO_LPS, Node, ijk_to_ras, moved, moved_landmark, node_to_lps, voxels_of
+
+ROLE = "Landmarks"
+BY_HAND = ("edited", "skipped")
+NOT_FOUND_YET = Landmark(None, "absent", 0.0)
+
+GivenLandmarks = Node | LandmarksLike | str | PathLike[str] | None
+
+
+def landmarks_node(volume: Node) -> Node:
+    """The scan's point list, with all 15 labels. It is made on first use."""
+    node = ties.newest(volume, ROLE)
+    if node is None:
+        node = ties.add_tied(volume, "vtkMRMLMarkupsFiducialNode", ROLE, "landmarks")
+        node.GetDisplayNode().SetGlyphScale(2.0)
+        node.GetDisplayNode().SetSelectedColor(1.0, 0.25, 0.55)
+    for label in DEFINITIONS:
+        if node.GetControlPointIndexByLabel(label) < 0:
+            node.SetFixedNumberOfControlPoints(False)
+            node.AddControlPoint([0.0, 0.0, 0.0], label)
+            reset(node, label)
+    node.SetFixedNumberOfControlPoints(True)
+    return node
+
+
+def status_of(node: Node | None, label: str) -> Landmark:
+    """The landmark as it is now, in the LPS coordinates of the node itself."""
+    index = -1 if node is None else node.GetControlPointIndexByLabel(label)
+    return NOT_FOUND_YET if index < 0 else _point(node, index)
+
+
+def edited_labels(node: Node | None) -> list[str]:
+    return [label for label in DEFINITIONS if status_of(node, label).status in BY_HAND]
+
+
+def world_position(node: Node | None, label: str) -> list[float] | None:
+    if node is None or status_of(node, label).position_mm is None:
+        return None
+    position = [0.0, 0.0, 0.0]
+    node.GetNthControlPointPositionWorld(node.GetControlPointIndexByLabel(label), position)
+    return position
+
+
+def landmarks_for(volume: Node, given: GivenLandmarks = None) -> Landmarks:
+    """What to tell the library, in its coordinates. By default it is the scan's own point list."""
+    node = ties.newest(volume, ROLE) if given is None else given
+    if node is None:
+        return {}
+    if isinstance(node, str | PathLike):
+        return read_landmarks(node)
+    if not hasattr(node, "GetNumberOfControlPoints"):
+        return as_landmarks(node)
+    if not ties.fits(node, volume):
+        if given is None and not edited_labels(node):
+            return {}
+        raise InputError(
+            "These landmarks were placed on another scan, or on this one before it was moved or changed. "
+            "Reset them; or, if they are right, save them and load them again."
+        )
+    return _read(node, volume)
+
+
+def show_found(volume: Node, found: Landmarks, to_lps: np.ndarray) -> Node:
+    """Put detected landmarks in the scan's point list. What a person has edited or skipped stays."""
+    node = landmarks_node(volume)
+    if not ties.fits(node, volume) and not edited_labels(node):
+        reset_all(volume)
+    to_node = RAS_TO_LPS @ np.linalg.inv(to_lps)
+    automatic = {
+        label: moved_landmark(to_node, mark) for label, mark in found.items() if mark.status not in BY_HAND
+    }
+    kept = edited_labels(node)
+    known = ties.record(node).get("found", {})
+    ties.note(node, found=known | {label: astuple(mark) for label, mark in automatic.items()})
+    for label in automatic.keys() - kept:
+        reset(node, label)
+    return node
+
+
+def put(node: Node, label: str, landmark: Landmark) -> None:
+    """Set a point from a landmark in the LPS coordinates of the node itself."""
+    index = node.GetControlPointIndexByLabel(label)
+    node.SetNthControlPointDescription(index, describe(landmark))
+    if landmark.position_mm is not None:
+        node.SetNthControlPointPosition(index, *moved(RAS_TO_LPS, landmark.position_mm))
+    elif landmark.status == "skipped":
+        node.SetNthControlPointPositionMissing(index)
+    else:
+        node.UnsetNthControlPointPosition(index)
+
+
+def skip(node: Node, label: str) -> None:
+    put(node, label, Landmark(None, "skipped"))
+
+
+def reset(node: Node, label: str) -> None:
+    """Back to what the detection said; unplaced if it has not looked for this one."""
+    found = ties.record(node).get("found", {}).get(label)
+    put(node, label, Landmark(*found) if found else NOT_FOUND_YET)
+
+
+def reset_all(volume: Node) -> None:
+    node = landmarks_node(volume)
+    if not ties.fits(node, volume):
+        ties.tie(node, volume, ROLE)
+        ties.note(node, found={})
+    for label in DEFINITIONS:
+        reset(node, label)
+
+
+def load(volume: Node, path: str | PathLike[str]) -> None:
+    """Replace the scan's landmarks with those of a file."""
+    landmarks, to_lps = read_landmarks(path), node_to_lps(volume)
+    to_index = np.linalg.inv(to_lps @ ijk_to_ras(volume))
+    indices = np.array([moved(to_index, mark.position_mm) for mark in landmarks.values() if mark.position_mm])
+    if len(indices) and not ((indices > -1) & (indices < voxels_of(volume).shape[::-1])).all(axis=1).any():
+        raise InputError("None of these landmarks lies inside this scan. Are they of another one?")
+    reset_all(volume)
+    node = show_found(volume, landmarks, to_lps)
+    for label, mark in landmarks.items():
+        if mark.status in BY_HAND:
+            put(node, label, moved_landmark(RAS_TO_LPS @ np.linalg.inv(to_lps), mark))
+
+
+def save(volume: Node, path: str | PathLike[str]) -> None:
+    write_landmarks(_read(landmarks_node(volume), volume), path)
+
+
+def _read(node: Node, volume: Node) -> Landmarks:
+    to_lps = node_to_lps(volume)
+    landmarks = {}
+    for index in range(node.GetNumberOfControlPoints()):
+        label, mark = known_label(node.GetNthControlPointLabel(index)), _point(node, index)
+        if label is None:
+            continue
+        if label in landmarks:
+            raise InputError(f"Two points are labelled {label}.")
+        if mark.position_mm is not None:
+            world, local = [0.0, 0.0, 0.0], [0.0, 0.0, 0.0]
+            node.GetNthControlPointPositionWorld(index, world)
+            volume.TransformPointFromWorld(world, local)
+            mark = replace(mark, position_mm=moved(to_lps, local))
+        landmarks[label] = mark
+    if node.GetNumberOfControlPoints() and not landmarks:
+        raise InputError(f"No point has the label of a landmark. Known: {', '.join(DEFINITIONS)}.")
+    return landmarks
+
+
+def _point(node: Node, index: int) -> Landmark:
+    # Unset and skipped points still return their old coordinates, so the status comes first.
+    status, description = (
+        node.GetNthControlPointPositionStatus(index),
+        node.GetNthControlPointDescription(index),
+    )
+    if status == node.PositionDefined:
+        return from_description(description, moved(RAS_TO_LPS, node.GetNthControlPointPositionVector(index)))
+    if status == node.PositionMissing:
+        return Landmark(None, "skipped")
+    return from_description(description, None) if description.startswith(get_args(Status)) else NOT_FOUND_YET

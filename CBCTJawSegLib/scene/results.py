@@ -1,0 +1,189 @@
+"""A result as a segmentation node, and that node, as edited, back as labels."""
+
+from dataclasses import asdict, astuple, fields, replace
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+
+from ..errors import InputError
+from ..landmarks.definitions import Landmark
+from ..parameters import Parameters
+from ..result import Doubt, Quality, Result
+from ..structures import STRUCTURES
+from . import segments, ties
+from .volumes import (
+    RAS_TO_LPS,
+    Node,
+    add_volume,
+    check_volume,
+    ijk_to_ras,
+    moved,
+    moved_landmark,
+    node_to_lps,
+)
+
+ROLE = "Jaws"
+_PROBABILITY = "Probability"
+
+
+def add_result(volume: Node, result: Result, to_lps: np.ndarray) -> Node:
+    _register_surface_conversion()
+    node = ties.add_tied(volume, "vtkMRMLSegmentationNode", ROLE, "jaws")
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    labelmap = segments.oriented(sitk.GetArrayViewFromImage(result.labels), volume)
+    present = result.volumes_mm3()
+    for structure in STRUCTURES.values():
+        if structure.key in present:
+            segment = slicer.vtkSegment()
+            segment.SetName(structure.name)
+            segment.SetColor(structure.colour)
+            segment.SetTag("TerminologyEntry", structure.terminology)
+            segment.SetLabelValue(structure.value)
+            segment.AddRepresentation(segments.LABELMAP, labelmap)
+            node.GetSegmentation().AddSegment(segment, structure.key)
+    node.CreateClosedSurfaceRepresentation()
+    to_node = RAS_TO_LPS @ np.linalg.inv(to_lps)
+    ties.note(
+        node,
+        fingerprint=segments.fingerprint(node),
+        quality=asdict(_with_doubts_moved(result.quality, to_node)),
+        landmarks={label: astuple(moved_landmark(to_node, mark)) for label, mark in result.landmarks.items()},
+        seconds=result.seconds,
+        parameters=result.parameters.to_dict(),
+        atlases=result.atlases,
+        simulated=result.simulated,
+    )
+    return node
+
+
+def retire_earlier(node: Node) -> list[Node]:
+    """Delete the scan's earlier results that nobody has edited. The others are hidden, and returned."""
+    earlier = [other for other in ties.tied(ties.scan_of(node), ROLE) if other is not node]
+    kept = [other for other in earlier if is_edited(other)]
+    for other in earlier:
+        if other in kept:
+            other.SetDisplayVisibility(False)
+        else:
+            remove(other)
+    return kept
+
+
+def is_edited(node: Node) -> bool:
+    moved_apart = node.GetParentTransformNode() is not scan_of(node).GetParentTransformNode()
+    return moved_apart or ties.record(node).get("fingerprint") != segments.fingerprint(node)
+
+
+def remove(node: Node) -> None:
+    scene = node.GetScene()
+    helpers = [node.GetNthDisplayNode(index) for index in range(node.GetNumberOfDisplayNodes())]
+    for part in filter(None, [node, node.GetStorageNode(), *helpers]):
+        if scene.IsNodePresent(part):
+            scene.RemoveNode(part)
+
+
+def add_probabilities(volume: Node, result: Result, to_lps: np.ndarray) -> None:
+    for earlier in ties.tied(volume, _PROBABILITY):
+        remove(earlier)
+    for key, image in result.probabilities.items():
+        node = add_volume(volume.GetScene(), image, f"{volume.GetName()} {key} probability", to_lps)
+        ties.tie(node, volume, _PROBABILITY)
+
+
+def scan_of(node: Node) -> Node:
+    if not isinstance(node, slicer.vtkMRMLSegmentationNode):
+        raise InputError("A segmentation node is needed.")
+    volume = ties.scan_of(node) or node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+    if volume is None:
+        raise InputError("The scan of this segmentation is no longer in the scene.")
+    check_volume(volume)
+    ties.follow_scan(volume)
+    return volume
+
+
+def structure_values(node: Node) -> dict[str, int]:
+    """The label value for each segment that is one of our structures, by its name or else by its ID."""
+    known = {word.casefold(): s.value for s in STRUCTURES.values() for word in (s.key, s.name)}
+    segmentation, values = node.GetSegmentation(), {}
+    for segment_id in segmentation.GetSegmentIDs():
+        name = segmentation.GetSegment(segment_id).GetName().strip().casefold()
+        if value := known.get(name) or known.get(segment_id):
+            values[segment_id] = value
+    return values
+
+
+def other_segment_names(node: Node) -> list[str]:
+    segmentation, ours = node.GetSegmentation(), structure_values(node)
+    return [segmentation.GetSegment(key).GetName() for key in segmentation.GetSegmentIDs() if key not in ours]
+
+
+def labels_of(node: Node) -> np.ndarray:
+    """The structures as they are now, on the scan's grid."""
+    return segments.labels_on_grid(node, scan_of(node), structure_values(node))
+
+
+def volumes_mm3(node: Node) -> dict[str, float]:
+    """The volume of each structure of a segmentation as it is now, by its key."""
+    volume, labels = scan_of(node), labels_of(node)
+    voxel_mm3 = abs(float(np.linalg.det(node_to_lps(volume) @ ijk_to_ras(volume))))
+    counts = {s.key: int(np.count_nonzero(labels == value)) for value, s in STRUCTURES.items()}
+    return {key: count * voxel_mm3 for key, count in counts.items() if count}
+
+
+def quality_of(node: Node) -> Quality | None:
+    """The verdict of the run that made a segmentation. Doubts are in LPS, as the library gives them."""
+    stored = _stored_quality(node)
+    return stored and _with_doubts_moved(stored, node_to_lps(scan_of(node)) @ RAS_TO_LPS)
+
+
+def stored_result(node: Node, labels: sitk.Image) -> Result | None:
+    """What a report tells of the run that made a segmentation; None if no run of ours did."""
+    quality, stored, volume = quality_of(node), ties.record(node), scan_of(node)
+    if quality is None:
+        return None
+    to_lps = node_to_lps(volume) @ RAS_TO_LPS
+    landmarks = stored["landmarks"] if ties.fits(node, volume) else {}
+    known = {field.name for field in fields(Parameters)} & stored["parameters"].keys()
+    return Result(
+        labels=labels,
+        landmarks={label: moved_landmark(to_lps, Landmark(*mark)) for label, mark in landmarks.items()},
+        probabilities={},
+        transforms={},
+        quality=quality,
+        parameters=Parameters(**{name: stored["parameters"][name] for name in known}),
+        atlases=stored["atlases"],
+        seconds=stored["seconds"],
+        simulated=stored["simulated"],
+    )
+
+
+def doubts_in_world(node: Node) -> list[list[float]]:
+    """The RAS position of each doubt in the views."""
+    stored, places = _stored_quality(node), []
+    for doubt in stored.doubts if stored else ():
+        world = [0.0, 0.0, 0.0]
+        node.TransformPointToWorld(moved(RAS_TO_LPS, doubt.position_mm), world)
+        places.append(world)
+    return places
+
+
+def _stored_quality(node: Node) -> Quality | None:
+    stored = ties.record(node).get("quality")
+    if stored is None:
+        return None
+    # Once a transform has been hardened, the stored positions point to the wrong places.
+    doubts = [Doubt(**doubt) for doubt in stored["doubts"]] if ties.fits(node, scan_of(node)) else []
+    return Quality(stored["verdict"], stored["scores"], tuple(stored["concerns"]), tuple(doubts))
+
+
+def _with_doubts_moved(quality: Quality, matrix: np.ndarray) -> Quality:
+    doubts = (replace(doubt, position_mm=moved(matrix, doubt.position_mm)) for doubt in quality.doubts)
+    return replace(quality, doubts=tuple(doubts))
+
+
+def _register_surface_conversion() -> None:
+    """The application does this at start-up; a bare scene has nobody to do it."""
+    factory = slicer.vtkSegmentationConverterFactory.GetInstance()
+    rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule
+    if not any(isinstance(known, rule) for known in factory.GetConverterRules()):
+        factory.RegisterConverterRule(rule())

@@ -1,0 +1,81 @@
+"""A job in the worker, and what to do in the scene when it has ended."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import Cancelled
+from ..progress import CancelCheck, ProgressCallback
+from ..worker.job import Job
+from .volumes import Node
+
+
+class Run:
+    """The panel polls it, and scripts wait for it. Closing ``scene`` or deleting ``volume`` cancels it."""
+
+    def __init__(
+        self,
+        job: Job,
+        finish: Callable[[Any], Any] = lambda value: value,
+        *,
+        scene: Node | None = None,
+        volume: Node | None = None,
+    ) -> None:
+        self._job, self._finish, self._volume = job, finish, volume
+        self._scene: Node = volume.GetScene() if volume else scene
+        self._observer = self._scene and self._scene.AddObserver(
+            self._scene.StartCloseEvent, lambda *_: job.cancel()
+        )
+        self._first_report: tuple[float, float] | None = None
+
+    @property
+    def stage(self) -> str:
+        return self._job.stage
+
+    @property
+    def fraction(self) -> float:
+        return self._job.fraction
+
+    def seconds_left(self) -> float | None:
+        """From the pace since the first report; None until there is enough to go by."""
+        if self._first_report is None or self.fraction - self._first_report[1] < 0.05:
+            return None
+        since, start = self._first_report
+        return (time.monotonic() - since) * (1 - self.fraction) / (self.fraction - start)
+
+    def running(self) -> bool:
+        if self._volume is not None and not self._scene.IsNodePresent(self._volume):
+            self.cancel()
+        running = self._job.running()
+        if self._first_report is None and self.fraction:
+            self._first_report = time.monotonic(), self.fraction
+        return running
+
+    def result(self) -> Any:
+        """Once it has stopped: put the outcome in the scene and return it, or raise what went wrong."""
+        self._stop_observing()
+        return self._finish(self._job.result())
+
+    def cancel(self) -> None:
+        self._stop_observing()
+        self._job.cancel()
+
+    def wait(self, progress: ProgressCallback | None = None, cancel: CancelCheck | None = None) -> Any:
+        try:
+            while self.running():
+                if cancel is not None and cancel():
+                    raise Cancelled("Cancelled.")
+                if progress is not None:
+                    progress(self.stage, self.fraction)
+                time.sleep(0.1)
+            outcome = self.result()
+        finally:
+            self.cancel()
+        if progress is not None:
+            progress(self.stage, 1.0)
+        return outcome
+
+    def _stop_observing(self) -> None:
+        if self._observer:
+            self._scene.RemoveObserver(self._observer)
+            self._observer = None

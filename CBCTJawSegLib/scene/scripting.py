@@ -1,0 +1,132 @@
+"""The functions for scripts. Each blocks until it is done, and none ever shows a dialog.
+
+Those that calculate take ``progress(stage, fraction)`` and ``cancel() -> bool``. Their failures are
+subclasses of :class:`CBCTJawSegLib.JawSegError`.
+"""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from ..errors import InputError
+from ..progress import CancelCheck, ProgressCallback
+from ..worker import packages
+from . import exports, operations
+from .markups import GivenLandmarks
+from .results import quality_of as quality_of
+from .results import volumes_mm3 as volumes_mm3
+from .strokes import strokes_for as strokes_for
+from .volumes import Node
+
+_Path = str | PathLike[str]
+_Progress = ProgressCallback | None
+_Cancel = CancelCheck | None
+
+
+def segment_volume(
+    volume_node: Node,
+    landmarks: GivenLandmarks = None,
+    *,
+    progress: _Progress = None,
+    cancel: _Cancel = None,
+    **options: Any,
+) -> Node:
+    """Segment a scan. Returns a new vtkMRMLSegmentationNode in the scan's own scene.
+
+    Args:
+        landmarks: A point list node, a file, or LPS positions by label; any subset. By default, the edits
+            in the scan's own point list.
+        options: ``strokes`` (a segmentation node; by default that of :func:`strokes_for`), ``atlases`` (a
+            library folder), ``with_builtin``, ``probabilities`` (add the maps as volumes), ``threads``,
+            ``parameters``, or any field of :class:`CBCTJawSegLib.Parameters`, such as ``teeth=True``.
+    """
+    return operations.start_segment(volume_node, landmarks, **options).wait(progress, cancel)
+
+
+def detect_landmarks(
+    volume_node: Node, *, threads: int | None = None, progress: _Progress = None, cancel: _Cancel = None
+) -> Node:
+    """Find the landmarks. Returns the scan's vtkMRMLMarkupsFiducialNode, in which edited points are kept."""
+    return operations.start_detect(volume_node, threads=threads).wait(progress, cancel)
+
+
+def export_segmentation(
+    segmentation_node: Node,
+    folder: _Path,
+    formats: str | Iterable[str] = ("stl",),
+    *,
+    dicom_source: _Path | None = None,
+    overwrite: bool = False,
+    progress: _Progress = None,
+    cancel: _Cancel = None,
+) -> list[Path]:
+    """Write the segmentation as it is now, in any of stl, obj, gltf, nifti, dicom and html.
+
+    For "dicom", ``dicom_source`` names the scan's files, unless :func:`open_scan` has read them.
+    """
+    run = exports.start_export(
+        segmentation_node, folder, formats, dicom_source=dicom_source, overwrite=overwrite
+    )
+    return run.wait(progress, cancel)
+
+
+def add_to_library(
+    segmentation_node: Node,
+    library: _Path,
+    *,
+    progress: _Progress = None,
+    cancel: _Cancel = None,
+    **options: Any,
+) -> str:
+    """Store the scan and its segmentation, as it is now, in an atlas library. Returns the entry's name.
+
+    ``options`` are ``name``, and ``replace`` for a scan that the library already holds.
+    """
+    return exports.start_add_to_library(segmentation_node, library, **options).wait(progress, cancel)
+
+
+def open_scan(
+    path: _Path,
+    scene: Node | None = None,
+    *,
+    progress: _Progress = None,
+    cancel: _Cancel = None,
+    **options: Any,
+) -> Node:
+    """Load a scan through our reader; ``options`` are those of ``reading.scan.open_scan``."""
+    opened = operations.start_open(_or_the_applications(scene), path, **options).wait(progress, cancel)
+    if opened.volume is None:
+        raise InputError(opened.notes[0].replace("--series ", "series="))
+    return opened.volume
+
+
+def load_demo(
+    scene: Node | None = None, *, progress: _Progress = None, cancel: _Cancel = None, **options: Any
+) -> Node:
+    """Add a scan that is simulated from the head model; ``options`` are ``seed`` and ``voxel_mm``."""
+    return operations.start_demo(_or_the_applications(scene), **options).wait(progress, cancel)
+
+
+def segment_folder(
+    folder: _Path, output: _Path, *, progress: _Progress = None, cancel: _Cancel = None, **options: Any
+) -> dict[str, int]:
+    """Run :func:`CBCTJawSegLib.cohort.batch.run_batch`. Returns how many were good, doubtful and failed."""
+    return operations.start_batch(folder, output, **options).wait(progress, cancel)
+
+
+def install_packages(
+    wheels: _Path | None = None, *, progress: _Progress = None, cancel: _Cancel = None
+) -> None:
+    """Install the worker's packages, if they are missing: by download, or from a folder of wheels."""
+    if not packages.available():
+        operations.start_install(wheels).wait(progress, cancel)
+
+
+def _or_the_applications(scene: Node | None) -> Node:
+    scene = scene or getattr(slicer, "mrmlScene", None)
+    if scene is None:
+        raise InputError("Outside the Slicer application, give the scene as well.")
+    return scene

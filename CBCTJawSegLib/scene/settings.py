@@ -1,0 +1,59 @@
+"""The panel's choices, kept in the module's parameter node so that they are saved with the scene."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from ..parameters import Parameters
+from . import ties
+from .volumes import Node
+
+_DEFAULTS = {"library": "", "with_builtin": True, "probabilities": False}
+
+
+class Settings:
+    """The scan, the names in ``_DEFAULTS`` and every field of :class:`Parameters`, as ``settings[name]``.
+
+    Only what differs from the default is stored, so a later release's better defaults reach old scenes.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    @property
+    def scan(self) -> Node | None:
+        return self.node.GetNodeReference("Scan")
+
+    @scan.setter
+    def scan(self, volume: Node | None) -> None:
+        self.node.SetNodeReferenceID("Scan", volume.GetID() if volume else None)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._stored().get(name, _default(name))
+
+    def set(self, name: str, value: Any) -> None:
+        stored = self._stored() | {name: value, "version": ties.FORMAT_VERSION}
+        if value == _default(name):
+            del stored[name]
+        self.node.SetParameter("Settings", json.dumps(stored, sort_keys=True))
+
+    def parameters(self) -> Parameters:
+        return Parameters(**{field.name: self[field.name] for field in fields(Parameters)})
+
+    def atlas_options(self) -> dict[str, Any]:
+        """The arguments for a run. A path that is copied from Windows' Explorer comes in quotes."""
+        library = self["library"].strip().strip('"')
+        return {"atlases": library, "with_builtin": self["with_builtin"]} if library else {}
+
+    def restore_parameters(self) -> None:
+        for field in fields(Parameters):
+            self.set(field.name, field.default)
+
+    def _stored(self) -> dict[str, Any]:
+        stored = json.loads(self.node.GetParameter("Settings") or "{}")
+        ties.check_version(stored.get("version", ties.FORMAT_VERSION))
+        return stored
+
+
+def _default(name: str) -> Any:
+    return _DEFAULTS[name] if name in _DEFAULTS else getattr(Parameters, name)

@@ -1,0 +1,57 @@
+"""The strokes that a person paints to correct a result: a segmentation with three segments."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..structures import MANDIBLE, MAXILLA, NOT_BONE_STROKE
+from . import segments, ties
+from .volumes import Node, check_volume, image_on_grid
+
+ROLE = "Strokes"
+KINDS = {
+    "mandible": (MANDIBLE, "Mandible", (0.0, 0.2, 1.0)),
+    "maxilla": (MAXILLA, "Maxilla", (1.0, 0.45, 0.0)),
+    "not_bone": (NOT_BONE_STROKE, "Not bone", (0.85, 0.0, 0.85)),
+}
+
+
+def strokes_for(volume: Node) -> Node:
+    """The scan's strokes, made on first use. The segment IDs are "mandible", "maxilla" and "not_bone"."""
+    check_volume(volume)
+    node = ties.newest(volume, ROLE)
+    if node is not None and not ties.fits(node, volume) and not _painted(node, volume).any():
+        ties.tie(node, volume, ROLE)
+        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    if node is None:
+        node = ties.add_tied(volume, "vtkMRMLSegmentationNode", ROLE, "strokes")
+        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    for key, (_, name, colour) in KINDS.items():
+        if node.GetSegmentation().GetSegment(key) is None:
+            node.GetSegmentation().AddEmptySegment(key, name, colour)
+    return node
+
+
+def strokes_image(volume: Node, node: Node | None, to_lps: np.ndarray) -> sitk.Image | None:
+    """What is painted in ``node``, or else in the scan's own strokes; None if nothing is."""
+    node = node or ties.newest(volume, ROLE)
+    if node is None or not (painted := _painted(node, volume)).any():
+        return None
+    if not ties.fits(node, volume):
+        raise InputError(
+            "The strokes were painted on another scan, or on this one before it was moved or changed. "
+            "Clear them and paint again."
+        )
+    return image_on_grid(painted, volume, to_lps)
+
+
+def _painted(node: Node, volume: Node) -> np.ndarray:
+    known = {word.casefold(): value for key, (value, name, _) in KINDS.items() for word in (key, name)}
+    segmentation, values = node.GetSegmentation(), {}
+    for segment_id in segmentation.GetSegmentIDs():
+        name = segmentation.GetSegment(segment_id).GetName()
+        if value := known.get(name.strip().casefold()) or known.get(segment_id):
+            values[segment_id] = value
+        elif segments.labels_on_grid(node, volume, {segment_id: 1}).any():
+            raise InputError('Strokes must be in segments named "Mandible", "Maxilla" or "Not bone".')
+    return segments.labels_on_grid(node, volume, values)

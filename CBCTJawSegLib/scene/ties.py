@@ -1,0 +1,127 @@
+"""Ties landmarks, strokes and results to the scan that they belong to. All of it is saved with the scene.
+
+A node's reference says which volume that is. Because a volume's voxels or geometry can be replaced in place,
+the node also keeps a few of the scan's grey values and where they were.
+"""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .volumes import Node, ijk_to_ras, voxels_of
+
+FORMAT_VERSION = 1
+_ROLE, _RECORD = "CBCTJawSeg.Role", "CBCTJawSeg.Record"
+_SCAN, _SCAN_TRANSFORM = "CBCTJawSegScan", "CBCTJawSegScanTransform"
+_PROBES = 24
+
+Probes = list[list[float]]
+
+
+def add_tied(volume: Node, class_name: str, role: str, suffix: str) -> Node:
+    """A new node for this scan, named after it and under its transform."""
+    scene = volume.GetScene()
+    node = scene.AddNewNodeByClass(class_name, scene.GenerateUniqueName(f"{volume.GetName()} {suffix}"))
+    node.CreateDefaultDisplayNodes()
+    tie(node, volume, role)
+    return node
+
+
+def give_role(node: Node, role: str) -> None:
+    node.SetAttribute(_ROLE, role)
+
+
+def tie(node: Node, volume: Node, role: str) -> None:
+    give_role(node, role)
+    node.SetNodeReferenceID(_SCAN, volume.GetID())
+    _take_transform(node, volume)
+    note(node, probes=probes_of(volume))
+
+
+def all_tied(scene: Node) -> list[Node]:
+    nodes = scene.GetNodes()
+    every = (nodes.GetItemAsObject(index) for index in range(nodes.GetNumberOfItems()))
+    return [node for node in every if node.GetAttribute(_ROLE)]
+
+
+def tied(volume: Node, role: str) -> list[Node]:
+    """The scan's nodes with this role, oldest first."""
+    nodes = all_tied(volume.GetScene())
+    return [node for node in nodes if role_of(node) == role and scan_of(node) is volume]
+
+
+def newest(volume: Node, role: str) -> Node | None:
+    return next(reversed(tied(volume, role)), None)
+
+
+def role_of(node: Node) -> str | None:
+    return node.GetAttribute(_ROLE)
+
+
+def scan_of(node: Node) -> Node | None:
+    return node.GetNodeReference(_SCAN)
+
+
+def record(node: Node) -> dict[str, Any]:
+    values = json.loads(node.GetAttribute(_RECORD) or "{}")
+    check_version(values.get("version", FORMAT_VERSION))
+    return values
+
+
+def note(node: Node, **values: Any) -> None:
+    node.SetAttribute(_RECORD, json.dumps(record(node) | values | {"version": FORMAT_VERSION}))
+
+
+def check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"This scene was saved by a newer CBCTJawSeg (format {version}; this one reads "
+            f"{FORMAT_VERSION}). Update the extension."
+        )
+
+
+def fits(node: Node, volume: Node) -> bool:
+    """False if the node was made for another scan, or for this one before it was changed."""
+    return role_of(node) is None or matches(record(node)["probes"], volume)
+
+
+def follow_scan(volume: Node) -> None:
+    """If the scan was put under another transform, put its nodes there too."""
+    for node in all_tied(volume.GetScene()):
+        left_behind = node.GetNodeReference(_SCAN_TRANSFORM) is not volume.GetParentTransformNode()
+        if scan_of(node) is volume and left_behind and fits(node, volume):
+            _take_transform(node, volume)
+
+
+def show_only(volume: Node) -> None:
+    """Hide what belongs to other scans, which would look like this one's, and show this scan's newest."""
+    for node in all_tied(volume.GetScene()):
+        if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode"):
+            node.SetDisplayVisibility(node is newest(volume, node.GetAttribute(_ROLE)))
+
+
+def probes_of(volume: Node) -> Probes:
+    """Rows of r, a, s and grey value, from the middle of the scan."""
+    voxels = voxels_of(volume)
+    ijk = (np.random.default_rng(0).uniform(0.25, 0.75, (_PROBES, 3)) * voxels.shape[::-1]).astype(int)
+    ras = np.c_[ijk, np.ones(_PROBES)] @ ijk_to_ras(volume)[:3].T
+    return np.c_[ras, np.nan_to_num(voxels[tuple(ijk.T[::-1])])].tolist()
+
+
+def matches(probes: Probes, volume: Node) -> bool:
+    """By place, not by index: Slicer reverses the slices of a left-handed volume when it loads it."""
+    if volume.GetImageData() is None:
+        return False
+    voxels, rows = voxels_of(volume), np.array(probes)
+    ijk = np.c_[rows[:, :3], np.ones(len(rows))] @ np.linalg.pinv(ijk_to_ras(volume))[:3].T
+    index = np.rint(ijk).astype(int)
+    if np.abs(ijk - index).max() > 0.1 or index.min() < 0 or (index >= voxels.shape[2::-1]).any():
+        return False
+    return np.array_equal(np.nan_to_num(voxels[tuple(index.T[::-1])]), rows[:, 3])
+
+
+def _take_transform(node: Node, volume: Node) -> None:
+    node.SetNodeReferenceID(_SCAN_TRANSFORM, volume.GetTransformNodeID())
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())

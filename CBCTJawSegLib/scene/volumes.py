@@ -1,0 +1,127 @@
+"""Volume nodes to and from SimpleITK images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+import slicer.util
+import vtk
+
+from ..errors import InputError
+from ..landmarks.definitions import Landmark, Point
+from ..reading.scan import SIMULATED_KEY
+
+Node = Any
+"""An MRML node or scene. Slicer's classes come without type information."""
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def check_volume(volume: Node) -> None:
+    if not isinstance(volume, slicer.vtkMRMLScalarVolumeNode):
+        raise InputError("The scan must be a volume node.")
+    if volume.GetScene() is None:
+        raise InputError("The scan is not in a scene.")
+    if volume.IsA("vtkMRMLLabelMapVolumeNode"):
+        raise InputError("This volume is a label map, not a scan.")
+    data = volume.GetImageData()
+    if data is None or data.GetPointData().GetScalars() is None or not data.GetNumberOfPoints():
+        raise InputError("The scan is empty.")
+    if data.GetNumberOfScalarComponents() != 1 or volume.IsA("vtkMRMLTensorVolumeNode"):
+        raise InputError("The volume holds colours or vectors, not the grey values of a scan.")
+
+
+def is_simulated(volume: Node) -> bool:
+    return volume.GetAttribute(SIMULATED_KEY) is not None
+
+
+def ijk_to_ras(volume: Node) -> np.ndarray:
+    """From an index of the voxel array to the volume's own coordinates, before any parent transform."""
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    start = np.eye(4)
+    start[:3, 3] = volume.GetImageData().GetExtent()[::2]
+    return slicer.util.arrayFromVTKMatrix(matrix) @ start
+
+
+def is_warped(volume: Node) -> bool:
+    """Whether a parent transform bends or shears the voxel grid."""
+    return _parent_matrix(volume) is None
+
+
+def node_to_lps(volume: Node) -> np.ndarray:
+    """From the volume's own RAS coordinates to the LPS coordinates that the library works in.
+
+    A parent transform that moves, turns, mirrors or scales the scan is applied, so that up and left are
+    where the user sees them. A warp is not: the scan is segmented as it is, and the result is warped with it.
+    """
+    parent = _parent_matrix(volume)
+    return RAS_TO_LPS if parent is None else RAS_TO_LPS @ parent
+
+
+def moved(matrix: np.ndarray, point: Sequence[float]) -> Point:
+    x, y, z, _ = (matrix @ [*point, 1.0]).tolist()
+    return x, y, z
+
+
+def moved_landmark(matrix: np.ndarray, mark: Landmark) -> Landmark:
+    return mark if mark.position_mm is None else replace(mark, position_mm=moved(matrix, mark.position_mm))
+
+
+def image_from_volume(volume: Node, to_lps: np.ndarray) -> sitk.Image:
+    image = image_on_grid(voxels_of(volume), volume, to_lps)
+    if is_simulated(volume):
+        image.SetMetaData(SIMULATED_KEY, volume.GetAttribute(SIMULATED_KEY))
+    return image
+
+
+def image_on_grid(voxels: np.ndarray, volume: Node, to_lps: np.ndarray) -> sitk.Image:
+    """An image of ``voxels`` (k, j, i), which lie on the volume's grid."""
+    ijk_to_lps = to_lps @ ijk_to_ras(volume)
+    spacing = np.linalg.norm(ijk_to_lps[:3, :3], axis=0)
+    if not (np.isfinite(ijk_to_lps).all() and np.linalg.matrix_rank(ijk_to_lps[:3, :3]) == 3):
+        raise InputError("The scan's voxels have no size. Check its spacing and its transform.")
+    image = sitk.GetImageFromArray(voxels)
+    image.SetOrigin(ijk_to_lps[:3, 3].tolist())
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((ijk_to_lps[:3, :3] / spacing).ravel().tolist())
+    return image
+
+
+def add_volume(scene: Node, image: sitk.Image, name: str, to_lps: np.ndarray = RAS_TO_LPS) -> Node:
+    ijk_to_lps = np.eye(4)
+    ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    ijk_to_lps[:3, 3] = image.GetOrigin()
+    voxels = sitk.GetArrayViewFromImage(image)
+    if voxels.dtype.itemsize == 8 and voxels.dtype.kind in "iu":  # Slicer has no 64-bit integer volumes
+        voxels = voxels.astype(np.float64)
+    volume = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(np.linalg.inv(to_lps) @ ijk_to_lps))
+    slicer.util.updateVolumeFromArray(volume, voxels)
+    if image.HasMetaDataKey(SIMULATED_KEY):
+        volume.SetAttribute(SIMULATED_KEY, image.GetMetaData(SIMULATED_KEY))
+    volume.CreateDefaultDisplayNodes()
+    return volume
+
+
+def voxels_of(volume: Node) -> np.ndarray:
+    """A view of the voxels, indexed k, j, i."""
+    return slicer.util.arrayFromVolume(volume)
+
+
+def _parent_matrix(volume: Node) -> np.ndarray | None:
+    parent = volume.GetParentTransformNode()
+    if parent is None:
+        return np.eye(4)
+    if not parent.IsTransformToWorldLinear():
+        return None
+    matrix = vtk.vtkMatrix4x4()
+    parent.GetMatrixTransformToWorld(matrix)
+    to_world = slicer.util.arrayFromVTKMatrix(matrix)
+    axes = (to_world @ ijk_to_ras(volume))[:3, :3]
+    lengths = np.linalg.norm(axes, axis=0)
+    square = np.all(np.abs(axes.T @ axes - np.diag(lengths**2)) <= 1e-4 * np.outer(lengths, lengths))
+    return to_world if square else None
