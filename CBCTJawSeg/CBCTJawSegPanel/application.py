@@ -1,0 +1,98 @@
+"""All that the panel asks of the application: views, dialogs, the clipboard and other modules."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+
+
+def version() -> str:
+    return f"3D Slicer {slicer.app.applicationVersion}"
+
+
+def keepAlive(_stage: str, _fraction: float) -> None:
+    slicer.app.processEvents()
+
+
+@contextmanager
+def waitCursor() -> Iterator[None]:
+    """Unlike Slicer's own, it handles no events, so that no click can come between two steps."""
+    qt.QApplication.setOverrideCursor(qt.QCursor(qt.Qt.WaitCursor))
+    try:
+        yield
+    finally:
+        qt.QApplication.restoreOverrideCursor()
+
+
+def showScan(volume: Any) -> None:
+    composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    if any(composite.GetBackgroundVolumeID() != volume.GetID() for composite in composites):
+        slicer.util.setSliceViewerLayers(background=volume, fit=True)
+
+
+def centre3D() -> None:
+    if slicer.app.layoutManager() is not None:
+        slicer.util.resetThreeDViews()
+
+
+def jumpTo(ras: Sequence[float]) -> None:
+    for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        node.JumpSliceByCentering(*ras)
+
+
+def openSegmentEditor(segmentation: Any, volume: Any, paintSegmentId: str | None = None) -> None:
+    segmentation.SetDisplayVisibility(True)
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(volume)
+    if paintSegmentId is not None:
+        editor.setCurrentSegmentID(paintSegmentId)
+        editor.setActiveEffectByName("Paint")
+
+
+def dicomFileOf(volume: Any) -> Path | None:
+    """One file of the series, if Slicer's DICOM module loaded the scan."""
+    instances, database = volume.GetAttribute("DICOM.instanceUIDs"), getattr(slicer, "dicomDatabase", None)
+    file = _path(database.fileForInstance(instances.split()[0])) if instances and database else None
+    return file if file and file.is_file() else None
+
+
+def confirm(question: str) -> bool:
+    """Slicer's own helper would log the question, and would say yes by itself in testing mode."""
+    box = qt.QMessageBox
+    return box.question(slicer.util.mainWindow(), "CBCTJawSeg", question, box.Yes | box.No, box.No) == box.Yes
+
+
+def chooseFolder(title: str) -> Path | None:
+    return _path(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title))
+
+
+def chooseFile(title: str, nameFilter: str = "") -> Path | None:
+    return _path(qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", nameFilter))
+
+
+def chooseNewFile(title: str, suggestion: str, nameFilter: str) -> Path | None:
+    return _path(qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), title, suggestion, nameFilter))
+
+
+def chooseItem(question: str, items: Mapping[str, str]) -> str | None:
+    """The key of the item that the user picks."""
+    dialog = qt.QInputDialog(slicer.util.mainWindow())
+    dialog.setLabelText(question)
+    keys = {f"{key}: {text}": key for key, text in items.items()}
+    dialog.setComboBoxItems(list(keys))
+    chosen = keys[dialog.textValue()] if dialog.exec_() else None
+    dialog.deleteLater()
+    return chosen
+
+
+def copyToClipboard(text: str) -> None:
+    qt.QApplication.clipboard().setText(text)
+
+
+def _path(answer: str) -> Path | None:
+    return Path(answer) if answer else None

@@ -1,0 +1,73 @@
+"""What leaves the scene: exported files, and cases for the atlas library."""
+
+from pathlib import Path
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.scene import exports, results
+
+from . import application
+from .section import Section
+
+
+class ExportSection(Section):
+    def setup(self) -> None:
+        self.onClick(exportButton=self._export, addAtlasButton=self._addAtlas)
+
+    def refresh(self, scan: Any) -> None:
+        self.ui.exportButton.enabled = self.ui.addAtlasButton.enabled = not self.panel.progress.busy
+
+    def _export(self) -> None:
+        node, source = self.panel.result.segmentation, None
+        formats = [name for name in exports.FORMATS if getattr(self.ui, f"{name}CheckBox").checked]
+        if not formats:
+            raise InputError(_("Tick at least one format."))
+        if "dicom" in formats and exports.dicom_source_of(results.scan_of(node)) is None:
+            source = application.dicomFileOf(results.scan_of(node))
+            source = source or application.chooseFolder(_("The DICOM folder that this scan came from"))
+            if source is None:
+                return
+        folder = application.chooseFolder(_("Export into this folder"))
+        if folder is None:
+            return
+        taken = [name for name in exports.file_names(node, formats) if (folder / name).exists()]
+        if taken and not application.confirm(
+            _("Replace these files? {names}").format(names=", ".join(taken))
+        ):
+            return
+        self.panel.progress.start(
+            lambda: exports.start_export(node, folder, formats, dicom_source=source, overwrite=bool(taken)),
+            lambda paths: self._exported(node, paths),
+        )
+
+    def _exported(self, node: Any, paths: list[Path]) -> None:
+        message = _("Exported: {names}.").format(names=", ".join(path.name for path in paths))
+        if others := results.other_segment_names(node):
+            message += " " + _("Not a jaw or teeth, and so left out: {names}.").format(
+                names=", ".join(others)
+            )
+        self.panel.progress.say(message)
+
+    def _addAtlas(self) -> None:
+        node = self.panel.result.segmentation
+        library = self.panel.settings.atlas_options().get("atlases") or application.chooseFolder(
+            _("Your atlas library, or an empty folder for a new one")
+        )
+        question = _(
+            "The scan and its segmentation, as it is now, will be stored in the library, and later results "
+            "will follow it. If the library already holds this scan, that version is replaced. "
+            "Have you checked and corrected it?"
+        )
+        if library and application.confirm(question):
+            self.panel.progress.start(
+                lambda: exports.start_add_to_library(node, library, replace=True),
+                lambda name: self._added(name, library),
+            )
+
+    def _added(self, name: str, library: str | Path) -> None:
+        self.panel.settings.set("library", str(library))
+        self.panel.progress.say(
+            _("Added as {name}. The library is now in use; it is named under Advanced.").format(name=name)
+        )

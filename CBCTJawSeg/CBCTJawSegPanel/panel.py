@@ -1,0 +1,123 @@
+"""Keeps the sections in step with the scene. The scene holds the state; the widgets only show it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+import vtk
+
+from CBCTJawSegLib.scene import markups, results, ties
+from CBCTJawSegLib.scene.settings import Settings
+
+from .advanced import AdvancedSection
+from .exporting import ExportSection
+from .landmarks import LandmarksSection
+from .progress import ProgressSection
+from .result import ResultSection
+from .scan import ScanSection
+
+
+class Panel:
+    def __init__(
+        self, ui: Any, scene: Any, parameterNode: Callable[[], Any], resourcePath: Callable[[str], str]
+    ) -> None:
+        self.ui, self.scene, self.resourcePath = ui, scene, resourcePath
+        self._parameterNode = parameterNode
+        self.entered = True
+        self._refreshing = False
+        self._loading = False
+        self._closed = False
+        self._observers = slicer.util.VTKObservationMixin()
+        self._watched: list[Any] | None = None
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self._refresh)
+        self.progress = ProgressSection(self)
+        self.scan = ScanSection(self)
+        self.landmarks = LandmarksSection(self)
+        self.result = ResultSection(self)
+        self._sections = [self.scan, self.landmarks, self.result, ExportSection(self), AdvancedSection(self)]
+        self._watch(None)
+        self._refresh()
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self._parameterNode())
+
+    def enter(self) -> None:
+        self.entered = True
+        self._refresh()
+
+    def exit(self) -> None:
+        self.entered = False
+        self.landmarks.stopPlacing()
+        self.result.closeMouth()
+
+    def cleanup(self) -> None:
+        self._closed = True
+        self.progress.cancel()
+        self.landmarks.stopPlacing()
+        self._observers.removeObservers()
+        self._timer.stop()
+
+    def act(self, action: Callable[..., object], *values: Any) -> None:
+        """Do what the user asked for. Signals that come of refreshing or of loading a scene are ignored."""
+        if self._refreshing or self._loading or self._closed:
+            return
+        try:
+            action(*values)
+        except Exception as error:
+            self.progress.fail(error)
+        self.refreshSoon()
+
+    def refreshSoon(self, *_: Any) -> None:
+        self._timer.start(0)
+
+    def _refresh(self) -> None:
+        if self.scene.IsBatchProcessing() or self._refreshing:
+            return
+        self._loading = False
+        if not self.entered:
+            return
+        self._refreshing = True
+        try:
+            scan = self.scan.select()
+            self._watch(scan)
+            for section in self._sections:
+                section.refresh(scan)
+        except Exception as error:
+            self.progress.fail(error)
+        finally:
+            self._refreshing = False
+            self.progress.refresh(None)
+
+    def _onSceneReplaced(self, *_: Any) -> None:
+        self._loading = True
+        self.progress.say("")
+
+    def _onSegmentsChanged(self, *_: Any) -> None:
+        self.result.forgetVolumes(edited=True)
+        self.refreshSoon()
+
+    def _watch(self, scan: Any) -> None:
+        points, jaws = (scan and ties.newest(scan, role) for role in (markups.ROLE, results.ROLE))
+        parameters = self._parameterNode()
+        if self._watched == [parameters, scan, points, jaws]:
+            return
+        self._watched = [parameters, scan, points, jaws]
+        self._observers.removeObservers()
+        self.result.forgetVolumes(edited=False)
+        scene, point, segments = self.scene, slicer.vtkMRMLMarkupsNode, slicer.vtkSegmentation
+        changes = scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent, scene.EndSaveEvent
+        edits = segments.SourceRepresentationModified, segments.SegmentModified, segments.SegmentRemoved
+        for node, events, callback in [
+            (scene, changes, self.refreshSoon),
+            (scene, [scene.StartCloseEvent, scene.StartImportEvent], self._onSceneReplaced),
+            (parameters, [vtk.vtkCommand.ModifiedEvent], self.refreshSoon),
+            (points, [point.PointModifiedEvent, point.PointRemovedEvent], self.refreshSoon),
+            (scan, [slicer.vtkMRMLTransformableNode.TransformModifiedEvent], self._onSegmentsChanged),
+            (jaws, edits, self._onSegmentsChanged),
+        ]:
+            for event in events if node else ():
+                self._observers.addObserver(node, event, callback)

@@ -1,0 +1,91 @@
+"""The verdict, the doubtful places, the volumes, the opened mouth, and the ways to correct a result."""
+
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from CBCTJawSegLib.scene import mouth, results, strokes, ties
+from CBCTJawSegLib.structures import STRUCTURES
+
+from . import application
+from .section import Section
+
+
+class ResultSection(Section):
+    def setup(self) -> None:
+        self._stale, self._edited = True, False
+        self.on(self.ui.doubtList, "currentRowChanged(int)", self._jump)
+        self.on(self.ui.doubtList, "clicked(QModelIndex)", lambda index: self._jump(index.row()))
+        self.on(
+            self.ui.mouthSlider,
+            "valueChanged(int)",
+            lambda degrees: mouth.open_mouth(self.segmentation, degrees),
+        )
+        self.onClick(
+            editButton=lambda: application.openSegmentEditor(self.segmentation, self.panel.settings.scan),
+            paintMandibleButton=lambda: self._paint("mandible"),
+            paintMaxillaButton=lambda: self._paint("maxilla"),
+            paintNotBoneButton=lambda: self._paint("not_bone"),
+            clearStrokesButton=self._clearStrokes,
+        )
+
+    @property
+    def segmentation(self) -> Any:
+        scan = self.panel.settings.scan
+        return scan and ties.newest(scan, results.ROLE)
+
+    def forgetVolumes(self, edited: bool) -> None:
+        self._stale, self._edited = True, edited
+
+    def closeMouth(self) -> None:
+        mouth.close_others(self.panel.scene, None)
+
+    def refresh(self, scan: Any) -> None:
+        ui, node = self.ui, self.segmentation
+        ui.resultSection.enabled = node is not None
+        ui.clearStrokesButton.enabled = scan is not None and bool(ties.tied(scan, strokes.ROLE))
+        if self._stale:
+            self._stale = False
+            mouth.close_others(self.panel.scene, None if self._edited else node)
+            self._describe(node)
+        ui.mouthSlider.value = round(mouth.opening_degrees(node)) if node else 0
+
+    def _describe(self, node: Any) -> None:
+        ui, quality = self.ui, node and results.quality_of(node)
+        ui.doubtList.clear()
+        ui.doubtList.visible = bool(quality and quality.doubts)
+        ui.verdictLabel.visible = ui.volumesLabel.visible = quality is not None
+        if quality is None:
+            return
+        good = quality.verdict == "good"
+        lines = [
+            _("The automatic checks found nothing wrong.")
+            if good
+            else _("Doubtful: check this result closely.")
+        ]
+        lines += [f"• {_(concern)}" for concern in quality.concerns]
+        if quality.doubts:
+            lines.append(_("Click a line to look at a doubtful place:"))
+        ui.verdictLabel.text = "\n".join(lines)
+        ui.verdictLabel.styleSheet = "" if good else "color: #d9382b; font-weight: bold"
+        for doubt in quality.doubts:
+            ui.doubtList.addItem(_(doubt.reason))
+        volumes = results.volumes_mm3(node)
+        ui.volumesLabel.text = "\n".join(
+            _("{name}: {volume} cm³").format(name=_(s.name), volume=f"{volumes[s.key] / 1000:.1f}")
+            for s in STRUCTURES.values()
+            if s.key in volumes
+        )
+
+    def _jump(self, row: int) -> None:
+        if row >= 0:
+            application.jumpTo(results.doubts_in_world(self.segmentation)[row])
+
+    def _paint(self, segmentId: str) -> None:
+        scan = self.panel.settings.scan
+        application.openSegmentEditor(strokes.strokes_for(scan), scan, segmentId)
+
+    def _clearStrokes(self) -> None:
+        if application.confirm(_("Delete all the strokes that you painted on this scan?")):
+            for node in ties.tied(self.panel.settings.scan, strokes.ROLE):
+                results.remove(node)

@@ -1,0 +1,34 @@
+"""The self-test's work. It leaves the user's scene alone."""
+
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+
+from CBCTJawSegLib.scene import install_packages, results, volumes
+from CBCTJawSegLib.scene.run import Run
+from CBCTJawSegLib.structures import JAW_OF, MANDIBLE, MAXILLA, STRUCTURES
+from CBCTJawSegLib.worker import packages
+from CBCTJawSegLib.worker.job import Job
+
+from . import application
+from .progress import mayInstall
+
+
+def segmentDemoScan(logic: Any) -> dict[str, float]:
+    """The Dice overlap of each jaw with the one that the scan was simulated from."""
+    if not packages.available() and mayInstall():
+        install_packages(progress=application.keepAlive)
+    image, labels = Run(Job("demo", voxel_mm=1.5, with_truth=True)).wait(application.keepAlive)
+    scene = slicer.vtkMRMLScene()
+    segmentation = logic.segmentVolume(
+        volumes.add_volume(scene, image, "Demo"), progress=application.keepAlive
+    )
+    found, truth = results.labels_of(segmentation), np.take(JAW_OF, sitk.GetArrayViewFromImage(labels))
+    return {
+        STRUCTURES[jaw].key: 2
+        * np.sum((found == jaw) & (truth == jaw))
+        / (np.sum(found == jaw) + np.sum(truth == jaw))
+        for jaw in (MAXILLA, MANDIBLE)
+    }
