@@ -1,0 +1,105 @@
+"""Gives a real worker process a quick pipeline, which thresholds the phantom and notes what it was given.
+
+A word in the file "behaviour" makes it hang, die or fail instead.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import types
+from pathlib import Path
+
+
+def _behave(progress, **given):
+    from CBCTJawSegLib.errors import AnatomyError
+
+    notes = Path(os.environ["STAND_IN_NOTES"])
+    given |= {"autoload": os.environ.get("ITK_AUTOLOAD_PATH"), "path": sys.path}
+    (notes / "given.json").write_text(json.dumps(given, default=str))
+    progress("Registering", 0.25)
+    behaviour = (notes / "behaviour").read_text()
+    if behaviour in ("hang", "die"):
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+        tempfile.mkstemp()
+        (notes / "pids.draft").write_text(json.dumps([os.getpid(), child.pid]))
+        (notes / "pids.draft").rename(notes / "pids.json")
+        if behaviour == "die":
+            os.kill(os.getpid(), 9)
+        while (notes / "behaviour").read_text() != "go on":
+            time.sleep(0.05)
+    if behaviour == "no jaws":
+        raise AnatomyError("No jaws were found in this scan.")
+    if behaviour == "fault":
+        print("reading", given["atlases"])
+        raise KeyError(f"no such thing in {given['atlases']}")
+
+
+def find_landmarks(scan, *, landmarks, threads, progress, cancel):
+    import jaw_phantom
+
+    _behave(progress, landmarks=_by_hand(landmarks))
+    return jaw_phantom.landmarks_in(scan) | _by_hand(landmarks, whole=True)
+
+
+def segment(
+    scan,
+    *,
+    parameters,
+    progress,
+    landmarks=None,
+    strokes=None,
+    atlases=None,
+    with_builtin=False,
+    previous=None,
+    threads=None,
+    cancel=None,
+):
+    import jaw_phantom
+    import numpy as np
+    import SimpleITK as sitk
+
+    from CBCTJawSegLib.result import Doubt, Quality, Result
+
+    painted = {}
+    for value in np.unique(sitk.GetArrayViewFromImage(strokes))[1:] if strokes else ():
+        painted[int(value)] = jaw_phantom.centre_mm(strokes == int(value))
+    _behave(
+        progress,
+        landmarks=_by_hand(landmarks),
+        strokes=painted,
+        atlases=atlases,
+        with_builtin=with_builtin,
+        parameters=parameters.to_dict(),
+        earlier_runs=int(previous.state["runs"]) if previous else 0,
+    )
+    labels, found = jaw_phantom.labels_in(scan, parameters.teeth), jaw_phantom.landmarks_in(scan)
+    coarse = {
+        key: sitk.Cast(labels[::2, ::2, ::2] == value, sitk.sitkFloat32)
+        for key, value in [("maxilla", 1), ("mandible", 2)]
+    }
+    doubt = Doubt(found["RGo"].position_mm, "The atlases disagree here.")
+    return Result(
+        labels=labels,
+        landmarks=found | _by_hand(landmarks, whole=True),
+        probabilities=coarse,
+        transforms={},
+        quality=Quality("doubtful", {"fit": 0.4}, ('The fit is poor: <40% & "odd"; see: here.',), (doubt,)),
+        parameters=parameters,
+        atlases="none",
+        seconds={"all": 0.1},
+        state={"runs": np.array(previous.state["runs"] + 1 if previous else 1)},
+    )
+
+
+def _by_hand(landmarks, whole=False):
+    given = {label: mark for label, mark in (landmarks or {}).items() if mark.status in ("edited", "skipped")}
+    return given if whole else {label: mark.position_mm for label, mark in given.items()}
+
+
+if "STAND_IN_NOTES" in os.environ:
+    sys.modules["CBCTJawSegLib.pipeline"] = types.SimpleNamespace(
+        segment=segment, find_landmarks=find_landmarks
+    )

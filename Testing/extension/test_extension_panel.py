@@ -1,0 +1,348 @@
+"""The module's own widget and .ui file, clicked through. The worker is real; its pipeline is a stand-in."""
+
+import csv
+import json
+import re
+from dataclasses import fields
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from jaw_phantom import LANDMARKS_MM, phantom
+from scene_tools import move_point, paint, point, ras
+
+from CBCTJawSegLib.landmarks.definitions import DEFINITIONS
+from CBCTJawSegLib.parameters import Parameters
+from CBCTJawSegLib.scene import markups, mouth, results, ties
+from CBCTJawSegLib.worker import packages
+
+pytestmark = pytest.mark.usefixtures("worker")
+LABELS = list(DEFINITIONS)
+
+
+@pytest.fixture
+def scan(app, load):
+    volume = load()
+    app.settle()
+    app.ui.landmarksSection.collapsed = app.ui.advancedSection.collapsed = False
+    return volume
+
+
+def run(app, button, *answers):
+    app.click(button, *answers)
+    assert app.finish() == ""
+
+
+def status(app, label):
+    app.settle()
+    return app.ui.landmarkTable.item(LABELS.index(label), 1).text()
+
+
+def select(app, label):
+    app.ui.landmarkTable.setCurrentCell(LABELS.index(label), 0)
+    app.settle()
+
+
+def details(app):
+    import qt
+
+    app.click("copyDetailsButton")
+    return qt.QApplication.clipboard().text()
+
+
+def hang(app, worker):
+    worker.behave("hang")
+    app.click("segmentButton")
+    app.wait_until(lambda: worker.hangs() and app.ui.progressBar.value == 25)
+
+
+def test_an_empty_scene_offers_only_what_can_be_done(app):
+    ui = app.ui
+    assert ui.demoButton.enabled and ui.openFolderButton.enabled
+    assert not any(
+        button.enabled
+        for button in (ui.segmentButton, ui.findLandmarksButton, ui.placeButton, ui.exportButton)
+    )
+    assert ui.advancedSection.collapsed and not ui.progressSection.visible
+    assert ui.landmarkTable.rowCount == 15
+
+
+def test_the_table_shows_each_status_and_a_row_jumps_the_slices(app, scan):
+    assert status(app, "Me") == "not placed"
+    run(app, "findLandmarksButton")
+    assert [status(app, label) for label in ("Me", "PNS", "LL6MB")] == ["automatic", "doubtful", "not found"]
+    assert "PNS, LL6MB" in app.ui.messageLabel.text and app.ui.offerGuideButton.visible
+    select(app, "RGo")
+    assert app.core.slice_position() == pytest.approx(ras(LANDMARKS_MM["RGo"]))
+    assert DEFINITIONS["RGo"].where in app.ui.definitionLabel.text
+    move_point(markups.landmarks_node(scan), "RGo", [0, 2, 0])
+    assert status(app, "RGo") == "edited"
+    app.click("skipButton")
+    assert status(app, "RGo") == "skipped"
+    app.click("resetButton")
+    assert status(app, "RGo") == "automatic"
+
+
+def test_each_landmark_has_a_diagram_of_its_own(app, scan):
+    diagrams = set()
+    for label in LABELS:
+        select(app, label)
+        picture = app.ui.diagramLabel.pixmap.toImage()
+        assert picture.width() >= 100
+        diagrams.add(picture.bits().asstring(picture.byteCount()))
+    assert len(diagrams) == 15
+
+
+def test_landmarks_are_saved_and_loaded_and_edits_are_not_lost_unasked(app, scan, folder):
+    run(app, "findLandmarksButton")
+    points = markups.landmarks_node(scan)
+    move_point(points, "Me", [0, 0, -3])
+    app.click("saveLandmarksButton", folder / "points")
+    app.click("resetAllButton", False)
+    assert status(app, "Me") == "edited"
+    app.click("resetAllButton", True)
+    assert status(app, "Me") == "automatic"
+    app.click("loadLandmarksButton", folder / "points.mrk.json")
+    assert (status(app, "Me"), status(app, "N")) == ("edited", "automatic")
+    assert point(points, "Me") == pytest.approx([0, -14, -43])
+
+
+def test_a_failed_detection_offers_the_guide_which_steps_through_the_landmarks(app, scan, worker):
+    worker.behave("no jaws")
+    app.click("segmentButton")
+    assert app.finish() == "No jaws were found in this scan."
+    app.click("offerGuideButton")
+    points, interaction = markups.landmarks_node(scan), app.core.logic.GetInteractionNode()
+    assert (
+        interaction.GetCurrentInteractionMode() == interaction.Place and "1 of 15" in app.ui.placingLabel.text
+    )
+    points.SetNthControlPointPositionWorld(
+        points.GetControlPointPlacementStartIndex(), *ras(LANDMARKS_MM["N"])
+    )
+    app.wait_until(lambda: "Right orbitale" in app.ui.placingLabel.text)
+    app.click("cannotPlaceButton")
+    app.click("keepButton")
+    assert "4 of 15" in app.ui.placingLabel.text
+    app.click("stopPlacingButton")
+    assert (
+        interaction.GetCurrentInteractionMode() == interaction.ViewTransform and not app.ui.placingBox.visible
+    )
+    assert [status(app, label) for label in LABELS[:4]] == ["edited", "skipped", "not placed", "not placed"]
+    worker.behave("")
+    run(app, "segmentButton")
+    assert worker.given["landmarks"] == {"N": [0, 8, 78], "ROr": None}
+
+
+def test_escape_while_placing_puts_the_point_back(app, scan):
+    run(app, "findLandmarksButton")
+    select(app, "Me")
+    app.click("placeButton")
+    app.core.logic.GetInteractionNode().SwitchToViewTransformMode()
+    app.wait_until(lambda: not app.ui.placingBox.visible)
+    assert status(app, "Me") == "automatic"
+
+
+def test_swapped_landmarks_stop_the_run_with_their_cause(app, scan):
+    run(app, "findLandmarksButton")
+    points = markups.landmarks_node(scan)
+    move_point(points, "RGo", [-94, 0, 0])
+    move_point(points, "LGo", [94, 0, 0])
+    app.click("segmentButton")
+    assert not app.ui.cancelButton.visible and "Left and right" in app.finish()
+
+
+def test_the_result_lists_doubts_and_volumes_and_opens_the_mouth(app, scan):
+    run(app, "segmentButton")
+    ui, node = app.ui, ties.newest(scan, results.ROLE)
+    assert "Doubtful" in ui.verdictLabel.text and "The fit is poor" in ui.verdictLabel.text
+    ui.doubtList.setCurrentRow(0)
+    assert app.core.slice_position() == pytest.approx(ras(LANDMARKS_MM["RGo"]))
+    before = ui.volumesLabel.text
+    assert f"Mandible: {results.volumes_mm3(node)['mandible'] / 1000:.1f} cm³" in before
+    ui.mouthSlider.value = 15
+    app.settle()
+    assert mouth.opening_degrees(node) == 15 and ui.mouthSlider.value == 15 and ui.volumesLabel.text == before
+    paint(node, "mandible", scan, np.s_[1:4, 2:6, 3:8])
+    app.settle()
+    assert ui.volumesLabel.text != before and ui.mouthSlider.value == 0 and not mouth.copies(node)
+    ui.mouthSlider.value = 15
+    app.scene.RemoveNode(node)
+    app.settle()
+    assert not ui.resultSection.enabled and not app.scene.GetFirstNodeByName("Opened mouth - Mandible")
+
+
+def test_a_rerun_replaces_an_untouched_result_and_keeps_an_edited_one(app, scan):
+    run(app, "segmentButton")
+    run(app, "segmentButton")
+    (first,) = ties.tied(scan, results.ROLE)
+    app.click("editButton")
+    assert app.selected_module == "SegmentEditor"
+    assert app.editor.told == {"setSegmentationNode": first, "setSourceVolumeNode": scan}
+    app.widget.exit()
+    paint(first, "maxilla", scan, np.s_[1:2, 2:3, 3:4])
+    app.widget.enter()
+    labels = results.labels_of(first)
+    run(app, "segmentButton")
+    assert ties.tied(scan, results.ROLE)[0] is first and len(ties.tied(scan, results.ROLE)) == 2
+    assert np.array_equal(results.labels_of(first), labels) and "is kept" in app.ui.messageLabel.text
+
+
+def test_strokes_are_painted_in_segment_editor_and_used_until_cleared(app, scan, worker):
+    run(app, "segmentButton")
+    app.click("paintNotBoneButton")
+    told = app.editor.told
+    assert (told["setCurrentSegmentID"], told["setActiveEffectByName"]) == ("not_bone", "Paint")
+    paint(told["setSegmentationNode"], "not_bone", scan, np.s_[1:4, 2:6, 3:8])
+    run(app, "segmentButton")
+    assert list(worker.given["strokes"]) == ["5"] and worker.given["earlier_runs"] == 1
+    app.click("clearStrokesButton", True)
+    run(app, "segmentButton")
+    assert worker.given["strokes"] == {}
+
+
+def test_an_export_asks_before_it_replaces_files(app, scan, folder):
+    run(app, "segmentButton")
+    (folder / "mandible.stl").write_text("mine")
+    app.click("exportButton", folder, False)
+    assert (folder / "mandible.stl").read_text() == "mine" and not app.ui.cancelButton.visible
+    run(app, "exportButton", folder, True)
+    assert (folder / "mandible.stl").stat().st_size > 1000 and "maxilla.stl" in app.ui.messageLabel.text
+
+
+def test_every_parameter_has_a_control_that_reaches_the_worker_and_is_saved(app, scan, load, worker, folder):
+    other = load(phantom(seed=1), "Other")
+    app.ui.scanSelector.setCurrentNode(other)
+    expected = {"method": "vote", "teeth": True}
+    app.ui.methodControl.currentIndex, app.ui.teethCheckBox.checked = 0, True
+    for field in fields(Parameters):
+        if field.name not in expected:
+            control = getattr(app.ui, f"{field.name}Control")
+            if field.type is bool:
+                assert control.checked == field.default
+                control.checked = expected[field.name] = not field.default
+            else:
+                assert (control.minimum, control.maximum, control.value) == (
+                    *field.metadata["range"],
+                    field.default,
+                )
+                control.value = expected[field.name] = field.metadata["range"][1]
+    app.click("libraryButton", folder / "library")
+    app.ui.builtinCheckBox.checked = False
+    app.core.save(folder / "scene.mrb")
+    app.scene.Clear()
+    app.settle()
+    assert app.ui.methodControl.currentText == "The whole method" and not app.ui.segmentButton.enabled
+
+    app.core.reopen(folder / "scene.mrb")
+    run(app, "segmentButton")
+    assert app.ui.scanSelector.currentNode().GetName() == "Other" and app.ui.teethCheckBox.checked
+    assert worker.given["parameters"] == expected
+    assert (worker.given["atlases"], worker.given["with_builtin"]) == (str(folder / "library"), False)
+    app.click("defaultsButton")
+    assert app.widget.panel.settings.parameters() == Parameters()
+
+
+def test_choosing_another_scan_shows_only_its_own_landmarks_and_result(app, scan, load):
+    run(app, "segmentButton")
+    app.ui.scanSelector.setCurrentNode(load(phantom(seed=1), "Other"))
+    assert status(app, "Me") == "not placed" and not app.ui.resultSection.enabled
+    assert not any(node.GetDisplayVisibility() for node in ties.all_tied(app.scene))
+    app.ui.scanSelector.setCurrentNode(scan)
+    assert status(app, "Me") == "automatic"
+    assert all(node.GetDisplayVisibility() for node in ties.all_tied(app.scene))
+
+
+@pytest.mark.parametrize("ending", ["cancel", "close the scene", "delete the scan", "quit Slicer"])
+def test_a_run_that_is_cut_short_leaves_nothing_behind(app, scan, worker, ending):
+    hang(app, worker)
+    assert app.ui.stageLabel.text == "Registering" and not app.ui.segmentButton.enabled
+    {
+        "cancel": lambda: app.click("cancelButton"),
+        "close the scene": app.scene.Clear,
+        "delete the scan": lambda: app.scene.RemoveNode(scan),
+        "quit Slicer": app.close_module,
+    }[ending]()
+    if app.widget:
+        assert app.finish() == "" and app.ui.messageLabel.text == "Cancelled."
+    assert worker.left_behind() == []
+    assert not ties.all_tied(app.scene)
+
+
+def test_the_scene_can_be_used_while_the_worker_runs(app, scan, worker):
+    run(app, "findLandmarksButton")
+    hang(app, worker)
+    move_point(markups.landmarks_node(scan), "Me", [0, 0, -3])
+    assert status(app, "Me") == "edited"
+    app.widget.exit()
+    worker.behave("go on")
+    app.wait_until(lambda: ties.tied(scan, results.ROLE))
+    app.widget.enter()
+    assert status(app, "Me") == "edited" and app.ui.resultSection.enabled and app.finish() == ""
+
+
+def test_a_worker_that_dies_is_reported_and_the_next_run_works(app, scan, worker):
+    worker.behave("die")
+    app.click("segmentButton")
+    assert "stopped unexpectedly" in app.finish()
+    assert "Stage: Registering" in details(app) and worker.left_behind() == []
+    worker.behave("")
+    run(app, "segmentButton")
+    assert ties.tied(scan, results.ROLE)
+
+
+def test_the_details_of_a_failure_hold_no_names_or_paths(app, scan, worker, folder):
+    worker.behave("fault")
+    app.click("libraryButton", folder / "Doe Jane")
+    app.click("segmentButton")
+    assert "KeyError" in app.finish()
+    text = details(app)
+    assert "KeyError" in text and "in _behave" in text and "CBCTJawSeg 0." in text
+    assert not re.search("Doe|Zoë|患者|/", text)
+    app.click("loadLandmarksButton", folder / "Doe Jane.nrrd")
+    assert app.finish() and not re.search("Doe|Zoë|患者|/", details(app))
+
+
+def test_a_declined_install_changes_nothing_and_can_be_retried(app, scan, monkeypatch, folder):
+    monkeypatch.setattr(packages, "REQUIREMENTS", ("a-package-that-is-not-here>=1",))
+    for _ in range(2):
+        app.click("segmentButton", False)
+        assert (
+            f"{packages.DOWNLOAD_MB} MB" in app.dialogs.asked[-1]
+            and str(packages.home()) in app.dialogs.asked[-1]
+        )
+        assert "Nothing was installed" in app.ui.messageLabel.text and not packages.home().exists()
+    app.click("offerWheelsButton", folder)
+    assert "no packages" in app.finish() and app.ui.offerWheelsButton.visible
+    assert list(packages.home().iterdir()) == []
+
+
+def test_a_folder_of_scans_is_segmented_and_a_bad_one_does_not_stop_it(app, folder):
+    app.ui.advancedSection.collapsed = False
+    (folder / "scans").mkdir()
+    sitk.WriteImage(phantom(), folder / "scans" / "one.nrrd")
+    (folder / "scans" / "bad.nii.gz").write_text("not a scan")
+    app.ui.teethCheckBox.checked = True
+    run(app, "batchButton", folder / "scans", folder / "results")
+    assert app.ui.messageLabel.text.startswith("0 good, 1 doubtful and 1 failed.")
+    with (folder / "results" / "summary.csv").open(encoding="utf-8-sig") as table:
+        assert {row["case"]: row["status"] for row in csv.DictReader(table)} == {
+            "one": "done",
+            "bad": "failed",
+        }
+    assert json.loads((folder / "results" / "one" / "report.json").read_bytes())["parameters"]["teeth"]
+
+
+def test_what_the_code_writes_into_the_panel_is_translated(app, scan):
+    app.close_module()
+    app.translate = lambda text: f"«{text}»" if text else ""
+    app.open_module()
+    run(app, "segmentButton")
+    ui = app.ui
+    texts = [ui.landmarkTable.item(0, column).text() for column in range(3)]
+    texts += [
+        ui.verdictLabel.text,
+        ui.volumesLabel.text,
+        ui.definitionLabel.text,
+        ui.methodControl.currentText,
+    ]
+    assert all(text.startswith("«") for text in texts)

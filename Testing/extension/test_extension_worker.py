@@ -1,0 +1,129 @@
+"""The worker process and the installer. test_extension_real_install.py installs the real packages."""
+
+import os
+import socket
+import subprocess
+import sys
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from jaw_phantom import phantom
+
+from CBCTJawSegLib import scene
+from CBCTJawSegLib.errors import Cancelled
+from CBCTJawSegLib.landmarks.definitions import Landmark
+from CBCTJawSegLib.parameters import Parameters
+from CBCTJawSegLib.worker import exchange, packages
+from CBCTJawSegLib.worker.failures import PackagesMissing
+
+needs_pip = pytest.mark.skipif(not find_spec("pip"), reason="needs pip, as Slicer has it")
+
+
+def test_values_cross_to_the_worker_unchanged(folder):
+    field = sitk.GetImageFromArray(np.random.default_rng(0).random((3, 4, 5, 3), np.float32), isVector=True)
+    field.SetDirection([0, 1, 0, 1, 0, 0, 0, 0, 1])
+    field.SetOrigin([0.1, -2, 1 / 3])
+    field.SetMetaData("key", "é")
+    plain = {
+        1: Landmark((1.0, 2.0, 3.0), "doubtful", np.float32(0.5)),
+        "p": Parameters(teeth=True),
+        "f": folder,
+        "b": b"\0x",
+    }
+    exchange.send((plain, field), folder / "sent")
+    values, image = exchange.receive(folder / "sent")
+    assert values == plain and not (folder / "sent").exists()
+    assert image.IsSameImageGeometryAs(field, 0, 0) and sitk.Hash(image) == sitk.Hash(field)
+    assert image.GetMetaData("key") == "é"
+
+
+def test_a_script_can_watch_and_cancel(load, worker):
+    worker.behave("hang")
+    reports = []
+    with pytest.raises(Cancelled):
+        scene.segment_volume(
+            load(),
+            progress=lambda *report: reports.append(report),
+            cancel=lambda: worker.hangs() and ("Registering", 0.25) in reports,
+        )
+    assert worker.left_behind() == [] and worker.given["autoload"] is None
+
+
+def test_the_worker_ends_and_tidies_up_when_slicer_is_killed(worker, real_worker, folder):
+    worker.behave("hang")
+    sitk.WriteImage(phantom(), folder / "scan.nrrd")
+    script = (
+        "import sys, os, time, SimpleITK as sitk; from CBCTJawSegLib.worker.job import Job\n"
+        "job = Job('find_landmarks', scan=sitk.ReadImage(sys.argv[1]), landmarks=None, threads=None)\n"
+        "while job.running() and not os.path.exists(sys.argv[2]): time.sleep(0.05)\n"
+        "os._exit(9)"
+    )
+    command = [sys.executable, "-c", script, folder / "scan.nrrd", worker.notes / "pids.json"]
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | {"TMPDIR": str(real_worker)})
+    assert worker.hangs() and worker.left_behind() == []
+
+
+@pytest.fixture
+def wheels(folder, monkeypatch, worker):
+    """A folder with one tiny package, which is all that the worker is then said to need."""
+    (folder / "wheels").mkdir()
+    with zipfile.ZipFile(folder / "wheels" / "jawtest-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("jawtest.py", "")
+        wheel.writestr(
+            "jawtest-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: jawtest\nVersion: 1.0\n"
+        )
+        wheel.writestr(
+            "jawtest-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr("jawtest-1.0.dist-info/RECORD", "")
+    monkeypatch.setattr(packages, "REQUIREMENTS", ("jawtest>=1",))
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    return folder / "wheels"
+
+
+@needs_pip
+def test_an_interrupted_install_leaves_nothing_and_a_retry_works(wheels, load, worker):
+    with pytest.raises(PackagesMissing, match="install_packages"):
+        scene.detect_landmarks(load())
+    stages = []
+    with pytest.raises(Cancelled):
+        scene.install_packages(
+            wheels,
+            progress=lambda stage, _: stages.append(stage),
+            cancel=lambda: "Unpacking the packages" in stages,
+        )
+    assert list(packages.home().iterdir()) == [] and not packages.available()
+    scene.install_packages(wheels)
+    assert list(packages.home().iterdir()) == [packages.private_folder()]
+    assert (packages.private_folder() / "jawtest.py").exists() and not find_spec("jawtest")
+    scene.detect_landmarks(load())
+    assert worker.given["path"][0] == str(packages.private_folder())
+
+
+@needs_pip
+def test_being_offline_is_named(wheels, monkeypatch):
+    with socket.socket() as closed:  # ours, and not listening
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/simple")
+        monkeypatch.setenv("PIP_RETRIES", "0")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with pytest.raises(PackagesMissing, match="internet connection"):
+            scene.install_packages()
+    assert list(packages.home().iterdir()) == []
+
+
+@needs_pip
+def test_the_panel_installs_on_first_use_and_then_goes_on(wheels, app, load, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", wheels.as_uri())
+    load()
+    app.click("segmentButton", True)
+    assert app.finish() == "" and app.ui.resultSection.enabled and packages.private_folder().is_dir()
+    app.click("segmentButton")
+    assert app.finish() == ""

@@ -1,0 +1,61 @@
+"""A real MRML scene with the logics and slice nodes that the application gives it. No Qt."""
+
+import slicer
+import vtk
+
+SLICES = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
+_MODULE_LOGICS = {
+    "Colors": slicer.vtkMRMLColorLogic,
+    "Volumes": slicer.vtkSlicerVolumesLogic,
+    "Markups": slicer.vtkSlicerMarkupsLogic,
+    "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,
+    "SubjectHierarchy": slicer.vtkSlicerSubjectHierarchyModuleLogic,
+}
+
+
+class Core:
+    def __init__(self, folder):
+        self.folder = folder
+        self.scene = slicer.vtkMRMLScene()
+        self.logic = slicer.vtkSlicerApplicationLogic()
+        self.logic.SetMRMLScene(self.scene)
+        self.logic.SetTemporaryPath(str(folder))
+        self.logic.SetSliceLogics(vtk.vtkCollection())
+        cache, io = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+        cache.SetRemoteCacheDirectory(str(folder))
+        io.SetCacheManager(cache)
+        self.scene.SetCacheManager(cache)
+        self.scene.SetDataIOManager(io)
+        self.modules = {name: make() for name, make in _MODULE_LOGICS.items()}
+        for name, logic in self.modules.items():
+            self.logic.SetModuleLogic(name, logic)
+            logic.SetMRMLApplicationLogic(self.logic)
+            logic.SetMRMLScene(self.scene)
+        self.modules["Colors"].AddDefaultColorNodes()
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
+        self.slices = {name: self._add_slice(name) for name in SLICES}
+
+    def _add_slice(self, name):
+        logic = slicer.vtkMRMLSliceLogic()
+        logic.SetMRMLApplicationLogic(self.logic)
+        logic.SetMRMLScene(self.scene)
+        node = logic.AddSliceNode(name)
+        node.SetDefaultOrientation(SLICES[name])
+        node.SetOrientation(SLICES[name])
+        node.SetMappedInLayout(True)
+        self.logic.GetSliceLogics().AddItem(logic)
+        return logic
+
+    def slice_position(self):
+        """The RAS point where the three slices meet."""
+        nodes = [self.slices[name].GetSliceNode() for name in ("Yellow", "Green", "Red")]
+        return [node.GetSliceToRAS().GetElement(axis, 3) for axis, node in enumerate(nodes)]
+
+    def load_volume(self, path, name="Scan"):
+        return self.modules["Volumes"].AddArchetypeVolume(str(path), name)
+
+    def save(self, path):
+        assert self.scene.WriteToMRB(str(path))
+
+    def reopen(self, path):
+        assert self.scene.ReadFromMRB(str(path), True)

@@ -1,0 +1,88 @@
+"""Draws the module's icon and the landmark diagrams from the labels of the demo scan."""
+
+import numpy as np
+import SimpleITK as sitk
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from CBCTJawSegLib.landmarks.definitions import DEFINITIONS
+from CBCTJawSegLib.structures import JAW_OF, STRUCTURES
+
+PIXELS, SIDE = 384, 128
+BONE, TOOTH = (0.86, 0.8, 0.68), (1.0, 1.0, 1.0)
+FRONT, RIGHT, LEFT = 0, 90, -90
+_VIEWS = {"RGo": RIGHT, "LGo": LEFT, "UR6MB": 65, "LR6MB": 65, "UL6MB": -65, "LL6MB": -65}
+_CUT_OPEN = ("PNS", "UR1R", "LR1R", "UR1O", "LR1O")
+
+
+def view_of(labels, centre_mm, width_mm, turn_degrees, colours, cut=False):
+    """The labels seen from the front, or turned towards the right side; ``cut`` opens them at the centre."""
+    sin, cos = np.sin(np.radians(turn_degrees)), np.cos(np.radians(turn_degrees))
+    axes = np.array([[cos, -sin, 0], [0, 0, -1], [sin, cos, 0]])  # right, down and away on the screen, in LPS
+    step, near_mm = width_mm / PIXELS, 0 if cut else 110
+    corner = centre_mm - width_mm / 2 * (axes[0] + axes[1]) - near_mm * axes[2]
+    size = [PIXELS, PIXELS, int((near_mm + 70) / 0.5)]
+    grid = (
+        size,
+        sitk.Transform(),
+        sitk.sitkLinear,
+        corner.tolist(),
+        [step, step, 0.5],
+        axes.T.ravel().tolist(),
+    )
+
+    def seen(mask):
+        smooth = sitk.SmoothingRecursiveGaussian(sitk.Cast(mask, sitk.sitkFloat32), 0.6)
+        return sitk.GetArrayFromImage(sitk.Resample(smooth, *grid))
+
+    solid = seen(labels > 0)
+    depth, hit = (solid > 0.4).argmax(axis=0), solid.max(axis=0) > 0.4
+    at = (depth, *np.indices(depth.shape))
+    slopes = [np.gradient(solid, spacing, axis=axis)[at] for axis, spacing in enumerate((0.5, step, step))]
+    facing = np.abs(slopes[0]) / (np.linalg.norm(slopes, axis=0) + 1e-6)
+    light = (0.45 + 0.55 * ndimage.gaussian_filter(facing, 1)) * np.interp(
+        depth / 2 - near_mm, [0, 70], [1, 0.6]
+    )
+    light = np.where(depth == 0, 1.0, light * (0.7 if cut else 1))
+    value = np.argmax([seen(labels == value)[at] for value in STRUCTURES], axis=0)
+    pixels = np.dstack([np.array(colours)[value] * light[..., None], hit])
+    return Image.fromarray((255 * pixels).astype(np.uint8))
+
+
+def diagram(labels, landmarks, label):
+    at, cut = np.array(landmarks[label].position_mm), label in _CUT_OPEN
+    turn = RIGHT if cut else _VIEWS.get(label, FRONT)
+    close = DEFINITIONS[label].on_tooth
+    middle = np.mean([landmarks[name].position_mm for name in ("N", "Me", "PNS")], axis=0)
+    centre = at if close or cut else (2 * middle + at) / 3
+    width_mm = 70 if close else 150
+    picture = Image.new("RGBA", (PIXELS, PIXELS), (44, 48, 60, 255))
+    picture.alpha_composite(view_of(labels, centre, width_mm, turn, [BONE, BONE, TOOTH, TOOTH], cut))
+    offset = (at - centre) * PIXELS / width_mm
+    x = PIXELS / 2 + offset[0] * np.cos(np.radians(turn)) - offset[1] * np.sin(np.radians(turn))
+    y = PIXELS / 2 - offset[2]
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(44)
+    draw.ellipse([x - 18, y - 18, x + 18, y + 18], fill=(255, 40, 110), outline="black", width=3)
+    sides = ("R", "L") if turn == FRONT else ("R" if turn > 0 else "L", "")
+    for text, place, anchor in zip(sides, (10, PIXELS - 10), ("ld", "rd"), strict=True):
+        draw.text((place, PIXELS - 6), text, font=font, anchor=anchor, stroke_width=4, stroke_fill="black")
+    return (
+        picture.convert("RGB")
+        .resize((SIDE, SIDE), Image.Resampling.LANCZOS)
+        .quantize(64, Image.Quantize.MAXCOVERAGE, kmeans=4)
+    )
+
+
+def draw_icons(root):
+    from CBCTJawSegLib.model.demo import demo_scan
+
+    demo, icons = demo_scan(), root / "CBCTJawSeg" / "Resources" / "Icons"
+    for label in DEFINITIONS:
+        diagram(demo.labels, demo.landmarks, label).save(icons / "Landmarks" / f"{label}.png", optimize=True)
+    centre = np.mean(
+        [demo.landmarks[label].position_mm for label in ("N", "Me", "PNS", "RGo", "LGo")], axis=0
+    )
+    colours = [STRUCTURES[JAW_OF[value]].colour if value < 3 else TOOTH for value in STRUCTURES]
+    icon = view_of(demo.labels, centre, 170, 35, colours).resize((SIDE, SIDE), Image.Resampling.LANCZOS)
+    for path in (icons / "CBCTJawSeg.png", root / "Resources" / "CBCTJawSeg.png"):
+        icon.save(path, optimize=True)

@@ -1,0 +1,23 @@
+"""A ``PythonSlicer`` that is, like the real one, a wrapper: killing it leaves Python running."""
+
+import os
+import shlex
+import stat
+from pathlib import Path
+
+
+def write_launcher(folder, python, python_path=()):
+    """As the real one does, it puts Slicer's own folders at the front of PYTHONPATH."""
+    launcher = Path(folder, "PythonSlicer")
+    launcher.parent.mkdir(parents=True, exist_ok=True)
+    ahead = shlex.quote(os.pathsep.join(map(str, python_path)))
+    launcher.write_text(
+        "#!/bin/sh\n"
+        f'export PYTHONPATH={ahead}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+        "export ITK_AUTOLOAD_PATH=/slicer/ITKFactories\n"
+        f'{shlex.quote(str(python))} "$@"\n'
+        "exit $?\n",
+        encoding="utf-8",
+    )
+    launcher.chmod(launcher.stat().st_mode | stat.S_IXUSR)
+    return launcher
