@@ -22,11 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in SUBCOMMANDS:
-        try:
-            module = import_module(f"{__package__}.{name}")
-        except ModuleNotFoundError:  # TEMPORARY
-            continue
-        module.add_parser(subparsers)
+        import_module(f"{__package__}.{name}").add_parser(subparsers)
     return parser
 
 

@@ -50,7 +50,6 @@ def run(args: argparse.Namespace) -> int:
     from ..reading.labels import read_strokes
     from ..reading.landmarks import read_landmarks
     from ..reading.scan import open_scan
-    from ..writing.dicom_seg import check_sources
     from ..writing.folder import check_output, save_result
 
     # Whatever can be refused is refused before the long run, the quickest checks first.
@@ -60,6 +59,8 @@ def run(args: argparse.Namespace) -> int:
     started = time.perf_counter()
     scan = open_scan(args.scan, **scan_options(args))
     if args.dicom_seg:
+        from ..writing.dicom_seg import check_sources
+
         check_sources(scan.dicom_sources)
     strokes = read_strokes(args.strokes) if args.strokes else None
     previous = _previous(args)

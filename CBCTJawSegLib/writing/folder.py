@@ -17,7 +17,6 @@ from ..result import Result
 from ..structures import STRUCTURES
 from . import names
 from .atomic import atomic_folder, check_writable, explain_write_errors
-from .dicom_seg import check_sources, write_dicom_seg
 from .exchange import exchange, recover
 from .html_report import write_page
 from .landmarks import write_landmarks
@@ -100,8 +99,6 @@ def save_result(
         return _make_way(target, new, backups)
 
     check()
-    if dicom_sources is not None:
-        check_sources(dicom_sources)
     step = Progress(progress, cancel, "Writing the files")
     staging: AbstractContextManager[Path] = (
         exchange(target, leaving) if target.is_dir() else atomic_folder(target)
@@ -143,6 +140,8 @@ def _write_files(
         start(names.STATE, write_state, result)
         start(names.LANDMARKS, write_landmarks, result.landmarks)
         if dicom_sources is not None:
+            from .dicom_seg import write_dicom_seg  # Most runs can do without importing pydicom.
+
             start(names.DICOM_SEG, write_dicom_seg, labels, dicom_sources)
 
         views = Views(scan, labels, meshing.result())
