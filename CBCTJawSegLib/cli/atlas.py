@@ -1,7 +1,9 @@
 """``cbctjawseg atlas``: make and look after a library of your own atlases."""
 
 import argparse
+import sys
 from collections import Counter
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +39,7 @@ def add_parser(subparsers: Any) -> None:
     dataset = action("import", _import, "add a data set in nnU-Net's layout, or a folder of file pairs")
     dataset.add_argument("folder", type=Path, metavar="FOLDER")
     dataset.add_argument("--limit", type=positive_int, metavar="N", help="take only the first N pairs")
+    dataset.add_argument("--file-names", action="store_true", help="print file names even into a log or pipe")
 
     for adding in (add, dataset):
         add_map_option(adding, "--map", "the labels")
@@ -99,9 +102,14 @@ def _import(args: argparse.Namespace) -> int:
     if args.map is None and (named := named_label_map(folder)):
         print(f"From dataset.json: --map {describe_label_map(named)}")
 
+    numbers = count(1)
+
     def report(outcome: "Imported") -> None:
+        which = "a file" if outcome.status == "unpaired" else f"pair {next(numbers)}"
+        if args.file_names or sys.stdout.isatty():  # Anything else may be a log, and names may be patients'.
+            which = str(outcome.file.relative_to(folder))
         if not args.quiet:
-            tqdm.write(f"{outcome.status:<9}{outcome.file.relative_to(folder)}: {outcome.detail}")
+            tqdm.write(f"{outcome.status:<9}{which}: {outcome.detail}")
 
     with progress_bar(quiet=args.quiet) as progress:
         outcomes = import_dataset(

@@ -42,9 +42,9 @@ class JobProcess:
 
     def run(self, work: Work, job: Any, progress: Progress) -> Any:
         """What ``work(job, callback)`` returns, or a :class:`Failure`. Cancelling ends the child."""
+        progress(done := 0.0)
         try:
             self._send((work, job))
-            done = 0.0
             while True:
                 progress(done)
                 try:

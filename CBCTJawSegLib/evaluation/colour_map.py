@@ -54,7 +54,7 @@ def distance_maps(result: sitk.Image, reference: sitk.Image) -> list[DistanceMap
     maps = []
     for jaw in TEETH_OF:
         masks = [mask_of(array, jaw) for array in arrays]
-        if all(mask.any() for mask in masks):
+        if masks[0].any() and (arrays[1] == jaw).any():
             images = (grid.place(sitk.GetImageFromArray(mask.view(np.uint8))) for mask in masks)
             found, true = (build_surfaces(image)[1] for image in images)
             outward, inward = _signed(found, true, masks[1], grid), -_signed(true, found, masks[0], grid)

@@ -75,7 +75,7 @@ def compare(
     found, true = _arrays(result, reference)
     spacing_mm = np.array(reference.GetSpacing()[::-1])
     voxel_mm3 = float(spacing_mm.prod())
-    structures, teeth_outward, teeth_inward = {}, [], []
+    structures, teeth_outward, teeth_inward = {}, [np.empty(0)], [np.empty(0)]
     for value in _comparable(found, true):
         found_mask, true_mask = mask_of(found, value), mask_of(true, value)
         found_surface, true_surface = surface_voxels(found_mask), surface_voxels(true_mask)
@@ -165,8 +165,8 @@ def _label_array(image: sitk.Image, role: str) -> np.ndarray:
 
 
 def _comparable(found: np.ndarray, true: np.ndarray) -> list[int]:
-    """The reference's jaws, and its rows of teeth too if the result has teeth apart."""
-    values = [jaw for jaw in TEETH_OF if mask_of(true, jaw).any()]
+    """The reference's jaws (teeth alone are none), and its teeth too if the result has them apart."""
+    values = [jaw for jaw in TEETH_OF if (true == jaw).any()]
     if found.max() >= UPPER_TEETH:
         values += [teeth for teeth in TEETH_OF.values() if (true == teeth).any()]
     return values

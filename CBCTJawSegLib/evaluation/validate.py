@@ -141,7 +141,7 @@ def _as_json(parameters: Parameters) -> bytes:
 
 def _case_rows(entry: Entry, run: Run) -> list[Row]:
     if "error" in run:
-        jaws = [STRUCTURES[jaw].key for jaw, teeth in TEETH_OF.items() if entry.structures & {jaw, teeth}]
+        jaws = [STRUCTURES[jaw].key for jaw in TEETH_OF if jaw in entry.structures]
         return [{"atlas": entry.name, "structure": key, "error": run["error"]} for key in jaws]
     common = {"atlas": entry.name, "verdict": run["verdict"], "seconds": round(run["seconds"], 1)}
     return [common | {"structure": key} | scores for key, scores in run["scores"].items()]

@@ -88,6 +88,9 @@ def test_an_nnunet_data_set_needs_no_map(tmp_path, inline, capsys):
     assert np.array_equal(sitk.GetArrayFromImage(Library(tmp_path / "library").entries()[0].labels()), ours)
     printed = capsys.readouterr().out
     assert "--map 2=maxilla 1,3=mandible 18=upper_teeth 34=lower_teeth" in printed and "unpaired 0" in printed
+    assert "F_001" not in printed
+    assert command("atlas", "import", tmp_path / "library", tmp_path / "data", "--file-names") == 0
+    assert "F_001" in capsys.readouterr().out and len(inline.calls("prepare")) == 1
 
 
 def test_a_stated_orientation_turns_the_labels_with_the_scan(tmp_path, inline):

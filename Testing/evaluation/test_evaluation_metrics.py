@@ -82,6 +82,12 @@ def test_a_mandible_only_reference_does_not_score_the_maxilla():
     assert dice(image(bite()), image((merged(bite()) == 2).astype(np.uint8) * 2)) == {"mandible": 1}
 
 
+def test_upper_teeth_without_their_bone_are_not_taken_for_the_maxilla():
+    comparison = compare(image(bite()), image(np.where(bite() == 1, 0, bite())))
+    assert set(comparison.structures) == {"mandible", "lower_teeth", "upper_teeth"}
+    assert comparison.teeth.mean_surface_mm == 0
+
+
 def test_teeth_in_the_wrong_jaw_and_missed_teeth_are_counted():
     result = merged(bite())
     result[10, 3:7, 3:7] = 2
