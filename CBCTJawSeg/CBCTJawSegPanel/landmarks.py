@@ -46,7 +46,7 @@ class LandmarksSection(Section):
         )
 
     def refresh(self, scan: Any) -> None:
-        ui, node = self.ui, scan and ties.newest(scan, markups.ROLE)
+        ui, node = self.ui, scan and ties.current(scan, markups.ROLE)
         words = {
             "automatic": _("automatic"),
             "doubtful": _("doubtful"),
@@ -103,7 +103,7 @@ class LandmarksSection(Section):
 
     def _jump(self) -> None:
         scan = self.panel.settings.scan
-        if scan and (position := markups.world_position(ties.newest(scan, markups.ROLE), self._label)):
+        if scan and (position := markups.world_position(ties.current(scan, markups.ROLE), self._label)):
             application.jumpTo(position)
 
     def _find(self) -> None:

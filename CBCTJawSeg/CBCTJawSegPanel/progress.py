@@ -101,6 +101,7 @@ class ProgressSection(Section):
         ui.wheelsButton.enabled = not self.busy
         if self._run is not None:
             ui.stageLabel.text = _(self._run.stage)
+            ui.progressBar.maximum = 100 if self._run.fraction else 0  # 0 shows a busy bar
             ui.progressBar.value = round(100 * self._run.fraction)
             ui.timeLeftLabel.text = _timeLeft(self._run.seconds_left())
 

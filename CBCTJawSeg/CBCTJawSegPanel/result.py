@@ -21,6 +21,7 @@ class ResultSection(Section):
             "valueChanged(int)",
             lambda degrees: mouth.open_mouth(self.segmentation, degrees),
         )
+        self.on(self.ui.resultSelector, "currentIndexChanged(int)", self._choose)
         self.onClick(
             editButton=lambda: application.openSegmentEditor(self.segmentation, self.panel.settings.scan),
             paintMandibleButton=lambda: self._paint("mandible"),
@@ -32,7 +33,7 @@ class ResultSection(Section):
     @property
     def segmentation(self) -> Any:
         scan = self.panel.settings.scan
-        return scan and ties.newest(scan, results.ROLE)
+        return scan and ties.current(scan, results.ROLE)
 
     def forgetVolumes(self, edited: bool) -> None:
         self._stale, self._edited = True, edited
@@ -44,11 +45,25 @@ class ResultSection(Section):
         ui, node = self.ui, self.segmentation
         ui.resultSection.enabled = node is not None
         ui.clearStrokesButton.enabled = scan is not None and bool(ties.tied(scan, strokes.ROLE))
+        self._list(ties.tied(scan, results.ROLE) if scan else [], node)
         if self._stale:
             self._stale = False
             mouth.close_others(self.panel.scene, None if self._edited else node)
             self._describe(node)
         ui.mouthSlider.value = round(mouth.opening_degrees(node)) if node else 0
+
+    def _list(self, nodes: list[Any], current: Any) -> None:
+        selector, names = self.ui.resultSelector, [node.GetName() for node in nodes]
+        selector.visible = len(nodes) > 1
+        if names != [selector.itemText(index) for index in range(selector.count)]:
+            selector.clear()
+            selector.addItems(names)
+        selector.currentIndex = nodes.index(current) if nodes else -1
+
+    def _choose(self, index: int) -> None:
+        scan = self.panel.settings.scan
+        ties.make_current(ties.tied(scan, results.ROLE)[index])
+        ties.show_only(scan)
 
     def _describe(self, node: Any) -> None:
         ui, quality = self.ui, node and results.quality_of(node)

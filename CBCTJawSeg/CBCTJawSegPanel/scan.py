@@ -78,7 +78,7 @@ class ScanSection(Section):
         self.panel.result.closeMouth()
         if results.retire_earlier(segmentation):
             self.panel.progress.say(
-                _("The segmentation that you edited is kept. It is hidden; the Data module lists it.")
+                _("The segmentation that you edited is kept. You can choose it again under Result.")
             )
         self._choose(ties.scan_of(segmentation))
         self.ui.resultSection.collapsed = False

@@ -97,7 +97,7 @@ def start_add_to_library(
     node: Node, library: str | PathLike[str], *, name: str | None = None, replace: bool = False
 ) -> Run:
     volume, labels = results.scan_of(node), _labels(node)
-    to_lps, points = node_to_lps(volume), ties.newest(volume, markups.ROLE)
+    to_lps, points = node_to_lps(volume), ties.current(volume, markups.ROLE)
     job = Job(
         "add_atlas",
         library=Path(library),

@@ -27,7 +27,7 @@ GivenLandmarks = Node | LandmarksLike | str | PathLike[str] | None
 
 def landmarks_node(volume: Node) -> Node:
     """The scan's point list, with all 15 labels. It is made on first use."""
-    node = ties.newest(volume, ROLE)
+    node = ties.current(volume, ROLE)
     if node is None:
         node = ties.add_tied(volume, "vtkMRMLMarkupsFiducialNode", ROLE, "landmarks")
         node.GetDisplayNode().SetGlyphScale(2.0)
@@ -61,7 +61,7 @@ def world_position(node: Node | None, label: str) -> list[float] | None:
 
 def landmarks_for(volume: Node, given: GivenLandmarks = None) -> Landmarks:
     """What to tell the library, in its coordinates. By default it is the scan's own point list."""
-    node = ties.newest(volume, ROLE) if given is None else given
+    node = ties.current(volume, ROLE) if given is None else given
     if node is None:
         return {}
     if isinstance(node, str | PathLike):

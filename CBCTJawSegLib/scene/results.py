@@ -42,6 +42,13 @@ def add_result(volume: Node, result: Result, to_lps: np.ndarray) -> Node:
             segment.SetLabelValue(structure.value)
             segment.AddRepresentation(segments.LABELMAP, labelmap)
             node.GetSegmentation().AddSegment(segment, structure.key)
+    # Surface nets, because this blocks the application, and Slicer's default takes five times as long.
+    rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule
+    for setting in (
+        rule.GetConversionMethodParameterName(),
+        rule.GetSurfaceNetInternalSmoothingParameterName(),
+    ):
+        node.GetSegmentation().SetConversionParameter(setting, "1")
     node.CreateClosedSurfaceRepresentation()
     to_node = RAS_TO_LPS @ np.linalg.inv(to_lps)
     ties.note(

@@ -19,7 +19,7 @@ KINDS = {
 def strokes_for(volume: Node) -> Node:
     """The scan's strokes, made on first use. The segment IDs are "mandible", "maxilla" and "not_bone"."""
     check_volume(volume)
-    node = ties.newest(volume, ROLE)
+    node = ties.current(volume, ROLE)
     if node is not None and not ties.fits(node, volume) and not _painted(node, volume).any():
         ties.tie(node, volume, ROLE)
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
@@ -34,7 +34,7 @@ def strokes_for(volume: Node) -> Node:
 
 def strokes_image(volume: Node, node: Node | None, to_lps: np.ndarray) -> sitk.Image | None:
     """What is painted in ``node``, or else in the scan's own strokes; None if nothing is."""
-    node = node or ties.newest(volume, ROLE)
+    node = node or ties.current(volume, ROLE)
     if node is None or not (painted := _painted(node, volume)).any():
         return None
     if not ties.fits(node, volume):

@@ -26,6 +26,7 @@ def add_tied(volume: Node, class_name: str, role: str, suffix: str) -> Node:
     node = scene.AddNewNodeByClass(class_name, scene.GenerateUniqueName(f"{volume.GetName()} {suffix}"))
     node.CreateDefaultDisplayNodes()
     tie(node, volume, role)
+    make_current(node)
     return node
 
 
@@ -41,9 +42,7 @@ def tie(node: Node, volume: Node, role: str) -> None:
 
 
 def all_tied(scene: Node) -> list[Node]:
-    nodes = scene.GetNodes()
-    every = (nodes.GetItemAsObject(index) for index in range(nodes.GetNumberOfItems()))
-    return [node for node in every if node.GetAttribute(_ROLE)]
+    return [node for node in scene.GetNodes() if role_of(node)]
 
 
 def tied(volume: Node, role: str) -> list[Node]:
@@ -52,8 +51,13 @@ def tied(volume: Node, role: str) -> list[Node]:
     return [node for node in nodes if role_of(node) == role and scan_of(node) is volume]
 
 
-def newest(volume: Node, role: str) -> Node | None:
-    return next(reversed(tied(volume, role)), None)
+def current(volume: Node, role: str) -> Node | None:
+    """The scan's node with this role that was made or chosen last."""
+    return max(tied(volume, role), key=lambda node: record(node).get("turn", 0), default=None)
+
+
+def make_current(node: Node) -> None:
+    note(node, turn=1 + max(record(other).get("turn", 0) for other in all_tied(node.GetScene())))
 
 
 def role_of(node: Node) -> str | None:
@@ -96,10 +100,10 @@ def follow_scan(volume: Node) -> None:
 
 
 def show_only(volume: Node) -> None:
-    """Hide what belongs to other scans, which would look like this one's, and show this scan's newest."""
+    """Hide what belongs to other scans, which would look like this one's, and show this scan's own."""
     for node in all_tied(volume.GetScene()):
         if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode"):
-            node.SetDisplayVisibility(node is newest(volume, node.GetAttribute(_ROLE)))
+            node.SetDisplayVisibility(node is current(volume, node.GetAttribute(_ROLE)))
 
 
 def probes_of(volume: Node) -> Probes:

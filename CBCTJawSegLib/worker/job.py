@@ -18,6 +18,8 @@ from .failures import PackagesMissing, WorkerError
 from .processes import end_tree, start_tree
 
 _EXPECTED = {kind.__name__: kind for kind in (AnatomyError, InputError, PackagesMissing, Cancelled)}
+_GET_NO_NAMES = ("install", "demo", "find_landmarks", "segment")
+"""Tasks that see no patient's path or header, unless given a library: what they print can be made public."""
 _WRITE_ELSEWHERE = ("add_atlas", "batch")
 _TIDYING_SECONDS = 2.0
 
@@ -34,8 +36,7 @@ class Job:
         self.task = task
         self.stage = "Starting"
         self.fraction = 0.0
-        # A path is the only way by which a patient's name can reach the worker.
-        self._anonymous = installing or not any(isinstance(value, Path) for value in arguments.values())
+        self._anonymous = task in _GET_NO_NAMES and arguments.get("atlases") is None
         # An installation is moved into place by a rename, so it is made on the same disk.
         parent = packages.make_home() if installing else None
         self._folder = Path(tempfile.mkdtemp(prefix="cbctjawseg-job-", dir=parent))

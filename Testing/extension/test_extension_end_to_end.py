@@ -49,7 +49,7 @@ def test_a_new_user_clicks_through(app, demo, folder, real_worker):
     move_point(points, "Me", true_chin - point(points, "Me"))
 
     run("segmentButton")
-    first = ties.newest(scan, results.ROLE)
+    first = ties.current(scan, results.ROLE)
     truth = np.take(JAW_OF, sitk.GetArrayFromImage(demo.labels))
     assert min(dice(results.labels_of(first) == jaw, truth == jaw) for jaw in (1, 2)) > 0.75
     assert point(points, "Me") == pytest.approx(true_chin)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from jaw_phantom import LANDMARKS_MM, phantom
-from scene_tools import move_point, paint, point, ras
+from scene_tools import mesh_points, move_point, paint, point, ras
 
 from CBCTJawSegLib.landmarks.definitions import DEFINITIONS
 from CBCTJawSegLib.parameters import Parameters
@@ -142,6 +142,13 @@ def test_escape_while_placing_puts_the_point_back(app, scan):
     assert status(app, "Me") == "automatic"
 
 
+def test_closing_the_scene_ends_the_guide(app, scan):
+    app.click("guideButton")
+    app.scene.Clear()
+    app.wait_until(lambda: not app.ui.placingBox.visible)
+    assert app.finish() == "" and not ties.all_tied(app.scene)
+
+
 def test_swapped_landmarks_stop_the_run_with_their_cause(app, scan):
     run(app, "findLandmarksButton")
     points = markups.landmarks_node(scan)
@@ -153,7 +160,7 @@ def test_swapped_landmarks_stop_the_run_with_their_cause(app, scan):
 
 def test_the_result_lists_doubts_and_volumes_and_opens_the_mouth(app, scan):
     run(app, "segmentButton")
-    ui, node = app.ui, ties.newest(scan, results.ROLE)
+    ui, node = app.ui, ties.current(scan, results.ROLE)
     assert "Doubtful" in ui.verdictLabel.text and "The fit is poor" in ui.verdictLabel.text
     ui.doubtList.setCurrentRow(0)
     assert app.core.slice_position() == pytest.approx(ras(LANDMARKS_MM["RGo"]))
@@ -171,7 +178,7 @@ def test_the_result_lists_doubts_and_volumes_and_opens_the_mouth(app, scan):
     assert not ui.resultSection.enabled and not app.scene.GetFirstNodeByName("Opened mouth - Mandible")
 
 
-def test_a_rerun_replaces_an_untouched_result_and_keeps_an_edited_one(app, scan):
+def test_a_rerun_replaces_an_untouched_result_and_keeps_an_edited_one(app, scan, folder):
     run(app, "segmentButton")
     run(app, "segmentButton")
     (first,) = ties.tied(scan, results.ROLE)
@@ -185,6 +192,10 @@ def test_a_rerun_replaces_an_untouched_result_and_keeps_an_edited_one(app, scan)
     run(app, "segmentButton")
     assert ties.tied(scan, results.ROLE)[0] is first and len(ties.tied(scan, results.ROLE)) == 2
     assert np.array_equal(results.labels_of(first), labels) and "is kept" in app.ui.messageLabel.text
+    assert app.ui.resultSelector.visible and not first.GetDisplayVisibility()
+    app.ui.resultSelector.currentIndex = 0
+    run(app, "exportButton", folder)
+    assert first.GetDisplayVisibility() and mesh_points(folder / "maxilla.stl")[:, 2].min() < -55
 
 
 def test_strokes_are_painted_in_segment_editor_and_used_until_cleared(app, scan, worker):

@@ -64,6 +64,7 @@ def diagram(labels, landmarks, label):
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(44)
     draw.ellipse([x - 18, y - 18, x + 18, y + 18], fill=(255, 40, 110), outline="black", width=3)
     sides = ("R", "L") if turn == FRONT else ("R" if turn > 0 else "L", "")
+    sides = ("", "") if label == "PNS" else sides
     for text, place, anchor in zip(sides, (10, PIXELS - 10), ("ld", "rd"), strict=True):
         draw.text((place, PIXELS - 6), text, font=font, anchor=anchor, stroke_width=4, stroke_fill="black")
     return (
