@@ -64,10 +64,10 @@ def apply_label_map(
     held = _ranges(int(value) for value in present)
     if label_map is None:
         if present == [MAXILLA] or not set(present) <= set(STRUCTURES):
-            raise InputError(f"The labels hold {held}. Say what that means, as in --map 1=mandible.")
+            raise InputError(f"The label values are: {held}. Say what they mean, as in --map 1=mandible.")
         label_map = {value: value for value in STRUCTURES}
     if present and not any(label_map.get(value) in (MAXILLA, MANDIBLE) for value in present):
-        raise InputError(f"The labels hold {held}, and the label map makes a jaw of none of these.")
+        raise InputError(f"The label values are: {held}. The label map makes a jaw of none of them.")
     table = np.zeros(LARGEST_VALUE + 1, np.uint8)
     table[list(label_map)] = list(label_map.values())
     mapped = sitk.GetImageFromArray(table[values.astype(np.uint16, copy=False)])

@@ -1,10 +1,11 @@
 """Runs one job for each case, on this machine or on a Dask cluster."""
 
 import contextlib
+import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import __version__
@@ -52,7 +53,7 @@ def _run_on_cluster(
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise JawSegError(f"No Dask scheduler answers at {address}.") from error
-    with client:
+    with _closing_quietly(client):
         run_id = f"cbctjawseg-{secrets.token_hex(8)}"
         waiting = {
             index: client.submit(_run_on_worker, work, job, __version__, key=f"{run_id}-{index}")
@@ -69,6 +70,20 @@ def _run_on_cluster(
             if not waiting:
                 return
             time.sleep(0.2)
+
+
+@contextlib.contextmanager
+def _closing_quietly(client: Any) -> Iterator[None]:
+    """A client that has lost its scheduler logs a long traceback as it closes."""
+    try:
+        yield
+    finally:
+        level = logging.root.manager.disable
+        logging.disable(logging.ERROR)
+        try:
+            client.close()
+        finally:
+            logging.disable(level)
 
 
 def _outcome(future: Any) -> Any:

@@ -52,9 +52,9 @@ def test_values_become_ours_and_the_rest_background():
 @pytest.mark.parametrize(
     ("image", "label_map", "cause"),
     [
-        (labels(0, 1), None, "Say what that means"),
-        (labels(1, 2, 5), None, "hold 1-2,5"),
-        (labels(0, 255), {1: 2}, "hold 255"),
+        (labels(0, 1), None, "Say what they mean"),
+        (labels(1, 2, 5), None, "are: 1-2,5"),
+        (labels(0, 255), {1: 2}, "are: 255"),
         (labels(0, 1), {1: 3}, "jaw"),
         (labels(0, 0), {1: 2}, "empty"),
         (labels(1, 0.5, dtype=np.float32), {1: 2}, "whole numbers"),

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -251,3 +252,29 @@ def test_listing_needs_only_what_slicer_has(library):
         "from CBCTJawSegLib import Library; print(len(Library(sys.argv[1]).entries()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, library.path]).strip() == b"1"
+
+
+def test_a_library_of_format_1_opens(library):
+    """Written out here without the library's own code. It must open in every release."""
+    scan, labels = head()
+    folder, files = library.path / "atlases/old", {"prepared": "prepared-0123456789abcdef.npz"}
+    for role, image in (("scan", scan), ("labels", labels)):
+        path = write(image, folder / "new.nrrd")
+        files[role] = path.rename(folder / f"{role}-{sha256(path.read_bytes()).hexdigest()[:16]}.nrrd").name
+    record = {
+        "structures": ["maxilla", "mandible"],
+        "landmarks": {"Me": [[1, 2, 3], "edited", 1.0], "N": [None, "absent", 0.0]},
+        "scan_digest": sha256(b"(16, 15, 14)" + voxels(scan).astype("<f4").tobytes()).hexdigest(),
+        "labels_digest": sha256(b"(16, 15, 14)" + voxels(labels).astype("<f4").tobytes()).hexdigest(),
+        "size": [16, 15, 14],
+        "spacing_mm": [1.5, 2.0, 2.5],
+        "preparation": "an earlier head model",
+        "files": files,
+    }
+    (folder / "atlas.json").write_text(json.dumps(record))
+    (library.path / "library.json").write_text('{"format": "CBCTJawSeg atlas library", "format_version": 1}')
+
+    assert np.array_equal(library.entries()[0].arrays()["labels"], voxels(labels))
+    assert library.check() == []
+    with pytest.raises(AlreadyAdded):
+        library.add(scan, labels, landmarks={"Me": (1, 2, 3)})

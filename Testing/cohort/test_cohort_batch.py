@@ -1,9 +1,11 @@
 import csv
 import json
+import shutil
 
 import psutil
 import pytest
 import SimpleITK as sitk
+from reading import marked_scan
 from stand_in_core.core import CRASHES, HAS_NO_JAWS, HITS_A_BUG, WAITS
 from stand_in_core.fixtures import command, has_ended, head, start, table, until, write
 
@@ -148,3 +150,19 @@ def test_no_text_becomes_a_formula(tmp_path, separator):
         cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
     assert [cell for cell in cells if cell.strip().startswith(tuple("=+-@")) and cell != "-1.5"] == []
     assert {row["number"] for row in table(tmp_path / "t.csv")} == {"-1.5"}
+
+
+def test_dicom_cases_are_read_however_they_lie_and_get_a_dicom_seg(tmp_path, out, inline):
+    folder = tmp_path / "scans"
+    marked_scan.save(marked_scan.slices(), folder / "nested/study/series", "IM{}")
+    marked_scan.save(marked_scan.slices(), folder, "loose{}.dcm")
+    shutil.make_archive(folder / "packed", "zip", folder / "nested")
+    write(head()[0], folder / "plain.mha")
+
+    batch = run_batch(folder, out, dicom_seg=True)
+
+    assert {outcome.case.name: outcome.error for outcome in batch.outcomes} == dict.fromkeys(
+        ["loose0", "nested", "packed", "plain"], ""
+    )
+    assert sorted(path.parent.name for path in out.glob("*/*.dcm")) == ["loose0", "nested", "packed"]
+    assert statuses(run_batch(folder, out, dicom_seg=True)) == ["kept"] * 4
