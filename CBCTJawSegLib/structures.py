@@ -37,3 +37,6 @@ STRUCTURES = {
     UPPER_TEETH: Structure(UPPER_TEETH, "upper_teeth", "Upper teeth", (0.9, 0.4, 0.3), "38199008", "Tooth"),
     LOWER_TEETH: Structure(LOWER_TEETH, "lower_teeth", "Lower teeth", (0.5, 0.9, 0.7), "38199008", "Tooth"),
 }
+
+OTHER_DENSE = 5
+"""Inside the pipeline only: vertebrae, hyoid and whatever else is bright but must be left out."""

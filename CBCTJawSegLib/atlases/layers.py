@@ -1,6 +1,7 @@
 """An atlas as the pipeline uses it, and how it is carried into a scan."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,7 +57,10 @@ class Atlas:
 
 
 class Placement:
-    """Where the model lies on a grid of the scan. One registration serves every atlas through this."""
+    """Where the model lies on a grid of the scan. One registration serves every atlas through this.
+
+    A jaw that has no warp is not in the scan.
+    """
 
     def __init__(self, grid: Grid, warps: Mapping[str, Warp], distances_mm: Mapping[str, Volume]) -> None:
         self._to_model = {side: Resampler(grid, warp.to_model) for side, warp in warps.items()}
@@ -72,10 +76,18 @@ class Placement:
             np.minimum(self.away_mm["upper"], self.away_mm["hollows"] + 4) < REACH_MM
         )
 
+    def through(self, warps: Mapping[str, Warp]) -> "Placement":
+        """The same regions, filled through slightly different warps."""
+        other = copy(self)
+        other._to_model = {side: Resampler(self._to_model[side].grid, warp.to_model) for side, warp in warps.items()}
+        return other
+
     def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None:
         """Fill ``grey`` and ``labels`` with the atlas, each jaw moved by its own warp."""
         pulled = {}
-        for side, layer in atlas.layers.items():
+        grey[...], labels[...] = STEPS, NO_DATA
+        for side in atlas.layers.keys() & self._to_model.keys():
+            layer = atlas.layers[side]
             onto = self._to_model[side].then(layer.warp.to_scan)
             where = self._near_lower if side == "lower" else self.near
             pulled[side] = (
@@ -84,7 +96,7 @@ class Placement:
             )
         if len(pulled) == 1:
             grey[...], labels[...] = next(iter(pulled.values()))
-        else:
+        elif pulled:
             flat = (
                 a.reshape(-1) for a in (*pulled["upper"], *pulled["lower"], self._lower_side, grey, labels)
             )

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ..filters import grow
-from ..fusion.fuse import AlignedAtlases, fuse
+from ..filters import blur, grow
+from ..fusion.fuse import AlignedAtlases, fuse, majority_vote
 from ..fusion.patches import NO_DATA
 from ..geometry import Volume, bounding_box
 from ..model.generate import generated_atlas
@@ -18,11 +18,14 @@ from .layers import Atlas, Placement
 
 CLASSES = OTHER_DENSE + 1
 TEETH_OF = {MAXILLA: UPPER_TEETH, MANDIBLE: LOWER_TEETH}
+POPULATION_BLUR_MM = 1.0
+"""The paper's baseline, one template with fixed probabilities, is the mean head blurred this much."""
 AtlasLoader = Callable[[], Atlas]
 
 
 def generated(parameters: Parameters) -> list[AtlasLoader]:
-    return [partial(generated_atlas, number) for number in range(parameters.generated_atlases)]
+    count = 1 if parameters.population_atlas else parameters.generated_atlases
+    return [partial(generated_atlas, number) for number in range(count)]
 
 
 def carry_all(
@@ -55,7 +58,10 @@ def patient_atlas(
     """
     first = progress.part(0, 0.5 if own else 1)
     builtin, _ = carry_all(placements, generated(parameters), first.part(0, 0.35))
-    shares = fuse(grey, builtin, parameters, progress=first.part(0.35, 1))
+    if parameters.population_atlas:
+        shares = np.stack([blur(grey.holding(share), POPULATION_BLUR_MM).array for share in majority_vote(builtin)])
+    else:
+        shares = fuse(grey, builtin, parameters, progress=first.part(0.35, 1))
     shares[BACKGROUND] = np.maximum(1 - shares[1:].sum(axis=0), 0)
     decided = np.zeros(grey.grid.shape, bool)
     if not own:

@@ -1,0 +1,74 @@
+"""Turning a user's labelled scan into an atlas: one registration, stored, serves every later scan."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..filters import shrink
+from ..fusion.patches import NO_DATA
+from ..geometry import Volume, apply
+from ..intensity import to_bytes
+from ..landmarks.definitions import Landmarks, LandmarksLike
+from ..model.cache import model_id
+from ..model.templates import templates
+from ..parameters import Parameters
+from ..prepare import Prepared, as_image, prepare, upright_view, users_landmarks
+from ..progress import CancelCheck, Progress, ProgressCallback
+from ..sampling import Resampler, sample
+from ..structures import JAW_OF, MAXILLA, STRUCTURES
+from ..threads import using_threads
+from .layers import REACH_MM, Atlas, Layer
+
+PREPARATION_VERSION = 1
+"""Raise this when grey values or warps change their meaning: libraries then prepare their atlases again."""
+VOXEL_MM = 0.7
+
+
+def preparation_id() -> str:
+    return f"{PREPARATION_VERSION}-{model_id()}"
+
+
+def prepare_atlas(
+    scan: sitk.Image,
+    labels: sitk.Image,
+    *,
+    structures: frozenset[int],
+    landmarks: LandmarksLike | None = None,
+    threads: int | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCheck | None = None,
+) -> tuple[dict[str, np.ndarray], Landmarks]:
+    """The arrays of an :class:`Atlas`, and the scan's landmarks. ``labels`` are in our values.
+
+    The registration sees only the scan, as it will for the scans to be segmented. So whatever is particular
+    to the labels, such as crowns left out, is not warped away but carried over.
+    """
+    with using_threads(threads):
+        image, marks = as_image(scan), upright_view(labels)
+        ready = prepare(upright_view(image), users_landmarks(landmarks), Parameters(), progress=Progress(progress, cancel))
+        grey, layers = shrink(ready.scan.grey, VOXEL_MM), {}
+        for value in sorted(structures):
+            _check_on_bone(marks, value, ready)
+        for side in sorted({_side_of(value) for value in structures}):
+            warp = ready.alignment.head[side]
+            part = grey.crop(grey.grid.box_around(warp.to_scan(templates().jaws[side].samples[4.0].points_mm), REACH_MM))
+            onto = Resampler(part.grid)
+            carried = onto.labels(marks)
+            carried.array[onto.values(ready.scan.trust, outside=0).array < 0.1] = NO_DATA
+            layers[side] = Layer(part.holding(to_bytes(part.array)), carried, warp)
+    return Atlas(layers, structures).to_arrays(), ready.landmarks
+
+
+def _side_of(value: int) -> str:
+    return "upper" if JAW_OF[value] == MAXILLA else "lower"
+
+
+def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
+    voxels = np.argwhere(labels.array == value)
+    points = apply(labels.grid.index_to_mm, voxels[:: len(voxels) // 20000 + 1])
+    side, name = _side_of(value), STRUCTURES[value].key.replace("_", " ")
+    away_mm = sample(templates().distances_mm[side], ready.alignment.head[side].to_model(points), outside=50)
+    if np.mean(sample(ready.scan.grey, points, outside=0) > 0.1) < 0.6:
+        raise InputError(f"The {name} label does not lie on bone in this scan. Is it this scan's, and not shifted or flipped?")
+    if np.mean(away_mm < 4) < 0.7:
+        raise InputError(f"The {name} label does not lie where the {name} is found in this scan. Check the label map, or give landmarks.")

@@ -1,0 +1,1 @@
+"""Step 1: from aligned atlases to one patient-specific atlas."""

@@ -1,0 +1,116 @@
+"""Eq. 2 and its two baselines, on atlases that are already aligned with the scan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..filters import grow
+from ..geometry import Volume
+from ..intensity import STEPS, to_bytes
+from ..parameters import Parameters, radius_voxels
+from ..progress import SILENT, Progress
+from ..threads import in_chunks, kernel, thread_map
+from .patches import NO_DATA, vote_with_patches
+
+SLAB = 6
+VOTE_WEIGHT = 0.01
+"""The plain vote fills in where no code reaches, and where a code is all zero."""
+
+
+@dataclass(frozen=True)
+class AlignedAtlases:
+    """Atlases on the scan's grid: uint8 arrays (atlas, z, y, x) of stored grey values and of labels."""
+
+    greys: np.ndarray
+    labels: np.ndarray
+    classes: int
+
+
+def majority_vote(atlases: AlignedAtlases) -> np.ndarray:
+    """The share (class, z, y, x) of the atlases that give each label; all zero where none has data."""
+    shares = np.zeros((atlases.classes, *atlases.labels.shape[1:]), np.float32)
+    in_chunks(lambda a, b: _count(atlases.labels, shares, a, b), shares.shape[1], 16)
+    return shares
+
+
+@kernel
+def _count(labels: np.ndarray, shares: np.ndarray, start: int, stop: int) -> None:
+    seen = np.empty(labels.shape[3], np.float32)
+    for z in range(start, stop):
+        for y in range(labels.shape[2]):
+            seen[:] = 0
+            for atlas in range(len(labels)):
+                for x in range(labels.shape[3]):
+                    if labels[atlas, z, y, x] != NO_DATA:
+                        shares[labels[atlas, z, y, x], z, y, x] += 1
+                        seen[x] += 1
+            for label in range(len(shares)):
+                for x in range(labels.shape[3]):
+                    shares[label, z, y, x] /= max(seen[x], 1)
+
+
+def fuse(
+    grey: Volume,
+    atlases: AlignedAtlases,
+    parameters: Parameters,
+    *,
+    where: np.ndarray | None = None,
+    exact: bool = False,
+    progress: Progress = SILENT,
+) -> np.ndarray:
+    """The probability (class, z, y, x) of each label at each voxel of a normalised scan.
+
+    Args:
+        where: Limits the patch-based methods to these voxels; the others keep the plain vote.
+        exact: Take no shortcut: code every voxel against every atlas, and let a code vote on its centre
+            alone. This is the paper's own procedure, and only affordable on small blocks.
+    """
+    shares = majority_vote(atlases)
+    if parameters.method == "vote":
+        return shares
+    scan, spacing = to_bytes(grey.array), grey.grid.spacing_mm
+    patch, search = (np.array([radius_voxels(mm, s) for s in spacing]) for mm in (parameters.patch_mm, parameters.search_mm))
+    offsets = np.indices(2 * patch + 1).reshape(3, -1).T - patch
+    if exact:
+        chosen, taper = np.ones(scan.shape, bool), ~offsets.any(axis=1)
+    else:
+        chosen = _strided(_in_question(scan, shares, search), patch)
+        taper = np.exp(-((offsets / (patch + 0.5)) ** 2).sum(axis=1))
+    centres = np.ascontiguousarray(np.argwhere(chosen if where is None else chosen & where))
+    keep = len(atlases.greys) if exact else min(parameters.local_atlases, len(atlases.greys))
+
+    def slab(start: int) -> tuple[int, np.ndarray]:
+        low, high = np.searchsorted(centres[:, 0], [start, start + SLAB])
+        first = max(start - patch[0], 0)
+        planes = min(start + SLAB + patch[0], len(scan)) - first if high > low else 0
+        tally = np.zeros((atlases.classes, planes, *scan.shape[1:]), np.float32)
+        vote_with_patches(
+            scan, atlases.greys, atlases.labels, centres[low:high], patch, search, taper.astype(np.float32), keep,
+            parameters.method != "patch", float(parameters.lambda1), float(parameters.lambda2), first, tally,
+        )  # fmt: skip
+        return first, tally
+
+    shares *= VOTE_WEIGHT
+    for first, tally in thread_map(slab, range(0, len(scan), SLAB), progress):
+        shares[:, first : first + tally.shape[1]] += tally
+    shares /= np.maximum(shares.sum(axis=0), 1e-9)
+    return shares
+
+
+def _in_question(scan: np.ndarray, shares: np.ndarray, search: np.ndarray) -> np.ndarray:
+    """Where the atlases disagree, or the scan is dense next to their bone although they all say it is not."""
+    top = shares.max(axis=0)
+    bone = (top > 0) & (shares[0] < 1)
+    dense = scan > 1.3 * STEPS
+    return ((top > 0) & (top < 0.999)) | (dense & ~bone & grow(bone, search))
+
+
+def _strided(mask: np.ndarray, patch: np.ndarray) -> np.ndarray:
+    """Centres that cover the mask with overlapping patches: every voxel for the smallest patches, else a
+    body-centred lattice."""
+    if patch.max() == 1:
+        return mask
+    lattice = np.zeros(mask.shape, bool)
+    lattice[:: 2 * patch[0], :: 2 * patch[1], :: 2 * patch[2]] = True
+    lattice[patch[0] :: 2 * patch[0], patch[1] :: 2 * patch[1], patch[2] :: 2 * patch[2]] = True
+    return lattice & grow(mask, patch // 2)

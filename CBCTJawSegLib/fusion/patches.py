@@ -1,0 +1,132 @@
+"""Weighting atlas patches against the scan's, and letting each vote."""
+
+import numpy as np
+
+from ..intensity import STEPS
+from ..threads import kernel
+from .elastic_net import dots, solve, workspace
+
+NO_DATA = 255
+"""The label of an atlas where it has nothing to say, as outside its own field."""
+BRIGHTNESS = 0.35
+"""Patches get one more coordinate, as if of this grey, so that unit norm does not forget brightness."""
+
+
+@kernel
+def _cut(volume: np.ndarray, centre: np.ndarray, reach: np.ndarray, out: np.ndarray) -> None:
+    """Copy the block around a centre. Beyond the volume, its edge repeats."""
+    nz, ny, nx = volume.shape
+    left = centre[2] - reach[2]
+    for k in range(out.shape[0]):
+        z = min(max(centre[0] - reach[0] + k, 0), nz - 1)
+        for j in range(out.shape[1]):
+            y = min(max(centre[1] - reach[1] + j, 0), ny - 1)
+            for i in range(out.shape[2]):
+                out[k, j, i] = volume[z, y, min(max(left + i, 0), nx - 1)]
+
+
+@kernel
+def _flatten(block: np.ndarray, corner: np.ndarray, offsets: np.ndarray, unit: bool, out: np.ndarray) -> None:
+    """One patch of a flat block of stored grey values, as a vector with soft tissue at zero."""
+    size = len(offsets)
+    for n in range(size):
+        out[n] = block[corner + offsets[n]]
+    square = np.float32(0)
+    for n in range(size):
+        out[n] = out[n] * np.float32(1 / STEPS) - np.float32(1)
+        square += out[n] * out[n]
+    out[size] = BRIGHTNESS * np.sqrt(size)
+    if unit:
+        scale = np.float32(1) / np.sqrt(square + out[size] * out[size])
+        for n in range(size + 1):
+            out[n] *= scale
+
+
+@kernel
+def _offsets(shape: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """The flat positions, in a block, of a box of ``shape`` at its corner."""
+    out = np.empty(shape[0] * shape[1] * shape[2], np.uint32)
+    for n in range(len(out)):
+        k, rest = divmod(n, shape[1] * shape[2])
+        out[n] = (k * block[1] + rest // shape[2]) * block[2] + rest % shape[2]
+    return out
+
+
+@kernel
+def _similarity_weights(atoms: np.ndarray, patch: np.ndarray, code: np.ndarray) -> None:
+    """Conventional patch fusion: exp(-SSD / h), with h the smallest SSD."""
+    dots(atoms, patch, code)
+    for n in range(len(atoms)):
+        code[n] = max(np.sum(atoms[n] * atoms[n]) - 2 * code[n] + np.sum(patch * patch), 0)
+    smallest = code.min() + 1e-4
+    for n in range(len(atoms)):
+        code[n] = np.exp(-code[n] / smallest)
+
+
+@kernel
+def vote_with_patches(
+    scan: np.ndarray, greys: np.ndarray, labels: np.ndarray, centres: np.ndarray, patch: np.ndarray,
+    search: np.ndarray, taper: np.ndarray, keep: int, sparse: bool, lambda1: float, lambda2: float,
+    first_plane: int, tally: np.ndarray,
+) -> None:  # fmt: skip
+    """Code the scan's patch at each centre and add the labels of its atoms to ``tally`` (label, z, y, x).
+
+    ``patch`` and ``search`` are radii in voxels. Each code votes on its whole patch, weighted by the flat
+    ``taper``. Only the ``keep`` atlases that look most like the scan around a centre enter its dictionary.
+    """
+    reach = patch + search
+    side, width = 2 * reach + 1, 2 * patch + 1
+    inside, corners = _offsets(width, side), _offsets(2 * search + 1, side)
+    middle, size = corners[len(corners) // 2], side[0] * side[1] * side[2]
+    own = np.empty((side[0], side[1], side[2]), np.uint8)
+    blocks = np.empty((len(greys), side[0], side[1], side[2]), np.uint8)
+    marks = np.empty((keep, side[0], side[1], side[2]), np.uint8)
+    flat_own, flat_blocks, flat_marks = own.reshape(size), blocks.reshape(-1, size), marks.reshape(-1, size)
+    length = (len(inside) + 16) // 16 * 16
+    atoms, wanted = np.zeros((keep * len(corners), length), np.float32), np.zeros(length, np.float32)
+    code, unlike = np.empty(len(atoms), np.float32), np.empty(len(greys), np.int64)
+    gram, factor = workspace(len(atoms))
+    votes = np.empty((len(inside), len(tally)), np.float32)
+    for centre in centres:
+        _cut(scan, centre, reach, own)
+        usable = 0
+        for a in range(len(greys)):
+            unlike[a] = 2**60
+            if labels[a, centre[0], centre[1], centre[2]] != NO_DATA:
+                _cut(greys[a], centre, reach, blocks[a])
+                square = 0
+                for n in range(size):
+                    difference = np.int32(flat_blocks[a, n]) - np.int32(flat_own[n])
+                    square += difference * difference
+                unlike[a] = square
+                usable += 1
+        count = min(keep, usable) * len(corners)
+        if count == 0:
+            continue
+        for slot in range(min(keep, usable)):
+            a = np.argmin(unlike)
+            unlike[a] = 2**60
+            _cut(labels[a], centre, reach, marks[slot])
+            for n in range(len(corners)):
+                _flatten(flat_blocks[a], corners[n], inside, sparse, atoms[slot * len(corners) + n])
+        _flatten(flat_own, middle, inside, sparse, wanted)
+        if sparse:
+            solve(atoms[:count], wanted, lambda1, lambda2, gram[:count], factor, code[:count])
+        else:
+            _similarity_weights(atoms[:count], wanted, code[:count])
+        total = code[:count].sum()
+        votes[:] = 0
+        for atom in range(count):
+            if code[atom] > 1e-4 * total:
+                slot, n = divmod(atom, len(corners))
+                for m in range(len(inside)):
+                    label = flat_marks[slot, corners[n] + inside[m]]
+                    if label != NO_DATA:
+                        votes[m, label] += code[atom] / total
+        for m in range(len(inside)):
+            k, rest = divmod(m, width[1] * width[2])
+            z, y = centre[0] - patch[0] + k - first_plane, centre[1] - patch[1] + rest // width[2]
+            x = centre[2] - patch[2] + rest % width[2]
+            if 0 <= z < tally.shape[1] and 0 <= y < tally.shape[2] and 0 <= x < tally.shape[3]:
+                for label in range(len(tally)):
+                    tally[label, z, y, x] += taper[m] * votes[m, label]

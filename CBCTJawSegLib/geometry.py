@@ -1,0 +1,157 @@
+"""Arrays that carry their geometry. Arrays are indexed (z, y, x); points are LPS millimetres (x, y, z)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+Box = tuple[slice, ...]
+Arrays = Mapping[str, np.ndarray]
+
+
+def apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
+    """``points`` (..., 3) through a 4 x 4 matrix. float32 points stay float32."""
+    points = np.asarray(points)
+    kind = np.float32 if points.dtype == np.float32 else np.float64
+    moved = points.reshape(-1, 3) @ matrix[:3, :3].T.astype(kind) + matrix[:3, 3].astype(kind)
+    return moved.reshape(points.shape)
+
+
+def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -> np.ndarray:
+    """The 4 x 4 matrix that applies ``linear`` around a centre and then shifts."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = linear
+    matrix[:3, 3] = np.asarray(centre_mm) - linear @ np.asarray(centre_mm) + np.asarray(shift_mm)
+    return matrix
+
+
+def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
+    """The slices that hold every true voxel, widened by ``margin`` voxels; None if there is none."""
+    planes = mask.any(axis=0)
+    spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), planes.any(axis=1), planes.any(axis=0))]
+    if not len(spans[0]):
+        return None
+    margins = np.broadcast_to(np.ceil(margin).astype(int), 3)
+    return tuple(
+        slice(max(int(span[0] - m), 0), min(int(span[-1] + m) + 1, n))
+        for span, m, n in zip(spans, margins, mask.shape, strict=True)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where the voxels of an array lie. ``index_to_mm`` takes an array index (z, y, x) to a point."""
+
+    shape: tuple[int, ...]
+    index_to_mm: np.ndarray
+
+    @classmethod
+    def of(cls, image: sitk.Image) -> "Grid":
+        matrix = np.eye(4)
+        matrix[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
+        matrix[:3, 3] = image.GetOrigin()
+        return cls(image.GetSize()[::-1], matrix)
+
+    @classmethod
+    def spanning(cls, low_mm: ArrayLike, high_mm: ArrayLike, voxel_mm: float) -> "Grid":
+        """An axis-aligned grid with the same centre as the box between two corners, and covering it."""
+        low, high = np.asarray(low_mm, float), np.asarray(high_mm, float)
+        size = np.ceil((high - low) / voxel_mm - 1e-6).astype(int) + 1
+        matrix = np.eye(4)
+        matrix[:3, :3] = np.eye(3)[:, ::-1] * voxel_mm
+        matrix[:3, 3] = (low + high - (size - 1) * voxel_mm) / 2
+        return cls(tuple(int(n) for n in size[::-1]), matrix)
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        """Voxel size along each array axis."""
+        return np.linalg.norm(self.index_to_mm[:3, :3], axis=0)
+
+    @property
+    def mm_to_index(self) -> np.ndarray:
+        return np.linalg.inv(self.index_to_mm)
+
+    def corners_mm(self) -> np.ndarray:
+        return apply(self.index_to_mm, list(product(*((0, n - 1) for n in self.shape))))
+
+    def points_mm(self) -> np.ndarray:
+        """The centre of every voxel, as float32 (z, y, x, 3)."""
+        return apply(self.index_to_mm, np.moveaxis(np.indices(self.shape, np.float32), 0, -1))
+
+    def contains(self, points_mm: ArrayLike) -> np.ndarray:
+        index = apply(self.mm_to_index, points_mm)
+        return np.all((index >= -0.5) & (index <= np.array(self.shape) - 0.5), axis=-1)
+
+    def box_around(self, points_mm: ArrayLike, margin_mm: float) -> Box:
+        """The slices of this grid that hold the points, with a margin. They may be empty."""
+        index = apply(self.mm_to_index, points_mm).reshape(-1, 3)
+        margin = margin_mm / self.spacing_mm
+        low = np.clip(np.floor(index.min(axis=0) - margin), 0, self.shape)
+        high = np.clip(np.ceil(index.max(axis=0) + margin) + 1, 0, self.shape)
+        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+    def crop(self, box: Box) -> "Grid":
+        shift = about(np.zeros(3), np.eye(3), [part.start for part in box])
+        return Grid(tuple(part.stop - part.start for part in box), self.index_to_mm @ shift)
+
+    def scaled(self, factors: ArrayLike) -> "Grid":
+        """A grid from the same outer corner whose voxels are ``factors`` times as large, covering this one."""
+        scale = np.broadcast_to(np.asarray(factors, float), 3)
+        shape = np.ceil(np.array(self.shape) / scale - 1e-6).astype(int)
+        step = about(np.full(3, -0.5), np.diag(scale))
+        return Grid(tuple(int(n) for n in shape), self.index_to_mm @ step)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """An array on a grid. A fourth axis, if any, holds the components of each voxel."""
+
+    array: np.ndarray
+    grid: Grid
+
+    @classmethod
+    def of(cls, image: sitk.Image) -> "Volume":
+        """A copy of the image, in the order that it is stored in."""
+        return cls(sitk.GetArrayFromImage(image), Grid.of(image))
+
+    def to_image(self) -> sitk.Image:
+        image = sitk.GetImageFromArray(self.array, isVector=self.array.ndim == 4)
+        spacing = self.grid.spacing_mm
+        image.SetSpacing(spacing[::-1].tolist())
+        image.SetDirection((self.grid.index_to_mm[:3, :3] / spacing)[:, ::-1].ravel().tolist())
+        image.SetOrigin(self.grid.index_to_mm[:3, 3].tolist())
+        return image
+
+    def holding(self, array: np.ndarray) -> "Volume":
+        """Another array on the same grid."""
+        return Volume(array, self.grid)
+
+    def crop(self, box: Box) -> "Volume":
+        return Volume(self.array[box], self.grid.crop(box))
+
+    def upright(self) -> "Volume":
+        """A view with its axes swapped and flipped to run as nearly as they can along S, P and L.
+
+        No value is interpolated, so everything computed from it is blind to the stored axis order.
+        """
+        directions = self.grid.index_to_mm[:3, :3] / self.grid.spacing_mm
+        orders = [order for order in product(range(3), repeat=3) if len(set(order)) == 3]
+        order = max(orders, key=lambda o: np.abs(directions[[2, 1, 0], o]).sum())
+        array, matrix = self.array.transpose(order), self.grid.index_to_mm[:, [*order, 3]]
+        for axis in range(3):
+            if matrix[2 - axis, axis] < 0:
+                array = np.flip(array, axis)
+                matrix[:, 3] += matrix[:, axis] * (array.shape[axis] - 1)
+                matrix[:, axis] *= -1
+        return Volume(array, Grid(array.shape, matrix))
+
+    def to_arrays(self, name: str) -> dict[str, np.ndarray]:
+        return {name: self.array, f"{name}_index_to_mm": self.grid.index_to_mm}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, name: str) -> "Volume":
+        array = arrays[name]
+        return cls(array, Grid(array.shape[:3], arrays[f"{name}_index_to_mm"]))

@@ -1,0 +1,83 @@
+"""Steps 1 and 2 on a normalised scan, or on a part of one, once the model is aligned with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .atlases.layers import Placement
+from .atlases.patient import AtlasLoader, patient_atlas
+from .convex.prior import make_prior
+from .convex.refine import BONES, Prior, convex_segmentation
+from .convex.strokes import spread_strokes, strokes_on
+from .filters import shrink
+from .geometry import Volume
+from .model.templates import templates
+from .parameters import Parameters
+from .progress import SILENT, Progress
+from .registration.alignment import Alignment
+from .sampling import Resampler
+from .structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+
+FUSING, REFINING = "Fusing the atlases", "Refining the surfaces"
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Labels on the grid of the normalised scan, and the probability of each jaw on that of the fusion."""
+
+    labels: Volume
+    probabilities: dict[str, Volume]
+
+
+def label_scan(
+    grey: Volume,
+    alignment: Alignment,
+    parameters: Parameters,
+    *,
+    own: Sequence[AtlasLoader] = (),
+    with_builtin: bool = False,
+    strokes: Volume | None = None,
+    progress: Progress = SILENT,
+) -> Labelled:
+    """Fuse the atlases and, for the method "full", run the convex step."""
+    coarse = shrink(grey, parameters.fusion_voxel_mm)
+    prior, probabilities = fused_prior(coarse, alignment, parameters, own, with_builtin, progress.part(0, 0.65, FUSING))
+    if strokes is not None:
+        prior = spread_strokes(prior, coarse, strokes)
+    if parameters.method == "full":
+        painted = None if strokes is None else strokes_on(strokes, grey.grid)
+        labels = convex_segmentation(grey, prior, parameters, strokes=painted, progress=progress.part(0.65, 1, REFINING))
+    else:
+        labels = _most_probable(grey, prior, parameters.teeth)
+    return Labelled(labels, probabilities)
+
+
+def fused_prior(
+    coarse: Volume, alignment: Alignment, parameters: Parameters, own: Sequence[AtlasLoader], with_builtin: bool,
+    progress: Progress = SILENT,
+) -> tuple[Prior, dict[str, Volume]]:  # fmt: skip
+    """Step 1: the prior for step 2, and the probability of each jaw."""
+    placement = Placement(coarse.grid, {side: alignment.head[side] for side in alignment.sides}, templates().distances_mm)
+    placements = [placement]
+    if parameters.teeth_alignment:
+        placements.append(placement.through({side: alignment.teeth[side] for side in alignment.sides}))
+    progress(0.08)
+    shares, decided = patient_atlas(coarse, placements, parameters, own=own, with_builtin=with_builtin, progress=progress.part(0.08, 0.95))
+    probabilities = {
+        "maxilla": coarse.holding(shares[MAXILLA] + shares[UPPER_TEETH]),
+        "mandible": coarse.holding(shares[MANDIBLE] + shares[LOWER_TEETH]),
+    }
+    return make_prior(shares, coarse.grid, placement.away_mm, placement.near, decided), probabilities
+
+
+def _most_probable(grey: Volume, prior: Prior, teeth: bool) -> Volume:
+    """Labels from step 1 alone."""
+    onto = Resampler(grey.grid)
+    bone = onto.values(prior.bone).array > 0.5
+    labels = onto.labels(prior.bone.holding(BONES[prior.which.argmax(axis=-1)]), where=bone).array
+    labels[labels == OTHER_DENSE] = 0
+    if teeth:
+        on_teeth = (onto.values(prior.bone.holding(prior.teeth), where=bone).array > 0.5) & (labels > 0)
+        labels[on_teeth] = np.where(labels[on_teeth] == MAXILLA, UPPER_TEETH, LOWER_TEETH)
+    return grey.holding(labels)

@@ -1,0 +1,47 @@
+"""The landmarks of a scan: carried over from the aligned model, and each judged by the scan around it."""
+
+import numpy as np
+
+from ..intensity import Normalised
+from ..model.head_model import head_model
+from ..model.render import occlusal_height_mm
+from ..model.templates import templates
+from ..registration.alignment import Alignment
+from ..registration.jaws import Targets
+from ..registration.matching import agreement
+from ..sampling import sample
+from .definitions import DEFINITIONS, Landmark, Landmarks
+
+AROUND_MM = 9.0
+DOUBTFUL_BELOW = 0.5
+LEAST_CROWN = 0.6
+"""A crown that is fainter than this, on the scale where dense bone is 1, is missing."""
+
+
+def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, users: Landmarks) -> Landmarks:
+    """All 15. The ``users`` ones, edited or skipped, are passed through as they are."""
+    return {name: users.get(name) or _detect(name, scan, targets, alignment) for name in DEFINITIONS}
+
+
+def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment) -> Landmark:
+    definition, model = DEFINITIONS[name], head_model()
+    warp, home = alignment.head[definition.jaw], model.landmarks_mm[name]
+    position = warp.to_scan(home)
+    if sample(scan.trust, position, outside=0) < 0.2:
+        return Landmark(None, "absent", 0.0, "outside the field")
+    if definition.jaw not in alignment.sides:
+        return Landmark(None, "absent", 0.0, "jaw missing")
+    samples = templates().jaws[definition.jaw].samples[1.0]
+    if definition.on_tooth:
+        tip = model.landmarks_mm[name.replace("1R", "1O")]
+        crown = (np.linalg.norm(samples.points_mm - tip, axis=1) < 5.5) & (samples.values > 0.6)
+        crown &= np.abs(occlusal_height_mm(model, samples.points_mm)) < 7
+        points = warp.to_scan(samples.points_mm[crown])
+        points = points[sample(scan.trust, points, outside=0) > 0.2]
+        if len(points) > 3 and np.median(sample(scan.grey, points)) < LEAST_CROWN:
+            return Landmark(None, "absent", 0.0, "tooth missing")
+    near = samples.weighted(np.linalg.norm(samples.points_mm - home, axis=1) < AROUND_MM)
+    correlation, coverage = agreement(near, targets[1.0], warp.to_scan(near.points_mm))
+    confidence = round(float(np.clip(correlation, 0, 1) * min(1.0, 0.4 + coverage)), 2)
+    x, y, z = (round(float(mm), 3) for mm in position)
+    return Landmark((x, y, z), "doubtful" if confidence < DOUBTFUL_BELOW else "automatic", confidence)

@@ -1,0 +1,1 @@
+"""The built-in head model, and what is generated from it: templates, atlases and the demo scan."""

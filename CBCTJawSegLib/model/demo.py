@@ -1,0 +1,57 @@
+"""A scan generated from the head model, for people who have none. It is no evidence of accuracy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..atlases.layers import Atlas, Layer, Placement
+from ..filters import blur
+from ..fusion.patches import NO_DATA
+from ..geometry import Grid, Volume, about, apply
+from ..intensity import from_bytes
+from ..landmarks.definitions import DEFINITIONS, Landmark, Landmarks
+from ..registration.linear import rotation
+from ..registration.warp import Warp
+from ..sampling import Resampler
+from ..structures import OTHER_DENSE, STRUCTURES
+from .generate import vary_shape
+from .head_model import head_model
+from .render import Person, render
+from .templates import templates
+
+SIMULATED_KEY = "CBCTJawSeg_simulated"
+HALF_FIELD_MM = np.array([78.0, 78.0, 68.0])
+
+
+@dataclass(frozen=True)
+class DemoScan:
+    """The scan, its true labels (teeth apart) and its true landmarks."""
+
+    image: sitk.Image
+    labels: sitk.Image
+    landmarks: Landmarks
+
+
+def demo_scan(seed: int = 0, voxel_mm: float = 0.6) -> DemoScan:
+    """An imagined person in closed bite, with a metal crown, in a cylindrical field with noise."""
+    model, rng = head_model(), np.random.default_rng([seed, 2])
+    person = Person(1000 + seed, 0.7, metal=(("lower", 70.0),))
+    shape = vary_shape(model, "upper", rng, 0.5, 0.5).field
+    pose = about(np.zeros(3), rotation(*rng.normal(0, 3, 3)) * rng.uniform(1.0, 1.06, 3), (0, -32, -20))
+    warp, still = Warp(pose, shape), Warp.linear(np.eye(4), shape.grid)
+    layers = {side: Layer(*render(model, side, person), still) for side in model.modes}
+
+    grid = Grid.spanning(-HALF_FIELD_MM, HALF_FIELD_MM, voxel_mm)
+    placement = Placement(grid, dict.fromkeys(layers, warp), templates().distances_mm)
+    stored, labels = np.empty((2, *grid.shape), np.uint8)
+    placement.carry(Atlas(layers, frozenset(STRUCTURES)), stored, labels)
+    stored = np.where(placement.near, stored, Resampler(grid, warp.to_model).values(layers["upper"].grey).array)
+    grey = blur(Volume(from_bytes(stored), grid), 0.25).array + rng.normal(0, 0.04, grid.shape)
+    points = grid.points_mm()
+    inside = np.hypot(points[..., 0], points[..., 1]) < HALF_FIELD_MM[0]
+    labels[(labels == OTHER_DENSE) | (labels == NO_DATA) | ~inside] = 0
+    image = Volume(np.where(inside, grey * np.where(grey > 0, 1300, 900) + 150, -3024).astype(np.int16), grid).to_image()
+    image.SetMetaData(SIMULATED_KEY, "generated from the head model")
+    marks = {name: Landmark(tuple(warp.to_scan(model.landmarks_mm[name]).tolist())) for name in DEFINITIONS}
+    return DemoScan(image, Volume(labels, grid).to_image(), marks)

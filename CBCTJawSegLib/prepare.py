@@ -1,0 +1,89 @@
+"""The first half of every run: read and check what the caller gave, normalise the scan, align the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+
+import numpy as np
+import SimpleITK as sitk
+
+from .errors import InputError
+from .geometry import Grid, Volume, apply
+from .intensity import Normalised, normalise, with_bone_at
+from .landmarks.checks import as_landmarks, check_landmarks
+from .landmarks.definitions import Landmarks, LandmarksLike, Point
+from .landmarks.detect import detect_landmarks
+from .model.templates import templates
+from .parameters import Parameters
+from .progress import SILENT, Progress
+from .quality.refusal import check_scale
+from .reading.landmarks import read_landmarks
+from .reading.scan import check_scan, read_scan
+from .registration.alignment import Alignment, align, bone_level
+from .registration.jaws import Warps
+from .registration.matching import targets
+
+FilePath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A normalised scan, cut to the head, with the model aligned and the landmarks found."""
+
+    scan: Normalised
+    alignment: Alignment
+    landmarks: Landmarks
+
+
+def as_image(scan: sitk.Image | FilePath) -> sitk.Image:
+    if not isinstance(scan, sitk.Image):
+        return read_scan(scan)
+    check_scan(scan)
+    return scan
+
+
+def upright_view(image: sitk.Image) -> Volume:
+    """The image's own voxels, not a copy: the image must outlive this."""
+    return Volume(sitk.GetArrayViewFromImage(image), Grid.of(image)).upright()
+
+
+def users_landmarks(landmarks: LandmarksLike | FilePath | None) -> Landmarks:
+    """The edited and the skipped ones, checked. Those that an earlier run found are found afresh."""
+    marks = read_landmarks(landmarks) if isinstance(landmarks, str | PathLike) else as_landmarks(landmarks or {})
+    check_landmarks(marks)
+    return {name: mark for name, mark in marks.items() if mark.status in ("edited", "skipped")}
+
+
+def prepare(
+    scan: Volume, users: Landmarks, parameters: Parameters, *, automatic: Warps | None = None, progress: Progress = SILENT
+) -> Prepared:
+    """Normalise an upright scan, align the model with it and find its landmarks."""
+    given = {name: mark.position_mm for name, mark in users.items() if mark.position_mm is not None and parameters.use_landmarks}
+    check_scale(scan.grid, guided=len(given) >= 3)
+    check_on_scan(given, scan.grid)
+    progress.part(0, 0.2, "Normalising grey values")(0)
+    normalised = normalise(scan, voxel_mm=parameters.voxel_mm)
+    levels = targets(normalised)
+    finding = progress.part(0.2, 1, "Finding landmarks and registering")
+    finding(0)
+    alignment = align(levels, given, parameters, automatic=automatic, progress=finding)
+    level = bone_level(normalised, alignment)
+    warps = alignment.automatic or alignment.head
+    head_mm = [w[side].to_scan(templates().jaws[side].samples[4.0].points_mm) for w in (warps, alignment.head) for side in w]
+    grey = normalised.grey.crop(normalised.grey.grid.box_around(np.concatenate(head_mm), 10))
+    grey = grey.holding(np.ascontiguousarray(grey.array))
+    with_bone_at(grey, level)
+    normalised = Normalised(grey, normalised.trust)
+    return Prepared(normalised, alignment, detect_landmarks(normalised, levels, alignment, users))
+
+
+def check_on_scan(given: Mapping[str, Point], grid: Grid) -> None:
+    """A landmark may be guessed a little beyond the field. Far beyond, it belongs to another scan."""
+    for name, point in given.items():
+        index = apply(grid.mm_to_index, point)
+        beyond_mm = np.linalg.norm((index - index.clip(0, np.array(grid.shape) - 1)) * grid.spacing_mm)
+        if beyond_mm > 80:
+            raise InputError(
+                f"Landmark {name} lies {beyond_mm:.0f} mm outside the scan. It may belong to another scan, or be in RAS "
+                "where LPS is expected."
+            )

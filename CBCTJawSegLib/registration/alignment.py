@@ -1,0 +1,108 @@
+"""The whole region-specific registration of one scan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import AnatomyError
+from ..geometry import Volume, apply
+from ..intensity import BONE_PERCENTILE, Normalised
+from ..landmarks.definitions import DEFINITIONS, Point
+from ..model.head_model import head_model
+from ..model.templates import templates
+from ..parameters import Parameters
+from ..progress import SILENT, Progress
+from ..quality.refusal import HELP, check_scale, checked_pose
+from ..sampling import sample
+from .automatic import register
+from .jaws import SIDES, Targets, Warps
+from .locate import Pose, locate_jaws
+from .matching import agreement
+from .steering import anchors_of, steer
+from .teeth import fit_teeth
+from .warp import Warp
+
+LEAST_FIT = 0.35
+"""A jaw that the scan covers and that correlates less than this is not there."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Model-to-scan warps for "upper" and "lower".
+
+    Attributes:
+        head: The head-level warps. They obey the user's landmarks.
+        teeth: The same, with the teeth regions moved by the teeth-level fit.
+        automatic: The head-level warps before the user's landmarks; None if the jaws were not found unaided.
+        fit: For each jaw, its correlation with the scan and the share of it that the scan covers.
+    """
+
+    head: Warps
+    teeth: Warps
+    automatic: Warps | None
+    fit: dict[str, tuple[float, float]]
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """The jaws that the scan may show."""
+        return tuple(side for side, (correlation, coverage) in self.fit.items() if correlation > LEAST_FIT or coverage < 0.03)
+
+
+def align(
+    targets: Targets,
+    given: Mapping[str, Point],
+    parameters: Parameters,
+    *,
+    automatic: Warps | None = None,
+    progress: Progress = SILENT,
+) -> Alignment:
+    """Align the model with a scan, obeying the ``given`` landmarks. ``automatic`` warps of the same scan are reused."""
+    if automatic is None:
+        try:
+            check_scale(targets[1.0].feature.grid, guided=False)
+            found = locate_jaws(targets, progress=progress.part(0, 0.2))
+            pose = checked_pose(targets, found, progress.part(0.2, 0.35))
+            if not parameters.use_landmarks:
+                pose = Pose(dict.fromkeys(SIDES, pose.matrices["upper"]), 0.0, 0.0, 0.0)
+            automatic = {side: _rounded(warp) for side, warp in register(targets, pose, progress=progress.part(0.35, 0.85)).items()}
+        except AnatomyError:
+            if len(given) < 3:
+                raise
+    head = steer(targets, automatic, given, progress.part(0.85, 0.95))
+    teeth, fit = dict(head), {}
+    for side, anchors in anchors_of(given, on_teeth=True).items():
+        samples = templates().jaws[side].samples
+        if parameters.teeth_alignment:
+            names = [name for name, d in DEFINITIONS.items() if d.on_tooth and d.jaw == side]
+            points = np.array([head_model().landmarks_mm[name] for name in names])
+            teeth[side] = fit_teeth(head[side], points, anchors, samples[1.0], targets[1.0], templates().distances_mm[f"{side}_teeth"])
+        fit[side] = agreement(samples[2.0], targets[2.0], head[side].to_scan(samples[2.0].points_mm))
+    if not any(correlation > LEAST_FIT and coverage > 0.02 for correlation, coverage in fit.values()):
+        advice = "Check the landmarks." if len(given) >= 3 else HELP
+        raise AnatomyError(f"No jaws found: the head model does not fit the scan. {advice}")
+    progress(1)
+    return Alignment(head, teeth, automatic, fit)
+
+
+def _rounded(warp: Warp) -> Warp:
+    """To 1/32 mm, which stores small and exactly, so that a rerun starts from the very same warp."""
+    return Warp(warp.matrix, warp.field.holding(np.round(warp.field.array * 32) / 32))
+
+
+def bone_level(scan: Normalised, alignment: Alignment) -> float:
+    """The grey of dense bone, read where the mandible was found, or failing that the skull."""
+    warps = alignment.automatic or alignment.head
+    for side in sorted(alignment.sides):
+        samples = templates().jaws[side].samples[1.0]
+        bone = (samples.values > 0.3) & (sample(templates().distances_mm[f"{side}_teeth"], samples.points_mm) > 3)
+        points = warps[side].to_scan(samples.points_mm[bone])
+        values = _nearest(scan.grey, points[sample(scan.trust, points, outside=0) > 0.9])
+        if np.count_nonzero(values > 0.1) > 2000:
+            return float(np.clip(np.percentile(values[values > 0.1], BONE_PERCENTILE), 0.4, 2.5))
+    return 1.0
+
+
+def _nearest(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
+    index = np.round(apply(volume.grid.mm_to_index, points_mm)).astype(np.intp)
+    return volume.array[tuple(index.clip(0, np.array(volume.grid.shape) - 1).T)]

@@ -1,0 +1,70 @@
+"""The head-level B-spline: elastix, driven by mutual information."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..geometry import Volume, apply
+from ..sampling import Resampler, sample
+from .matching import Target
+from .warp import Warp
+
+SETTINGS = {
+    "Registration": ["MultiMetricMultiResolutionRegistration"],
+    "Metric": ["AdvancedMattesMutualInformation", "TransformBendingEnergyPenalty"],
+    "Metric0Weight": ["1"],
+    "Metric1Weight": ["300"],
+    "Transform": ["BSplineTransform"],
+    "FinalGridSpacingInPhysicalUnits": ["24"],
+    "Optimizer": ["AdaptiveStochasticGradientDescent"],
+    "ASGDParameterEstimationMethod": ["DisplacementDistribution"],
+    "AutomaticParameterEstimation": ["true"],
+    "MaximumStepLength": ["1.0"],
+    "MaximumNumberOfIterations": ["120"],
+    "NumberOfResolutions": ["1"],
+    "NumberOfHistogramBins": ["16"],
+    "ImageSampler": ["RandomSparseMask"],
+    "NumberOfSpatialSamples": ["2000"],
+    "NewSamplesEveryIteration": ["true"],
+    "FixedImagePyramid": ["FixedShrinkingImagePyramid"],
+    "MovingImagePyramid": ["MovingShrinkingImagePyramid"],
+    "Interpolator": ["LinearInterpolator"],
+    "Resampler": ["DefaultResampler"],
+    "ResampleInterpolator": ["FinalLinearInterpolator"],
+    "RandomSeed": ["1"],
+    "UseMultiThreadingForMetrics": ["false"],
+    "WriteResultImage": ["false"],
+}
+
+
+def fit_bspline(model: Volume, target: Target, start: Warp) -> Warp:
+    """Add an elastix B-spline to ``start``, matching the ``model`` image with the scan where it is not NaN.
+
+    It runs on one thread, so that it always gives the same answer, and writes no file.
+    """
+    onto = Resampler(model.grid, start.to_scan)
+    mask = ~np.isnan(model.array) & (onto.values(target.trust, outside=0).array > 0.9)
+    if mask.sum() < 1000:
+        return start
+    elastix = sitk.ElastixImageFilter()
+    elastix.LogToConsoleOff()
+    elastix.LogToFileOff()
+    # By default elastix writes the resampled scan into the working folder, whatever the settings say.
+    elastix.RemoveOutputDirectory()
+    elastix.SetNumberOfThreads(1)
+    elastix.SetFixedImage(model.holding(np.nan_to_num(model.array)).to_image())
+    elastix.SetFixedMask(model.holding(mask.view(np.uint8)).to_image())
+    elastix.SetMovingImage(onto.values(target.feature).to_image())
+    elastix.SetParameterMap(SETTINGS)
+    elastix.Execute()
+    found = elastix.GetTransformParameterMap(0)
+
+    spline = sitk.BSplineTransform(3, 3)
+    spline.SetFixedParameters([float(v) for key in ("Size", "Origin", "Spacing", "Direction") for v in found[f"Grid{key}"]])
+    spline.SetParameters([float(v) for v in found["TransformParameters"]])
+    coarse = Volume(np.zeros(model.grid.scaled(3).shape, np.uint8), model.grid.scaled(3)).to_image()
+    moves = sitk.TransformToDisplacementField(
+        spline, sitk.sitkVectorFloat32, coarse.GetSize(), coarse.GetOrigin(), coarse.GetSpacing(), coarse.GetDirection()
+    )
+    points = start.field.grid.points_mm()
+    moved = start.to_scan(points + sample(Volume.of(moves), points))
+    return Warp(start.matrix, start.field.holding(apply(np.linalg.inv(start.matrix), moved) - points))

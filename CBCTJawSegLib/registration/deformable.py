@@ -1,0 +1,114 @@
+"""The most probable smooth deformation, under a prior of shape modes plus Gaussian bumps of a few sizes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ..geometry import Grid, Volume, apply
+from ..sampling import gather, sample, scatter
+from .matching import Anchors, Mismatch, Samples, Target
+from .warp import Warp
+
+_NO_ANCHORS = Anchors()
+
+
+class Bumps:
+    """Gaussian bumps ``width_mm`` apart over an axis-aligned grid.
+
+    Standard normal coefficients give a displacement with a standard deviation of ``size_mm`` on each axis.
+    """
+
+    def __init__(self, grid: Grid, width_mm: float, size_mm: float) -> None:
+        low, high = grid.corners_mm()[[0, -1], ::-1]
+        self._width_mm, self._size_mm = width_mm, size_mm
+        self._centres = [np.arange(a - width_mm / 2, b + width_mm, width_mm) for a, b in zip(low, high, strict=True)]
+        self.shape = (*(len(centres) for centres in self._centres), 3)
+
+    def bases(self, grid: Grid) -> list[np.ndarray]:
+        """One matrix (grid positions, bumps) for each axis."""
+        first = grid.index_to_mm[2::-1, 3]
+        bases = []
+        for centres, start, step, count in zip(self._centres, first, grid.spacing_mm, grid.shape, strict=True):
+            offsets = (start + step * np.arange(count)[:, None] - centres) / (0.8 * self._width_mm)
+            basis = np.exp(-(offsets**2) / 2) * (np.abs(offsets) < 4)
+            bases.append((basis * self._size_mm ** (1 / 3) / (0.8 * np.sqrt(np.pi)) ** 0.5).astype(np.float32))
+        return bases
+
+    def field(self, coefficients: np.ndarray, grid: Grid) -> np.ndarray:
+        return _separable(coefficients.reshape(self.shape).astype(np.float32), self.bases(grid))
+
+
+def _separable(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+    """Multiply the three spatial axes of a (z, y, x, 3) array by one matrix each."""
+    z, y, x = matrices
+    array = (z @ array.reshape(len(array), -1)).reshape(len(z), array.shape[1], -1)
+    array = (y @ array).reshape(-1, array.shape[2])
+    return (array @ np.kron(x.T, np.eye(3, dtype=np.float32))).reshape(len(z), len(y), len(x), 3)
+
+
+def fit_deformation(
+    samples: Samples,
+    target: Target,
+    start: Warp,
+    *,
+    bumps_mm: Mapping[float, float],
+    modes: Volume | None = None,
+    anchors: Anchors = _NO_ANCHORS,
+    iterations: int = 30,
+) -> Warp:
+    """Add a deformation to ``start``.
+
+    Args:
+        bumps_mm: The usual displacement, by the width of the bumps that cause it.
+        modes: Displacements (z, y, x, 3 per mode) at one standard deviation of the population.
+    """
+    samples = samples.weighted(target.trust_at(start.to_scan(samples.points_mm)))
+    if len(samples.values) < 30 and not len(anchors.model_mm):
+        return start
+    mismatch = Mismatch(samples, target, anchors)
+    points = mismatch.points_mm
+    grid = Grid.spanning(points.min(axis=0) - 1, points.max(axis=0) + 1, min(bumps_mm) / 2)
+    index, placed = apply(grid.mm_to_index, points), start.to_scan(points)
+    gain = min(max(mismatch.gain(placed), 0.5), 1.5)
+    linear = start.matrix[:3, :3].astype(np.float32)
+    bumps = [Bumps(grid, width, size) for width, size in bumps_mm.items()]
+    bases = [part.bases(grid) for part in bumps]
+    shapes = np.zeros((points.size, 0), np.float32) if modes is None else _by_mode(sample(modes, points))
+    ends = np.cumsum([np.prod(part.shape) for part in bumps])
+    # Wide bumps and modes meet far more samples than narrow ones: scale them, or the search crawls.
+    finest = min(width**1.5 * size for width, size in bumps_mm.items())
+    scales = [np.full(np.prod(b.shape), (finest / (w**1.5 * s)) ** 0.8) for b, (w, s) in zip(bumps, bumps_mm.items(), strict=True)]
+    scale = np.concatenate([*scales, np.full(shapes.shape[1], (finest / 500) ** 0.8)])
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        coefficients = (x * scale).astype(np.float32)
+        *parts, amounts = np.split(coefficients, ends)
+        field = sum(_separable(c.reshape(b.shape), m) for c, b, m in zip(parts, bumps, bases, strict=True))
+        moves = gather(field, index) + (shapes @ amounts).reshape(-1, 3)
+        cost, slope = mismatch.difference(placed + moves @ linear.T, gain)
+        slope = slope @ linear
+        by_field = np.zeros((*grid.shape, 3), np.float32)
+        scatter(slope, index, by_field)
+        by_part = [_separable(by_field, [m.T for m in matrices]).ravel() for matrices in bases]
+        gradient = np.concatenate([*by_part, slope.ravel() @ shapes]) + coefficients
+        return cost + float(coefficients @ coefficients) / 2, gradient * scale
+
+    options = {"maxiter": iterations, "maxfun": iterations + 10, "maxcor": 5}
+    best = minimize(objective, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options=options).x
+    *parts, amounts = np.split((best * scale).astype(np.float32), ends)
+    whole = start.field.grid
+    field = start.field.array + sum(b.field(c, whole) for b, c in zip(bumps, parts, strict=True))
+    if modes is not None:
+        field += sample(shape_field(modes, amounts), whole.points_mm())
+    return Warp(start.matrix, Volume(field, whole))
+
+
+def shape_field(modes: Volume, amounts: np.ndarray) -> Volume:
+    """The displacement for so many standard deviations of each mode."""
+    return modes.holding((_by_mode(modes.array) @ amounts.astype(np.float32)).reshape(*modes.grid.shape, 3))
+
+
+def _by_mode(array: np.ndarray) -> np.ndarray:
+    """Components are stored as (axis, mode): give one column to each mode."""
+    return array.reshape(-1, array.shape[-1] // 3)

@@ -1,0 +1,60 @@
+"""Fitting the skull and the mandible to the image, each with a transform of its own."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+
+from ..geometry import about, apply
+from ..progress import SILENT, Progress
+from ..sampling import Resampler, sample
+from ..threads import thread_map
+from .deformable import fit_deformation
+from .linear import fit_linear, rotation
+from .matching import Anchors, Samples, Target, agreement
+from .template import Template
+from .warp import Warp
+
+SIDES = ("upper", "lower")
+OTHER = {"upper": "lower", "lower": "upper"}
+Warps = dict[str, Warp]
+Targets = Mapping[float, Target]
+
+BUMPS_MM = {4.0: {30.0: 2.5}, 2.0: {24.0: 1.5, 12.0: 1.2}, 1.0: {12.0: 0.6, 6.0: 0.5}}
+"""For each level of detail: the usual displacement, by the width of its bumps."""
+
+
+def unexplained(side: str, level: float, templates: Mapping[str, Template], warps: Warps) -> Samples:
+    """A jaw's samples, less those that expect no bone where the other jaw now lies."""
+    samples, other = templates[side].samples[level], OTHER[side]
+    own = templates[side].distance_mm
+    across = Resampler(own.grid, lambda p: warps[other].to_model(warps[side].to_scan(p)))
+    to_other_mm = sample(across.values(templates[other].distance_mm, outside=20), samples.points_mm)
+    theirs = np.clip(1.5 - to_other_mm / (1 + level / 2), 0, 1) * np.clip(1.3 - 2 * samples.values, 0, 1)
+    return samples.weighted(1 - theirs)
+
+
+def deform(
+    templates: Mapping[str, Template],
+    targets: Targets,
+    warps: Warps,
+    levels: tuple[float, ...],
+    anchors: Mapping[str, Anchors],
+    progress: Progress = SILENT,
+) -> Warps:
+    """Deform both jaws, level by level."""
+    for step, level in enumerate(levels):
+
+        def fit(side: str, level: float = level, warps: Warps = warps) -> Warp:
+            return fit_deformation(
+                unexplained(side, level, templates, warps),
+                targets[level],
+                warps[side],
+                bumps_mm=BUMPS_MM[level],
+                modes=templates[side].modes if level > 1 else None,
+                anchors=anchors[side],
+            )
+
+        warps = dict(zip(SIDES, thread_map(fit, SIDES), strict=True))
+        progress((step + 1) / len(levels))
+    return warps

@@ -1,0 +1,94 @@
+"""Fits without deformation: to landmarks, and to the image."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.spatial.transform import Rotation
+
+from ..geometry import about, apply
+from .matching import Anchors, Mismatch, Samples, Target
+
+_NO_ANCHORS = Anchors()
+PRIOR = 0.008
+"""A usual strain, or a usual difference in size, must buy half this much correlation."""
+
+
+def fit_landmarks(
+    model_mm: np.ndarray, scan_mm: np.ndarray, *, firm: np.ndarray | None = None, prior: np.ndarray | None = None
+) -> np.ndarray:
+    """A robust affine matrix from model to scan points, which never mirrors.
+
+    It is pulled toward a similarity, the more so where the points are few or flat. With under three points,
+    or points on a line, what they leave open is taken from the ``prior`` matrix. Points that are not
+    ``firm`` lose their weight when they disagree with the rest.
+    """
+    prior = np.eye(4) if prior is None else prior
+    source = apply(prior, np.asarray(model_mm, float))
+    firm = np.zeros(len(source), bool) if firm is None else firm
+    weights, matrix = np.ones(len(source)), np.eye(4)
+    for _ in range(8):
+        centre, goal = (np.average(p, axis=0, weights=weights) for p in (source, scan_mm))
+        p, q = (source - centre) * np.sqrt(weights)[:, None], (scan_mm - goal) * np.sqrt(weights)[:, None]
+        cross, spread = q.T @ p + 10 * np.eye(3), p.T @ p + 10 * np.eye(3)
+        u, singular, vt = np.linalg.svd(cross)
+        signs = np.array([1, 1, np.linalg.det(u @ vt)])
+        similarity = (u * signs) @ vt * (singular @ signs + 300) / (np.trace(spread) + 300)
+        stiffness = 30.0**2
+        linear = (q.T @ p + stiffness * similarity) @ np.linalg.inv(p.T @ p + stiffness * np.eye(3))
+        matrix = about(centre, linear if np.linalg.det(linear) > 0 else similarity, goal - centre)
+        miss_mm = np.linalg.norm(apply(matrix, source) - scan_mm, axis=1)
+        weights = np.where(firm, 1, 1 / (1 + (miss_mm / 4) ** 2) ** 2 + 1e-6)
+    return matrix @ prior
+
+
+def fit_linear(
+    samples: Samples,
+    target: Target,
+    start: np.ndarray,
+    *,
+    stretch: float,
+    size: float = 0.07,
+    anchors: Anchors = _NO_ANCHORS,
+    iterations: int = 30,
+) -> np.ndarray:
+    """Refine a model-to-scan matrix on the image.
+
+    ``stretch`` and ``size`` are the usual differences in proportions and in size. The less of the samples
+    the scan covers, the more firmly they are held to.
+    """
+    trust = target.trust_at(apply(start, samples.points_mm))
+    samples, coverage = samples.weighted(trust), float(trust.mean()) if len(trust) else 0.0
+    if len(samples.values) < 30:
+        return start
+    prior = PRIOR / max(coverage, 0.05) ** 0.7
+    mismatch = Mismatch(samples, target, anchors)
+    centre = samples.points_mm.mean(axis=0)
+    offsets = mismatch.points_mm - centre
+    radius = float(np.sqrt((offsets**2).sum(axis=1).mean()))
+
+    def matrix_of(x: np.ndarray) -> np.ndarray:
+        return start @ about(centre, np.eye(3) + x[:9].reshape(3, 3) / radius, x[9:])
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        matrix = matrix_of(x)
+        cost, slope = mismatch.decorrelation(apply(matrix, mismatch.points_mm))
+        linear, growth = matrix[:3, :3], np.log(size_of(matrix) / 1.03)
+        strain = (linear.T @ linear - np.eye(3)) / 2
+        shape = strain - np.trace(strain) / 3 * np.eye(3)
+        cost += prior / 2 * ((shape**2).sum() / stretch**2 + growth**2 / size**2)
+        pull = prior * (linear @ shape / stretch**2 + growth / size**2 / 3 * np.linalg.inv(linear).T)
+        by_linear = start[:3, :3].T @ (slope.T @ offsets + pull) / radius
+        gradient = np.concatenate([by_linear.ravel(), start[:3, :3].T @ slope.sum(axis=0)])
+        return 20 * cost, 20 * gradient
+
+    options = {"maxiter": iterations, "ftol": 1e-5}
+    return matrix_of(minimize(objective, np.zeros(12), jac=True, method="L-BFGS-B", options=options).x)
+
+
+def rotation(pitch_deg: float, roll_deg: float = 0.0, yaw_deg: float = 0.0) -> np.ndarray:
+    """Turns about the patient's left, back and top axes. A positive pitch lowers the chin."""
+    return Rotation.from_euler("xyz", [pitch_deg, roll_deg, yaw_deg], degrees=True).as_matrix()
+
+
+def size_of(matrix: np.ndarray) -> float:
+    """How much a matrix enlarges, as a length."""
+    return float(np.cbrt(abs(np.linalg.det(matrix[:3, :3]))))

@@ -1,0 +1,122 @@
+"""Finding the jaws: each candidate pose gets an affine fit for each jaw, and the best account of the scan wins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ..geometry import about, apply
+from ..model.head_model import head_model
+from ..model.templates import templates
+from ..progress import SILENT, Progress
+from ..sampling import sample
+from ..threads import thread_map
+from .jaws import SIDES, Targets
+from .linear import fit_linear, rotation, size_of
+from .matching import Anchors, Samples, agreement
+from .pose import TILTS, USUAL_SIZE, candidate_poses
+
+AJAR_DEG = 9.0
+OPENINGS = ((0, 0), (-7, -4), (10, 0), (22, -6), (0, -9), (0, 8))
+"""Degrees about the hinge, and millimetres backward: closed, overclosed, open, wide open, forward, back."""
+FREE = {side: Anchors() for side in SIDES}
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Model-to-scan matrices by jaw, and the evidence for them.
+
+    Attributes:
+        correlation: Of model and scan, over the part of the face that the scan covers.
+        coverage: That part's share of the face.
+        explained: The share of the scan's dense tissue, around the face, that lies by the model's bones.
+    """
+
+    matrices: dict[str, np.ndarray]
+    correlation: float
+    coverage: float
+    explained: float
+
+    @property
+    def score(self) -> float:
+        """A sliver of the model matches anything, so coverage counts too; and so does an odd size."""
+        oddness = sum(np.log(size_of(matrix) / USUAL_SIZE) ** 2 for matrix in self.matrices.values())
+        return float(self.correlation * self.coverage**0.25 * self.explained**0.5 * np.exp(-2 * oddness))
+
+
+@cache
+def _face() -> dict[str, Samples]:
+    """The coarse samples of the head, split by the jaw that they move with."""
+    samples, away = templates().head.samples[4.0], templates().distances_mm
+    upper, lower, spine = (sample(away[name], samples.points_mm, outside=50) for name in (*SIDES, "spine"))
+    moves = lower < np.minimum(upper, spine)
+    return {"upper": samples.weighted(~moves), "lower": samples.weighted(moves)}
+
+
+@cache
+def _heads() -> list[Samples]:
+    """The head in closed bite, and ajar with no opinion on its teeth."""
+    face, away = _face(), templates().distances_mm
+    bare = {s: face[s].weighted(sample(away[f"{s}_teeth"], face[s].points_mm, outside=50) > 4) for s in SIDES}
+    bare["lower"] = replace(bare["lower"], points_mm=apply(_opened(AJAR_DEG, 0), bare["lower"].points_mm))
+    return [_joined(face), _joined(bare)]
+
+
+def _joined(parts: dict[str, Samples]) -> Samples:
+    columns = ("points_mm", "values", "weights")
+    return Samples(*(np.concatenate([getattr(part, column) for part in parts.values()]) for column in columns))
+
+
+def _opened(degrees: float, back_mm: float) -> np.ndarray:
+    return about(head_model().hinge_mm, rotation(degrees), (0, back_mm, 0))
+
+
+def locate_jaws(
+    targets: Targets, rotations: Sequence[np.ndarray] = TILTS, *, tries: int = 5, progress: Progress = SILENT
+) -> Pose | None:
+    """The best pose near any of the ``rotations``; None if the scan holds nothing dense."""
+    found = candidate_poses(_heads(), targets[4.0], rotations, count=tries + 2, progress=progress.part(0, 0.5))
+
+    def settle(pair: tuple[int, np.ndarray]) -> Pose:
+        ajar, matrix = pair
+        for _ in range(2):
+            matrix = fit_linear(_heads()[ajar].at_most(3000), targets[4.0], matrix, stretch=0.025, size=0.04, iterations=15)
+        return assess(targets, {"upper": matrix, "lower": matrix @ _opened(AJAR_DEG * ajar, 0)})
+
+    pairs = [(ajar, matrix) for ajar, matrices in enumerate(found) for matrix in matrices]
+    starts: list[np.ndarray] = []
+    for pose in sorted(thread_map(settle, pairs, progress.part(0.5, 0.7)), key=lambda pose: -pose.score):
+        matrix = pose.matrices["upper"]
+        if len(starts) < tries and all(np.abs(apply(matrix - other, 50 * np.eye(3))).max() > 4 for other in starts):
+            starts.append(matrix)
+    poses = thread_map(lambda start: pose_jaws(targets, start), starts, progress.part(0.7, 1))
+    return max(poses, key=lambda pose: pose.score, default=None)
+
+
+def pose_jaws(targets: Targets, head: np.ndarray, anchors: dict[str, Anchors] = FREE) -> Pose:
+    """From a pose of the whole head: fit the skull, then try the mandible at each of OPENINGS."""
+
+    def fit(side: str, start: np.ndarray) -> np.ndarray:
+        samples = templates().jaws[side].samples[4.0].at_most(4000 if side == "upper" else 2500)
+        return fit_linear(samples, targets[4.0], start, stretch=0.04, anchors=anchors[side], iterations=20)
+
+    def merit(pose: Pose) -> float:
+        upper, lower = (apply(pose.matrices[side], head_model().hinge_mm) for side in SIDES)
+        return pose.score * float(np.exp(-0.1 * (np.linalg.norm(upper - lower) / 15) ** 2))
+
+    skull = fit("upper", head)
+    starts = [head, *(skull @ _opened(*opening) for opening in OPENINGS)]
+    return max((assess(targets, {"upper": skull, "lower": fit("lower", start)}) for start in starts), key=merit)
+
+
+def assess(targets: Targets, matrices: dict[str, np.ndarray]) -> Pose:
+    face = {side: samples.at_most(5000) for side, samples in _face().items()}
+    placed = np.concatenate([apply(matrices[side], face[side].points_mm) for side in SIDES])
+    correlation, coverage = agreement(_joined(face), targets[4.0], placed)
+    in_model = {side: apply(np.linalg.inv(matrices[side]), targets[2.0].dense_mm) for side in SIDES}
+    by_part = (("hollows", "upper"), ("spine", "upper"), ("lower", "lower"))
+    away_mm = np.min([sample(templates().distances_mm[part], in_model[side], outside=50) for part, side in by_part], axis=0)
+    weights = np.exp(-np.square(np.linalg.norm(in_model["upper"] - (0, 10, 0), axis=1) / 60))
+    explained = float(weights @ np.exp(-np.square(away_mm / 4)) / (weights.sum() + 1e-3))
+    return Pose(matrices, max(correlation, 0.0), coverage, explained)

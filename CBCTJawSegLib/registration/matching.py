@@ -1,0 +1,171 @@
+"""How well points of the model match a scan: the cost that the linear and the deformable fits share."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..filters import blur, shrink
+from ..geometry import Volume, apply
+from ..intensity import Normalised
+from ..sampling import Resampler, cell, sample
+from ..threads import kernel
+
+LEVELS_MM = (4.0, 2.0, 1.0)
+AIR, SOLID = 0.2, 0.7
+METAL = 2.6
+ROBUST = 0.35
+"""Mismatches larger than this count less and less: a missing tooth must not drag its neighbours."""
+
+
+def boneness(grey: np.ndarray, *, air: float = AIR) -> np.ndarray:
+    """What is matched: all dense tissue is 1, soft tissue 0, and air only a little less."""
+    return np.where(grey > 0, np.minimum(grey * np.float32(1 / SOLID), 1), grey * np.float32(air))
+
+
+def blurred(feature: Volume, level_mm: float) -> Volume:
+    """A feature as seen at one level of detail."""
+    small = shrink(feature, level_mm * 0.8)
+    own = np.maximum(small.grid.spacing_mm**2 - (level_mm * 0.8) ** 2, 0) / 12
+    return blur(small, np.sqrt(np.maximum((level_mm * 0.6) ** 2 - own, 0)))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A scan at one level of detail, and how far each place in it can be trusted."""
+
+    feature: Volume
+    trust: Volume
+
+    def trust_at(self, points_mm: np.ndarray) -> np.ndarray:
+        return sample(self.trust, points_mm, outside=0)
+
+    @cached_property
+    def dense_mm(self) -> np.ndarray:
+        """A few thousand of the places where the scan is dense."""
+        voxels = np.argwhere(self.feature.array > 0.35).astype(np.float32)
+        return apply(self.feature.grid.index_to_mm, voxels[:: len(voxels) // 6000 + 1])
+
+
+def targets(scan: Normalised) -> dict[float, Target]:
+    """The scan at each level of detail. Metal and its surroundings are not trusted at the fine ones."""
+    grey = shrink(scan.grey, 0.8)
+    feature = grey.holding(boneness(grey.array))
+    metal = blur(shrink(grey.holding(grey.array > METAL), 1.5), 2.0)
+    clear = 1 - np.minimum(Resampler(scan.trust.grid).values(metal).array * 5, 0.8)
+    trust = scan.trust.holding(np.minimum(scan.trust.array, blur(scan.trust, 1.5).array ** 2))
+    return {
+        level: Target(blurred(feature, level), trust if level > 2 else trust.holding(trust.array * clear))
+        for level in LEVELS_MM
+    }
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Points of the model, with the feature expected there. ``floor`` is the lowest value that counts."""
+
+    points_mm: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+    floor: float = -1.0
+
+    def weighted(self, factors: np.ndarray | float) -> "Samples":
+        weights = (self.weights * factors).astype(np.float32)
+        keep = weights > 0.01
+        return Samples(self.points_mm[keep], self.values[keep], weights[keep], self.floor)
+
+    def at_most(self, count: int) -> "Samples":
+        """An even selection that carries the same total weight."""
+        if len(self.values) <= count:
+            return self
+        keep = np.linspace(0, len(self.values) - 1, count).astype(np.intp)
+        weights = self.weights[keep] * np.float32(len(self.values) / count)
+        return Samples(self.points_mm[keep], self.values[keep], weights, self.floor)
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Model points that belong at given scan points, to within ``tolerance_mm``."""
+
+    model_mm: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
+    scan_mm: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
+    tolerance_mm: float = 1.0
+
+
+class Mismatch:
+    """Costs of placing the samples, and after them the anchors, at scan points; each with its gradient."""
+
+    def __init__(self, samples: Samples, target: Target, anchors: Anchors) -> None:
+        self.points_mm = np.concatenate([samples.points_mm, anchors.model_mm]).astype(np.float32)
+        self._samples, self._anchors, self._feature = samples, anchors, target.feature.array
+        self._to_index = target.feature.grid.mm_to_index
+        self._share = samples.weights / max(float(samples.weights.sum()), 1e-6)
+        self._centred = samples.values - self._share @ samples.values
+        self._spread = float(self._share @ self._centred**2) + 1e-6
+
+    def _read(self, scan_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        index = apply(self._to_index, scan_mm[: len(self._share)])
+        return _with_slopes(self._feature, index, self._samples.floor)
+
+    def _finish(
+        self, cost: float, slopes: np.ndarray, scan_mm: np.ndarray, firmness: float
+    ) -> tuple[float, np.ndarray]:
+        miss = scan_mm[len(self._share) :] - self._anchors.scan_mm
+        firmness /= self._anchors.tolerance_mm**2
+        both = [slopes @ self._to_index[:3, :3].astype(np.float32), miss * firmness]
+        return cost + firmness * float((miss**2).sum()) / 2, np.concatenate(both, dtype=np.float32)
+
+    def gain(self, scan_mm: np.ndarray) -> float:
+        """The scan's contrast over the model's."""
+        seen = self._read(scan_mm)[0]
+        return float(np.sqrt(self._share @ (seen - self._share @ seen) ** 2 / self._spread))
+
+    def decorrelation(self, scan_mm: np.ndarray) -> tuple[float, np.ndarray]:
+        """One minus the correlation. Unlike a difference, it gains nothing from shrinking the model."""
+        seen, slopes = self._read(scan_mm)
+        seen -= self._share @ seen
+        spread, joint = float(self._share @ seen**2) + 1e-4, float(self._share @ (seen * self._centred))
+        norm = (spread * self._spread) ** 0.5
+        slopes *= (self._share * (seen * (joint / spread) - self._centred) / norm)[:, None]
+        return self._finish(1 - joint / norm, slopes, scan_mm, 0.002)
+
+    def difference(self, scan_mm: np.ndarray, gain: float) -> tuple[float, np.ndarray]:
+        """A robust sum of differences, as a negative log-likelihood."""
+        seen, slopes = self._read(scan_mm)
+        error = (seen / gain - self._samples.values) / ROBUST
+        root = np.sqrt(1 + error * error)
+        slopes *= (self._samples.weights * error / (root * ROBUST * gain))[:, None]
+        return self._finish(float(np.sum(self._samples.weights * (root - 1), dtype=float)), slopes, scan_mm, 1.0)
+
+
+@kernel
+def _with_slopes(feature: np.ndarray, index: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Trilinear values, no lower than ``floor``, and their derivatives by index."""
+    values, slopes = np.empty(len(index), np.float32), np.zeros((len(index), 3), np.float32)
+    for n in range(len(index)):
+        k, k1, c = cell(index[n, 0], feature.shape[0])
+        j, j1, b = cell(index[n, 1], feature.shape[1])
+        i, i1, a = cell(index[n, 2], feature.shape[2])
+        d00, d01 = feature[k, j, i1] - feature[k, j, i], feature[k, j1, i1] - feature[k, j1, i]
+        d10, d11 = feature[k1, j, i1] - feature[k1, j, i], feature[k1, j1, i1] - feature[k1, j1, i]
+        v00, v01 = feature[k, j, i] + a * d00, feature[k, j1, i] + a * d01
+        v10, v11 = feature[k1, j, i] + a * d10, feature[k1, j1, i] + a * d11
+        near, far = v00 + b * (v01 - v00), v10 + b * (v11 - v10)
+        values[n] = max(near + c * (far - near), floor)
+        if values[n] > floor:
+            slopes[n, 0] = (far - near) * (index[n, 0] > 0)
+            slopes[n, 1] = (v01 - v00 + c * (v11 - v10 - v01 + v00)) * (index[n, 1] > 0)
+            below, above = d00 + b * (d01 - d00), d10 + b * (d11 - d10)
+            slopes[n, 2] = (below + c * (above - below)) * (index[n, 2] > 0)
+    return values, slopes
+
+
+def agreement(samples: Samples, target: Target, scan_mm: np.ndarray) -> tuple[float, float]:
+    """The correlation of model and scan over the samples, and the share of them that the scan covers."""
+    weights = samples.weights * target.trust_at(scan_mm)
+    if weights.sum() < 1e-3:
+        return 0.0, 0.0
+    seen = np.maximum(sample(target.feature, scan_mm), samples.floor)
+    a, b = (v - np.average(v, weights=weights) for v in (seen, samples.values))
+    spread = np.sqrt(np.sum(weights * a * a) * np.sum(weights * b * b)) + 1e-3 * weights.sum()
+    return float(np.sum(weights * a * b) / spread), float(weights.sum() / samples.weights.sum())

@@ -1,0 +1,91 @@
+"""Making the registration obey the landmarks that the user has placed."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..geometry import apply
+from ..landmarks.definitions import DEFINITIONS, Point
+from ..model.head_model import head_model
+from ..model.templates import templates
+from ..progress import SILENT, Progress
+from ..threads import thread_map
+from .automatic import levels_for, register
+from .locate import pose_jaws
+from .deformable import fit_deformation
+from .jaws import BUMPS_MM, SIDES, Targets, Warps, unexplained
+from .linear import fit_landmarks
+from .matching import Anchors
+from .warp import Warp
+
+SLACK_MM = 1.5
+"""Two people place the same landmark about this far apart, so the model need come no closer."""
+GROSS_MM = 9.0
+"""A landmark this far from the automatic one means that the automatic fit is wrong as a whole."""
+REACH_MM = 24.0
+"""How far a smaller correction spreads."""
+
+
+def anchors_of(given: Mapping[str, Point], *, on_teeth: bool = False) -> dict[str, Anchors]:
+    """The user's landmarks by jaw."""
+    anchors = {}
+    for side in SIDES:
+        names = [n for n, d in DEFINITIONS.items() if n in given and d.jaw == side and (d.on_tooth or not on_teeth)]
+        pairs = np.array([(head_model().landmarks_mm[n], given[n]) for n in names], np.float32).reshape(-1, 2, 3)
+        anchors[side] = Anchors(pairs[:, 0], pairs[:, 1])
+    return anchors
+
+
+def misses_mm(warp: Warp, anchors: Anchors) -> np.ndarray:
+    return np.linalg.norm(warp.to_scan(anchors.model_mm) - anchors.scan_mm, axis=1)
+
+
+def steer(targets: Targets, automatic: Warps | None, given: Mapping[str, Point], progress: Progress = SILENT) -> Warps:
+    """Warps that pass through the ``given`` landmarks. Without ``automatic`` ones, three points are needed.
+
+    Small corrections change the automatic warps nearby and nowhere else. After a gross one, the
+    registration starts again from an affine fit to the landmarks.
+    """
+    anchors = anchors_of(given)
+    if automatic is not None and all((misses_mm(automatic[s], anchors[s]) < GROSS_MM).all() for s in SIDES):
+        corrected = thread_map(lambda side: _correct(side, targets, automatic, anchors[side]), SIDES, progress)
+        return dict(zip(SIDES, corrected, strict=True))
+    model_mm, scan_mm = (np.concatenate([getattr(anchors[s], name) for s in SIDES]) for name in ("model_mm", "scan_mm"))
+    prior = None if automatic is None else automatic["upper"].matrix
+    head = fit_landmarks(model_mm, scan_mm.astype(float), firm=np.ones(len(scan_mm), bool), prior=prior)
+    warps = register(targets, pose_jaws(targets, head, anchors), anchors, progress)
+    return {side: pin(warps[side], anchors[side]) for side in SIDES}
+
+
+def _correct(side: str, targets: Targets, warps: Warps, anchors: Anchors) -> Warp:
+    """Pull the jaw to the landmarks, let it settle on the image around them, and pull it back again."""
+    moved = anchors.model_mm[misses_mm(warps[side], anchors) > SLACK_MM]
+    if not len(moved):
+        return warps[side]
+    warp = pinned = pin(warps[side], anchors)
+    for level in levels_for(targets):
+        samples = unexplained(side, level, templates().jaws, warps)
+        nearby = samples.weighted(_falloff(samples.points_mm, moved).max(axis=-1) > 0)
+        warp = fit_deformation(nearby, targets[level], warp, bumps_mm=BUMPS_MM[level], anchors=anchors)
+    share = np.minimum(4 * _falloff(warp.field.grid.points_mm(), moved).max(axis=-1, keepdims=True), 1)
+    field = pinned.field.array + share * (warp.field.array - pinned.field.array)
+    return pin(Warp(warp.matrix, warp.field.holding(field)), anchors)
+
+
+def pin(warp: Warp, anchors: Anchors) -> Warp:
+    """Bend the warp locally until every anchor is within SLACK_MM."""
+    misses = misses_mm(warp, anchors)
+    if not (misses > SLACK_MM).any():
+        return warp
+    back = np.linalg.inv(warp.matrix)
+    wanted = apply(back, anchors.scan_mm) - apply(back, warp.to_scan(anchors.model_mm))
+    wanted *= (1 - SLACK_MM / np.maximum(misses, SLACK_MM))[:, None]
+    amounts = np.linalg.solve(_falloff(anchors.model_mm, anchors.model_mm), wanted).astype(np.float32)
+    field = warp.field.array + _falloff(warp.field.grid.points_mm(), anchors.model_mm) @ amounts
+    return Warp(warp.matrix, warp.field.holding(field))
+
+
+def _falloff(points_mm: np.ndarray, centres_mm: np.ndarray) -> np.ndarray:
+    """Wendland's function of the distance to each centre (last axis): smooth, and zero beyond REACH_MM."""
+    r = np.minimum(np.stack([np.linalg.norm(points_mm - c, axis=-1) for c in centres_mm], axis=-1) / REACH_MM, 1)
+    return np.square(np.square(1 - r)) * (4 * r + 1)

@@ -1,0 +1,61 @@
+"""One jaw of the head model, in the form that registration needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..filters import distance_mm, shrink
+from ..geometry import Grid, Volume, apply
+from ..sampling import Resampler, sample
+from .matching import LEVELS_MM, Samples, blurred
+
+FIELD_MM = 2.5
+WEIGHT = 0.6
+"""How much one sample counts against the prior on deformations."""
+MOST_SAMPLES = {4.0: 30_000, 2.0: 80_000, 1.0: 160_000}
+
+
+@dataclass(frozen=True)
+class Template:
+    """Samples at each level of detail, and shape modes. On the grid of its warps: the distance to the jaw,
+    and an image of it that is NaN where it should not be matched."""
+
+    samples: dict[float, Samples]
+    distance_mm: Volume
+    image: Volume
+    modes: Volume | None = None
+
+    @property
+    def field_grid(self) -> Grid:
+        return self.distance_mm.grid
+
+
+def make_template(
+    feature: Volume, bone: Volume, *, importance: Volume, floor: float = -1.0, modes: Volume | None = None
+) -> Template:
+    """Sample ``feature`` in and around the ``bone`` mask, most densely at edges and where it is important."""
+    corners = bone.grid.corners_mm()
+    coarse = shrink(bone, FIELD_MM / 2)
+    fine_distance = coarse.holding(distance_mm(coarse.holding(coarse.array > 0.3)))
+    field_grid = Grid.spanning(corners.min(axis=0), corners.max(axis=0), FIELD_MM)
+    rng, samples = np.random.default_rng(0), {}
+    for level in LEVELS_MM:
+        seen = blurred(feature, level)
+        onto = Resampler(seen.grid)
+        near = np.flatnonzero(onto.values(fine_distance).array < 1.5 + 2 * level)
+        values = seen.array.ravel()[near]
+        index = np.stack(np.unravel_index(near, seen.grid.shape), axis=1).astype(np.float32)
+        chance = onto.values(importance).array.ravel()[near] * np.minimum(0.25 + 3 * values.clip(0), 1)
+        thinning = min(1.0, MOST_SAMPLES[level] / float(chance.sum()))
+        keep = rng.random(len(near)) < chance * thinning
+        # Off the lattice, or interpolation would favour whole-voxel shifts.
+        jittered = index[keep] + rng.uniform(-0.5, 0.5, (int(keep.sum()), 3)).astype(np.float32)
+        points = apply(seen.grid.index_to_mm, jittered)
+        weight = WEIGHT * np.prod(seen.grid.spacing_mm) / level**3 / thinning
+        samples[level] = Samples(
+            points, np.maximum(sample(seen, points), floor), np.full(len(points), weight, np.float32), floor
+        )
+    onto = Resampler(field_grid)
+    away_mm, image = onto.values(fine_distance), onto.values(blurred(feature, 2.0))
+    image.array[(away_mm.array > 6) | (onto.values(importance).array < 0.15)] = np.nan
+    return Template(samples, away_mm, image, modes)

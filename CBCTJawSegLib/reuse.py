@@ -1,0 +1,101 @@
+"""What a result remembers, so that a rerun on the same scan redoes only what an edit can have changed."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from . import __version__
+from .geometry import Arrays, Box, Grid, Volume
+from .labelling import Labelled
+from .model.cache import model_id
+from .model.templates import templates
+from .registration.alignment import Alignment
+from .registration.jaws import SIDES, Warps
+from .registration.warp import Warp
+from .sampling import Resampler
+
+STILL_MM = 0.1
+"""The atlases count as unmoved where they have moved less than this."""
+JAWS = ("maxilla", "mandible")
+
+
+def scan_digest(scan: Volume) -> str:
+    digest = sha256(repr((scan.grid.shape, scan.array.dtype.str, (scan.grid.index_to_mm.round(3) + 0.0).tolist())).encode())
+    for plane in scan.array:
+        digest.update(np.ascontiguousarray(plane).data)
+    return digest.hexdigest()
+
+
+def key(*things: Any) -> np.ndarray:
+    """Equal only for the same things, code and model."""
+    return np.frombuffer(sha256(json.dumps([__version__, model_id(), *things]).encode()).digest(), np.uint8)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The state of an earlier result, and the keys of this run: one for its registration, one for its labels."""
+
+    state: Arrays
+    registration_key: np.ndarray
+    labelling_key: np.ndarray
+
+    def automatic(self) -> Warps | None:
+        if not np.array_equal(self.state.get("registration_key", ()), self.registration_key):
+            return None
+        return {side: Warp.from_arrays(self.state, f"automatic_{side}") for side in SIDES}
+
+    def labelled(self) -> Labelled | None:
+        if not np.array_equal(self.state.get("labelling_key", ()), self.labelling_key):
+            return None
+        stored = {jaw: Volume.from_arrays(self.state, f"probability_{jaw}") for jaw in JAWS}
+        labels = Volume.from_arrays(self.state, "labels")
+        return Labelled(labels.holding(labels.array.copy()), {jaw: v.holding(v.array / np.float32(255)) for jaw, v in stored.items()})
+
+    def changed_mm(self, alignment: Alignment, strokes: Volume | None) -> np.ndarray:
+        """Scan points (n, 3) where the atlases have moved, or where there are or were strokes."""
+        points = [self.state["strokes_mm"], _stroke_corners(strokes)]
+        for name, now in _tracks(alignment).items():
+            before = self.state[name]
+            moved = np.linalg.norm(now - before, axis=1) > STILL_MM
+            points += [now[moved], before[moved]]
+        return np.concatenate(points)
+
+    def remember(self, alignment: Alignment, labelled: Labelled, strokes: Volume | None) -> dict[str, np.ndarray]:
+        state = {"labelling_key": self.labelling_key, "strokes_mm": _stroke_corners(strokes), **labelled.labels.to_arrays("labels")}
+        state |= _tracks(alignment)
+        for jaw, volume in labelled.probabilities.items():
+            state |= volume.holding((volume.array * 255 + 0.5).astype(np.uint8)).to_arrays(f"probability_{jaw}")
+        for side, warp in (alignment.automatic or {}).items():
+            state |= Warp(warp.matrix, warp.field.holding(warp.field.array.astype(np.float16))).to_arrays(f"automatic_{side}")
+            state["registration_key"] = self.registration_key
+        return state
+
+
+def _tracks(alignment: Alignment) -> dict[str, np.ndarray]:
+    """Where each warp puts a fixed set of model points."""
+    tracks = {}
+    for side in SIDES:
+        points = templates().jaws[side].samples[4.0].points_mm
+        for level, warps in (("head", alignment.head), ("teeth", alignment.teeth)):
+            tracks[f"track_{level}_{side}"] = warps[side].to_scan(points)
+    return tracks
+
+
+def _stroke_corners(strokes: Volume | None) -> np.ndarray:
+    """Corners of the box that the strokes can influence."""
+    if strokes is None:
+        return np.zeros((0, 3))
+    corners = strokes.grid.corners_mm()
+    return np.array([corners.min(axis=0) - 16, corners.max(axis=0) + 16])[np.indices((2, 2, 2)).reshape(3, -1).T, range(3)]
+
+
+def paste(whole: Labelled, part: Labelled, box: Box) -> None:
+    """Overwrite ``box`` of ``whole`` with what was computed on a wider part."""
+    inner = whole.labels.grid.crop(box)
+    whole.labels.array[box] = Resampler(inner).labels(part.labels).array
+    for jaw, volume in whole.probabilities.items():
+        within = volume.grid.box_around(inner.corners_mm(), 0)
+        volume.array[within] = Resampler(volume.grid.crop(within)).values(part.probabilities[jaw]).array

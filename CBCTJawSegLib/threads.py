@@ -1,0 +1,59 @@
+"""Sharing work among cores. Work is cut the same way whatever their number, so results never depend on it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+import numba
+from threadpoolctl import threadpool_limits
+
+from .errors import InputError
+from .progress import SILENT, Progress
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+"""Compiles a hot loop that threads can run side by side."""
+
+_count: ContextVar[int] = ContextVar("threads", default=numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """Use ``count`` threads, or all cores. BLAS gets one, as its sums depend on how they are split."""
+    if count is not None and count < 1:
+        raise InputError(f"The number of threads is {count}; it must be at least 1.")
+    token = _count.set(count or _count.get())
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _count.reset(token)
+
+
+def thread_map(
+    work: Callable[[Item], Answer], items: Sequence[Item], progress: Progress = SILENT
+) -> list[Answer]:
+    """``work`` on every item, in order. Progress is reported, and cancelling checked, in this thread."""
+    count = _count.get()
+    pool = ThreadPoolExecutor(count, initializer=_count.set, initargs=(count,))
+    try:
+        answers = []
+        for answer in pool.map(work, items):
+            answers.append(answer)
+            progress(len(answers) / len(items))
+        return answers
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_chunks(
+    work: Callable[[int, int], Answer], total: int, size: int, progress: Progress = SILENT
+) -> list[Answer]:
+    """``work(start, stop)`` over ``range(total)``, ``size`` at a time."""
+    if total <= size:
+        return [work(0, total)]
+    return thread_map(lambda start: work(start, min(start + size, total)), range(0, total, size), progress)

@@ -1,0 +1,72 @@
+"""Builds the head model: about ten minutes on two cores."""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from CBCTJawSegLib.geometry import Volume, about, apply
+from CBCTJawSegLib.landmarks.definitions import DEFINITIONS
+from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, MODEL_FILE, HeadModel, Part
+from CBCTJawSegLib.registration.linear import rotation
+from CBCTJawSegLib.sampling import Resampler
+from CBCTJawSegLib.threads import using_threads
+
+from .appearance import air_share, bone_greys, shape_modes
+from .average import Member, Shape, improve
+from .landmarks import model_landmarks
+from .population import gather
+from .seed import HINGE_MM
+
+Averaged = tuple[Shape, list[Member], Volume]
+MODES = {"upper": (12, 8.0), "lower": (20, 5.0)}
+"""How many modes of shape each jaw keeps, and the voxel size that they are stored at."""
+CONTACT_MM3 = 10.0
+
+
+def close_bite(upper: Shape, lower: Shape) -> tuple[Shape, np.ndarray]:
+    """The mandible, turned about its hinge until its teeth just touch the upper ones; and that turn."""
+    grid = lower.bone.grid
+    opposite = Resampler(grid).values(upper.teeth).array < 0
+    for degrees in np.arange(-3, 3, 0.1):
+        matrix = about(HINGE_MM, rotation(-degrees))
+        onto = Resampler(grid, partial(apply, matrix))
+        if np.sum(opposite & (onto.values(lower.teeth).array < 0)) * np.prod(grid.spacing_mm) < CONTACT_MM3:
+            break
+    print(f"The mean mandible is opened by {degrees:.1f} degrees to close the bite.")
+    return replace(lower, bone=onto.values(lower.bone), teeth=onto.values(lower.teeth)), np.linalg.inv(matrix)
+
+
+def assemble(averaged: dict[str, Averaged]) -> HeadModel:
+    shapes = {part: mean for part, (mean, _, _) in averaged.items()}
+    shapes["lower"], closing = close_bite(shapes["upper"], shapes["lower"])
+    parts = {}
+    for name, (mean, members, teeth_mm) in averaged.items():
+        print(name, "draws on", len(members), "subjects")
+        steps = (np.round(d.array.clip(-3, 3) / DISTANCE_STEP_MM).astype(np.int8) for d in (shapes[name].bone, shapes[name].teeth))
+        bone, teeth = (mean.bone.holding(np.where(array > 20, 30, array).astype(np.int8)) for array in steps)
+        parts[name] = Part(bone, teeth, *bone_greys(members, name, mean, teeth_mm))
+    modes = {side: shape_modes(averaged[side][1], averaged[side][0], *size) for side, size in MODES.items()}
+    mean, members, teeth_mm = averaged["upper"]
+    landmarks = model_landmarks({side: averaged[side][1] for side in MODES})
+    landmarks |= {name: apply(closing, p) for name, p in landmarks.items() if DEFINITIONS[name].jaw == "lower"}
+    return HeadModel(parts, air_share(members, mean, teeth_mm), modes, landmarks, HINGE_MM)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.head_model", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with heads/ and anatomy/; see docs/head-model.md")
+    parser.add_argument("-o", "--output", type=Path, default=MODEL_FILE)
+    args = parser.parse_args()
+    with using_threads(None):
+        population, averaged = gather(args.data), {}
+        for part, first in population.first.items():
+            mean, members, _ = improve(first, population.members[part], part)
+            averaged[part] = improve(mean, members, part)
+        assemble(averaged).save(args.output)
+
+
+if __name__ == "__main__":
+    main()

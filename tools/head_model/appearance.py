@@ -1,0 +1,84 @@
+"""What the model learns besides mean shape: grey values, air spaces and modes of shape."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from CBCTJawSegLib.filters import blur, grow, shrink
+from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.intensity import BONE_PERCENTILE, to_bytes
+from CBCTJawSegLib.sampling import Resampler
+from CBCTJawSegLib.structures import MANDIBLE
+
+from .average import Member, Shape, mirrored_field
+from .subjects import PART_LABELS
+
+
+def _grey(member: Member) -> Volume:
+    """The head's grey values on the grid of its labels, on the pipeline's final scale."""
+    labels = member.subject.labels
+    assert member.subject.grey is not None
+    grey = Resampler(labels.grid).values(member.subject.grey)
+    level = np.percentile(grey.array[(labels.array == MANDIBLE) & (grey.array < 1.4)], BONE_PERCENTILE)
+    return grey.holding(np.where(grey.array > 0, grey.array / level, grey.array).astype(np.float32))
+
+
+def _symmetric(grid: Grid, voxel_mm: float) -> Grid:
+    return Grid.spanning(*grid.corners_mm()[[0, -1]], voxel_mm)
+
+
+def _filled(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:
+    """A weighted mean over both sides, which borrows from further away where it has too little."""
+    values, weight = total.array + total.array[:, :, ::-1], weight + weight[:, :, ::-1]
+    mean = np.full_like(values, values.sum() / weight.sum())
+    for sigma in (10.0, sigma_mm):
+        mean = (blur(total.holding(values), sigma).array + 0.01 * mean) / (blur(total.holding(weight), sigma).array + 0.01)
+    return total.holding(to_bytes(mean) // 2 * 2)
+
+
+def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volume) -> tuple[Volume, Volume]:
+    """The mean grey of the densest layer nearby, and of the bone as a whole."""
+    grid = _symmetric(mean.bone.grid, 2.0)
+    sums = np.zeros((3, *grid.shape), np.float32)
+    for member in (m for m in members if m.subject.grey is not None):
+        assert member.warp is not None
+        grey, own = _grey(member), np.isin(member.subject.labels.array, PART_LABELS[part])
+        own &= grey.array < 1.6
+        onto, known = Resampler(grid, member.warp.to_scan), Resampler(grid).values(member.knowledge(part, teeth_mm))
+        for total, values in zip(sums, (ndimage.maximum_filter(grey.array * own, 3), grey.array, 1), strict=True):
+            total += known.array * onto.values(shrink(grey.holding(own * np.float32(values)), 1.6), outside=0).array
+    return _filled(Volume(sums[0], grid), sums[2], 2.5), _filled(Volume(sums[1], grid), sums[2], 1.5)
+
+
+def air_share(members: Sequence[Member], mean: Shape, teeth_mm: Volume) -> Volume:
+    """The share of the heads, and of their mirror images, with air at each place. The mouth is left shut."""
+    grid = _symmetric(mean.bone.grid, 1.2)
+    total, weight = np.zeros((2, *grid.shape), np.float32)
+    for member in (m for m in members if m.subject.grey is not None):
+        assert member.warp is not None and member.subject.grey is not None
+        grey = Resampler(grid, member.warp.to_scan).values(member.subject.grey, outside=9).array
+        known = ~grow(grey == 9, 1)
+        total += known * np.clip(-grey * 1.3 - 0.15, 0, 1)
+        weight += known
+    share = (total + total[:, :, ::-1] + 0.01) / (weight + weight[:, :, ::-1] + 0.01)
+    share *= np.clip(Resampler(grid).values(teeth_mm).array / 4 - 1, 0, 1)
+    return Volume((np.round(blur(Volume(share, grid), 0.6).array * 15) * 17).astype(np.uint8), grid)
+
+
+def shape_modes(members: Sequence[Member], mean: Shape, count: int, voxel_mm: float) -> Volume:
+    """Principal components of the deformations that remain after each subject's affine fit."""
+    grid = _symmetric(mean.bone.grid, voxel_mm)
+    onto, fields = Resampler(grid), []
+    for member in members:
+        assert member.warp is not None
+        field = member.warp.field
+        parts = [onto.values(blur(field.holding(field.array[..., axis]), voxel_mm / 2)).array for axis in range(3)]
+        # A dentition shows only part of the jaw, so it counts for less.
+        fields.append(np.stack(parts, axis=-1) * (0.5 if member.subject.kind == "dentition" else 1))
+    table = np.array([f.ravel() for field in fields for f in (field, mirrored_field(field))])
+    near = onto.values(blur(shrink(mean.bone.holding(mean.bone.array < 1), 2.4), voxel_mm / 2)).array > 0.05
+    mixtures = np.linalg.svd(table[:, np.repeat(near.ravel(), 3)], full_matrices=False)[0][:, :count]
+    whole = 2 * sum(member.subject.kind != "dentition" for member in members)
+    modes = (table.T @ mixtures / np.sqrt(whole)).reshape(*grid.shape, 3 * count)
+    return Volume(np.round(modes * 32) / 32, grid)

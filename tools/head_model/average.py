@@ -1,0 +1,183 @@
+"""The mean shape of one part of the head: subjects are aligned with it, and their distance maps averaged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from CBCTJawSegLib.filters import blur, shrink, signed_distance_mm
+from CBCTJawSegLib.geometry import Grid, Volume, apply, bounding_box
+from CBCTJawSegLib.registration.deformable import fit_deformation
+from CBCTJawSegLib.registration.matching import Anchors, agreement
+from CBCTJawSegLib.registration.template import Template
+from CBCTJawSegLib.registration.warp import Warp
+from CBCTJawSegLib.sampling import Resampler, sample
+from CBCTJawSegLib.threads import thread_map
+
+from .drawing import BONE, targets_of, template_of
+from .seed import best_affine
+from .subjects import PART_LABELS, Subject
+
+REACH_MM = {"upper": 3.0, "lower": 3.0, "spine": 6.0}
+"""Distances are cut off here before averaging, so that one subject's missing piece does no harm."""
+SCHEDULE: tuple[tuple[float, dict[float, float]], ...] = ((4.0, {30.0: 3.0}), (2.0, {24.0: 1.5, 12.0: 1.5}), (1.0, {12.0: 0.8, 6.0: 0.7}))
+NECK_BENDS = ((4.0, {70.0: 10.0}), (4.0, {40.0: 4.0}))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Signed distances to a part (teeth included) and to its teeth."""
+
+    bone: Volume
+    teeth: Volume
+
+    @classmethod
+    def of(cls, labels: Volume, part: str) -> "Shape":
+        values = PART_LABELS[part]
+        return cls(*(signed_distance_mm(labels.holding(np.isin(labels.array, v))) for v in (values, values[1:])))
+
+    def teeth_feature(self) -> Volume:
+        return self.teeth.holding(np.clip(0.5 - self.teeth.array / 0.8, 0, 1))
+
+    def feature(self) -> Volume:
+        bone, teeth = (np.clip(0.5 - d.array / 0.8, 0, 1) for d in (self.bone, self.teeth))
+        return self.bone.holding(BONE * bone + (1 - BONE) * teeth)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One subject's share in a part: its shape, and the matrices to try when it is first aligned."""
+
+    subject: Subject
+    shape: Shape
+    starts: Sequence[np.ndarray]
+    warp: Warp | None = None
+
+    @classmethod
+    def of(cls, subject: Subject, part: str, starts: Sequence[np.ndarray]) -> "Member":
+        box = bounding_box(np.isin(subject.labels.array, PART_LABELS[part]), 12 / subject.labels.grid.spacing_mm)
+        assert box is not None
+        labels = subject.labels.crop(box)
+        grid = labels.grid.scaled((0.6 if subject.has_teeth else 0.8) / labels.grid.spacing_mm)
+        return cls(subject, Shape.of(Resampler(grid).labels(labels), part), starts)
+
+    def knowledge(self, part: str, to_teeth_mm: Volume) -> Volume:
+        """Where in the model this subject has something to say, from 0 to 1."""
+        assert self.warp is not None
+        away, kind = to_teeth_mm.array, self.subject.kind
+        labels = self.subject.labels
+        if kind == "dentition":
+            weight = np.clip(((11 if part == "upper" else 16) - away) / 4, 0, 1)
+            box = bounding_box(labels.array > 0, -3)
+            labels = labels.crop(box) if box else labels
+        elif kind == "face" or part == "spine":
+            weight = np.ones_like(away)
+        else:  # Toothless, crownless or streaked: their ridges are not the model's.
+            weight = np.clip((away - 3) / 4, 0, 1) * (0.5 if kind == "neck" else 1)
+        inside = labels.grid.contains(self.warp.to_scan(to_teeth_mm.grid.points_mm()))
+        return to_teeth_mm.holding(weight * np.clip(2 * blur(to_teeth_mm.holding(inside), 1.5).array - 1, 0, 1))
+
+
+def to_teeth_mm(mean: Shape, template: Template) -> Volume:
+    teeth = signed_distance_mm(mean.teeth.holding(mean.teeth.array < 0))
+    return Resampler(template.field_grid).values(teeth)
+
+
+def align(member: Member, part: str, template: Template, teeth: Template | None, teeth_mm: Volume) -> Member | None:
+    """The member with its warp, or None if it does not match. Teeth lead where there are any."""
+    targets = targets_of(member.shape.feature())
+
+    def known(start: np.ndarray) -> Template:
+        weight = replace(member, warp=Warp.linear(start, template.field_grid)).knowledge(part, teeth_mm)
+        samples = {level: s.weighted(sample(weight, s.points_mm)) for level, s in template.samples.items()}
+        return replace(template, samples=samples)
+
+    matrix = member.starts[0]
+    own, leading, schedule = known(matrix), [], SCHEDULE
+    if part == "spine":
+        schedule = (*NECK_BENDS, *SCHEDULE[:2])
+    elif member.subject.kind == "dentition" and teeth is not None:
+        crowns = targets_of(member.shape.teeth_feature())
+        matrix = best_affine(teeth, crowns, member.starts)
+        leading, schedule = [(teeth.samples[level], crowns[level], bumps) for level, bumps in SCHEDULE[1:]], SCHEDULE[1:]
+    else:
+        matrix = best_affine(own, targets, member.starts)
+    own, warp = known(matrix), Warp.linear(matrix, template.field_grid)
+    steps = [(own.samples[level], targets[level], bumps) for level, bumps in schedule]
+    for samples, target, bumps in [*leading, *steps]:
+        warp = fit_deformation(samples, target, warp, bumps_mm=bumps)
+    check = own.samples[2.0]
+    if part != "spine" and agreement(check, targets[2.0], warp.to_scan(check.points_mm))[0] < 0.75:
+        print(f"{member.subject.name} does not match the {part} jaw and is left out.")
+        return None
+    return replace(member, starts=[matrix], warp=warp)
+
+
+def mirrored_field(field: np.ndarray) -> np.ndarray:
+    return field[:, :, ::-1] * np.float32([-1, 1, 1])
+
+
+def centred(members: Sequence[Member], part: str, teeth_mm: Volume) -> list[Member]:
+    """The same alignments from a model that has been moved to the mean of the subjects and their mirror images."""
+    total, weight = 0.0, 0.3
+    for member in members:
+        assert member.warp is not None
+        known = blur(member.knowledge(part, teeth_mm), 4.0).array[..., None]
+        total += known * member.warp.field.array
+        weight += known
+    mean = (total + mirrored_field(np.asarray(total))) / (weight + np.asarray(weight)[:, :, ::-1])
+    grid = teeth_mm.grid
+    points = grid.points_mm()
+    before = Warp(np.eye(4), Volume(mean.astype(np.float32), grid)).to_model(points)
+    return [
+        replace(m, warp=Warp(m.warp.matrix, Volume(before - points + sample(m.warp.field, before), grid)))
+        for m in members
+        if m.warp is not None
+    ]
+
+
+def average(members: Sequence[Member], part: str, grid: Grid, teeth_mm: Volume) -> Shape:
+    """The symmetric mean of the aligned distance maps, thickened where that is needed to keep its volume."""
+    reach = REACH_MM[part]
+    sums = np.zeros((2, 3, *grid.shape), np.float32)
+    for member in members:
+        assert member.warp is not None
+        weight = Resampler(grid).values(member.knowledge(part, teeth_mm)).array
+        onto = Resampler(grid, member.warp.to_scan)
+        for total, distances in zip(sums, (member.shape.bone, member.shape.teeth), strict=True):
+            if distances is member.shape.bone or member.subject.has_teeth:
+                pulled = onto.values(distances, outside=reach, where=weight > 0).array.clip(-reach, reach)
+                total[0] += weight * pulled
+                total[1] += weight * np.clip(0.5 - pulled / 0.8, 0, 1)
+                total[2] += weight
+    sums += sums[..., ::-1].copy()
+    bone, teeth = (
+        _keeping_volume(Volume((d + 0.02 * reach) / (w + 0.02), grid), share / (w + 0.02), reach) for d, share, w in sums
+    )
+    return Shape(bone.holding(np.minimum(bone.array, teeth.array)), teeth)
+
+
+def _keeping_volume(distance: Volume, share: np.ndarray, reach_mm: float) -> Volume:
+    """Thin walls never coincide exactly, so their mean distance stays above zero. Raise the level there."""
+
+    def local(array: np.ndarray) -> Volume:
+        return blur(shrink(distance.holding(array), 2.4), reach_mm)
+
+    wanted, step = local(share), reach_mm / 12
+    offset = np.zeros_like(wanted.array)
+    held = local(np.clip(0.5 - distance.array / 0.8, 0, 1)).array
+    for level in step * np.arange(1, 8):
+        more = local(np.clip(0.5 - (distance.array - np.float32(level)) / 0.8, 0, 1)).array
+        offset += step * np.clip((wanted.array - held - 0.003) / (more - held + 1e-4), 0, 1)
+        held = more
+    return distance.holding(distance.array - Resampler(distance.grid).values(blur(wanted.holding(offset), 2)).array)
+
+
+def improve(mean: Shape, members: Sequence[Member], part: str) -> tuple[Shape, list[Member], Volume]:
+    """One round: align everyone with the mean, and average again. Also gives the distance to the teeth."""
+    template = template_of(mean.feature())
+    teeth_mm = to_teeth_mm(mean, template)
+    teeth = None if part == "spine" else template_of(mean.teeth_feature())
+    matched = thread_map(lambda member: align(member, part, template, teeth, teeth_mm), members)
+    aligned = centred([member for member in matched if member], part, teeth_mm)
+    return average(aligned, part, mean.bone.grid, teeth_mm), aligned, teeth_mm

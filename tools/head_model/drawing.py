@@ -1,0 +1,42 @@
+"""Label maps turned into what the registration matches, so that one can be aligned with another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.intensity import Normalised
+from CBCTJawSegLib.registration.matching import SOLID, Target, targets
+from CBCTJawSegLib.registration.template import Template, make_template
+from CBCTJawSegLib.sampling import Resampler
+from CBCTJawSegLib.structures import LOWER_TEETH, UPPER_TEETH
+
+BONE = 0.65
+"""The feature of bone; teeth are 1, so that roots are matched inside their sockets."""
+GRIDS = {
+    "upper": Grid.spanning((-92, -52, -92), (92, 188, 172), 0.8),
+    "lower": Grid.spanning((-76, -48, -56), (76, 80, 64), 0.8),
+    "spine": Grid.spanning((-56, -4, -92), (56, 144, 48), 0.8),
+}
+
+
+def draw(labels: Volume, values: Sequence[int]) -> Volume:
+    """The feature of the given labels alone."""
+    table = np.zeros(256, np.float32)
+    for value in values:
+        table[value] = 1.0 if value in (UPPER_TEETH, LOWER_TEETH) else BONE
+    return labels.holding(table[labels.array])
+
+
+def targets_of(feature: Volume, trust: Volume | None = None) -> dict[float, Target]:
+    coarse = feature.grid.scaled(3)
+    trust = trust or Volume(np.ones(coarse.shape, np.float32), coarse)
+    return targets(Normalised(feature.holding(feature.array * SOLID), trust))
+
+
+def template_of(feature: Volume, *, importance: Volume | None = None) -> Template:
+    grid = feature.grid.scaled(6)
+    face = np.clip(1.6 - np.linalg.norm(grid.points_mm() - (0, 20, 20), axis=-1) / 100, 0.25, 1)
+    weight = face if importance is None else face * Resampler(grid).values(importance).array
+    bone = feature.holding(feature.array > BONE / 3)
+    return make_template(feature, bone, importance=Volume(weight.astype(np.float32), grid), floor=0.0)
