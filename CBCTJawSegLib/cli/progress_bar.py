@@ -9,7 +9,7 @@ from ..progress import ProgressCallback
 WRITING_FROM = 0.94
 """Where on the bar a segmentation ends and the writing of its files begins."""
 
-_FORMAT = "{desc:<28} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+_FORMAT = "{desc:<34} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 @contextmanager

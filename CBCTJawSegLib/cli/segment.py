@@ -3,7 +3,6 @@
 import argparse
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         check_sources(scan.dicom_sources)
     strokes = read_strokes(args.strokes) if args.strokes else None
     previous = _previous(args)
-    reading = {"reading": time.perf_counter() - started}
+    reading_seconds = time.perf_counter() - started
 
     from ..pipeline import segment
 
@@ -82,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
             cancel=interrupted.is_set,
         )
         del previous, strokes
-        result = replace(result, seconds=reading | result.seconds)
+        result.seconds["Reading"] = round(result.seconds.get("Reading", 0) + reading_seconds, 2)
         backups = save_result(
             result,
             args.output,

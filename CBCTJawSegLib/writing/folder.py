@@ -160,7 +160,7 @@ def _write_files(
     finally:
         pool.shutdown(cancel_futures=True)
     report = describe_result(result, volumes.result(), notes)
-    report["seconds_writing"] = time.perf_counter() - started
+    report["seconds_writing"] = round(time.perf_counter() - started, 2)
     write_report(report, folder, [*jobs, *extras])
     step(1)
 

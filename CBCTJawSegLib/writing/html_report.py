@@ -22,7 +22,7 @@ from .preview import FROM_BELOW, FROM_FRONT, FROM_LEFT, Picture, Views
 
 PICTURED_DOUBTS = 12
 _VERDICTS = {
-    "good": "The automatic checks found nothing wrong. Look at the pictures all the same.",
+    "good": "The result as a whole passed the automatic checks. Look at the pictures all the same.",
     "doubtful": "The automatic checks doubt this result. Check it before you use it.",
 }
 
@@ -80,6 +80,8 @@ def _verdict(quality: Quality, edited: bool) -> str:
     text = f"<p><strong>Verdict: {escape(quality.verdict)}.</strong> {_VERDICTS[quality.verdict]}</p>"
     if quality.concerns:
         text += "<ul>" + "".join(f"<li>{escape(concern)}</li>" for concern in quality.concerns) + "</ul>"
+    if quality.doubts:
+        text += f"<p>Places to check, listed under the pictures: {len(quality.doubts)}.</p>"
     if edited:
         text += (
             "<p>The segmentation was edited after this verdict. Volumes and pictures show it as edited.</p>"

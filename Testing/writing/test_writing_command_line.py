@@ -65,7 +65,7 @@ def test_segment_writes_a_result_and_tells_of_it_without_any_path(capsys):
     assert not err
     assert {"mandible.stl", "mandible.obj", "maxilla.glb"} <= set(contents(Path("Roe/out")))
     report = Path("Roe/out/report.json").read_text()
-    assert list(json.loads(report)["seconds"]) == ["reading", "registration"]
+    assert set(json.loads(report)["seconds"]) == {"Reading", "registration"}
     assert "Roe" not in out + report
 
 
