@@ -42,7 +42,7 @@ def draw_walk_through(folder):
     sheet = Image.new("RGB", (3 * SIDE, SIDE * 5 // 2))
     for column, view in enumerate(slices):
         sheet.paste(view.picture(), (column * SIDE, 0))
-    three_d.look_from((1, 1.3, 0.05), zoom=1.45)
+    three_d.look_from((1, 1.3, 0.05), zoom=1.22)
     for column, degrees in enumerate((0, 20)):
         app.ui.mouthSlider.value = degrees
         sheet.paste(three_d.picture(), (column * SIDE * 3 // 2, SIDE))

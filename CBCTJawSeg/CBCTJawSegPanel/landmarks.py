@@ -60,6 +60,7 @@ class LandmarksSection(Section):
             item.setToolTip(_(landmark.note))
             doubtful = landmark.status == "doubtful"
             item.setBackground(qt.QBrush(qt.QColor(255, 170, 0, 110)) if doubtful else qt.QBrush())
+        ui.landmarkTable.resizeColumnToContents(_STATUS)
         definition, note = DEFINITIONS[self._label], markups.status_of(node, self._label).note
         ui.diagramLabel.setPixmap(self._diagrams[_LABELS.index(self._label)])
         ui.definitionLabel.text = f"{_(definition.name)} ({self._label})\n{_(definition.where)}.\n{_(note)}"
@@ -98,7 +99,6 @@ class LandmarksSection(Section):
         table.verticalHeader().hide()
         table.horizontalHeader().setStretchLastSection(True)
         table.resizeColumnToContents(_NAME)
-        table.setColumnWidth(_STATUS, 85)
         table.setCurrentCell(0, _NAME)
 
     def _jump(self) -> None:

@@ -74,7 +74,7 @@ class ResultSection(Section):
             return
         good = quality.verdict == "good"
         lines = [
-            _("The automatic checks found nothing wrong.")
+            _("The result passes the automatic checks.")
             if good
             else _("Doubtful: check this result closely.")
         ]
@@ -83,8 +83,8 @@ class ResultSection(Section):
             lines.append(_("Click a line to look at a doubtful place:"))
         ui.verdictLabel.text = "\n".join(lines)
         ui.verdictLabel.styleSheet = "" if good else "color: #d9382b; font-weight: bold"
-        for doubt in quality.doubts:
-            ui.doubtList.addItem(_(doubt.reason))
+        for number, doubt in enumerate(quality.doubts, 1):
+            ui.doubtList.addItem(f"{number}. {_(doubt.reason)}")
         volumes = results.volumes_mm3(node)
         ui.volumesLabel.text = "\n".join(
             _("{name}: {volume} cm³").format(name=_(s.name), volume=f"{volumes[s.key] / 1000:.1f}")

@@ -86,6 +86,7 @@ def _hang_lower_jaw(segmentation: Node) -> Node:
         model.SetAndObservePolyData(surface)
         model.CreateDefaultDisplayNodes()
         model.GetDisplayNode().SetColor(segment.GetColor())
+        model.GetDisplayNode().SetScalarVisibility(False)
         model.SetAndObserveTransformNodeID(turn.GetID())
         segmentation.AddNodeReferenceID(_COPY, model.GetID())
         display.SetSegmentVisibility3D(segment_id, False)

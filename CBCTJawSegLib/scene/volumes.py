@@ -104,6 +104,11 @@ def add_volume(scene: Node, image: sitk.Image, name: str, to_lps: np.ndarray = R
     if image.HasMetaDataKey(SIMULATED_KEY):
         volume.SetAttribute(SIMULATED_KEY, image.GetMetaData(SIMULATED_KEY))
     volume.CreateDefaultDisplayNodes()
+    # Slicer's automatic window suits soft tissue, and shows bone and teeth alike as white.
+    sample = voxels[::3, ::3, ::3]
+    if len(inside := sample[sample > sample.min()]):
+        volume.GetDisplayNode().AutoWindowLevelOff()
+        volume.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(inside, [2, 99.7]).tolist())
     return volume
 
 

@@ -294,7 +294,7 @@ def test_opening_the_mouth_turns_a_copy_about_the_condyles(core, load, folder):
     assert len(mouth.copies(node)) == 2 and not node.GetDisplayNode().GetSegmentVisibility3D("mandible")
     assert opened(LANDMARKS_MM["Me"])[2] < -15
     assert max(np.linalg.norm(opened([side, 88, 43])) for side in (-46, 46)) < 2
-    assert not results.is_edited(node)
+    assert not results.is_edited(node) and not mouth.copies(node)[0].GetDisplayNode().GetScalarVisibility()
     core.save(folder / "scene.mrb")
     core.reopen(folder / "scene.mrb")
     node = core.scene.GetFirstNodeByClass("vtkMRMLSegmentationNode")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import slicer
 import slicer.util
-from PyQt5 import QtCore, QtWidgets
+from PyQt5 import QtCore, QtGui, QtWidgets
 
 from . import pythonqt, widgets
 
@@ -24,6 +24,7 @@ def qt_application():
     if _qt_application is None:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         _qt_application = QtWidgets.QApplication([])
+        _qt_application.setFont(QtGui.QFont("DejaVu Sans", 9))
         sys.modules["qt"] = pythonqt.qt_module(**DIALOGS.classes())
     return _qt_application
 

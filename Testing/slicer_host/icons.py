@@ -2,13 +2,13 @@
 
 import numpy as np
 import SimpleITK as sitk
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from scipy import ndimage
 
 from CBCTJawSegLib.landmarks.definitions import DEFINITIONS
 from CBCTJawSegLib.structures import JAW_OF, STRUCTURES
 
-PIXELS, SIDE = 384, 128
+PIXELS, SIDE = 256, 128
 BONE, TOOTH = (0.86, 0.8, 0.68), (1.0, 1.0, 1.0)
 FRONT, RIGHT, LEFT = 0, 90, -90
 _VIEWS = {"RGo": RIGHT, "LGo": LEFT, "UR6MB": 65, "LR6MB": 65, "UL6MB": -65, "LL6MB": -65}
@@ -22,20 +22,17 @@ def view_of(labels, centre_mm, width_mm, turn_degrees, colours, cut=False):
     step, near_mm = width_mm / PIXELS, 0 if cut else 110
     corner = centre_mm - width_mm / 2 * (axes[0] + axes[1]) - near_mm * axes[2]
     size = [PIXELS, PIXELS, int((near_mm + 70) / 0.5)]
-    grid = (
+    grid = [
         size,
         sitk.Transform(),
         sitk.sitkLinear,
         corner.tolist(),
         [step, step, 0.5],
         axes.T.ravel().tolist(),
-    )
+    ]
 
-    def seen(mask):
-        smooth = sitk.SmoothingRecursiveGaussian(sitk.Cast(mask, sitk.sitkFloat32), 0.6)
-        return sitk.GetArrayFromImage(sitk.Resample(smooth, *grid))
-
-    solid = seen(labels > 0)
+    smooth = sitk.SmoothingRecursiveGaussian(sitk.Cast(labels > 0, sitk.sitkFloat32), 0.6)
+    solid = sitk.GetArrayFromImage(sitk.Resample(smooth, *grid))
     depth, hit = (solid > 0.4).argmax(axis=0), solid.max(axis=0) > 0.4
     at = (depth, *np.indices(depth.shape))
     slopes = [np.gradient(solid, spacing, axis=axis)[at] for axis, spacing in enumerate((0.5, step, step))]
@@ -44,7 +41,10 @@ def view_of(labels, centre_mm, width_mm, turn_degrees, colours, cut=False):
         depth / 2 - near_mm, [0, 70], [1, 0.6]
     )
     light = np.where(depth == 0, 1.0, light * (0.7 if cut else 1))
-    value = np.argmax([seen(labels == value)[at] for value in STRUCTURES], axis=0)
+    grid[2] = sitk.sitkNearestNeighbor
+    values = sitk.GetArrayFromImage(sitk.Resample(labels, *grid))
+    under = [values[np.minimum(depth + deeper, len(values) - 1), at[1], at[2]] for deeper in range(3)]
+    value = np.maximum(np.max(under, axis=0), 1) - 1
     pixels = np.dstack([np.array(colours)[value] * light[..., None], hit])
     return Image.fromarray((255 * pixels).astype(np.uint8))
 
@@ -56,17 +56,20 @@ def diagram(labels, landmarks, label):
     middle = np.mean([landmarks[name].position_mm for name in ("N", "Me", "PNS")], axis=0)
     centre = at if close or cut else (2 * middle + at) / 3
     width_mm = 70 if close else 150
+    colours = np.array([BONE, BONE, TOOTH, TOOTH])
+    if close:  # the other jaw is dimmed, or an upper and a lower cusp would look the same
+        colours[int(DEFINITIONS[label].jaw == "upper") :: 2] *= 0.45
     picture = Image.new("RGBA", (PIXELS, PIXELS), (44, 48, 60, 255))
-    picture.alpha_composite(view_of(labels, centre, width_mm, turn, [BONE, BONE, TOOTH, TOOTH], cut))
+    picture.alpha_composite(view_of(labels, centre, width_mm, turn, colours, cut))
     offset = (at - centre) * PIXELS / width_mm
     x = PIXELS / 2 + offset[0] * np.cos(np.radians(turn)) - offset[1] * np.sin(np.radians(turn))
     y = PIXELS / 2 - offset[2]
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(44)
-    draw.ellipse([x - 18, y - 18, x + 18, y + 18], fill=(255, 40, 110), outline="black", width=3)
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(30)
+    draw.ellipse([x - 12, y - 12, x + 12, y + 12], fill=(255, 40, 110), outline="black", width=2)
     sides = ("R", "L") if turn == FRONT else ("R" if turn > 0 else "L", "")
     sides = ("", "") if label == "PNS" else sides
     for text, place, anchor in zip(sides, (10, PIXELS - 10), ("ld", "rd"), strict=True):
-        draw.text((place, PIXELS - 6), text, font=font, anchor=anchor, stroke_width=4, stroke_fill="black")
+        draw.text((place, PIXELS - 6), text, font=font, anchor=anchor, stroke_width=3, stroke_fill="black")
     return (
         picture.convert("RGB")
         .resize((SIDE, SIDE), Image.Resampling.LANCZOS)
@@ -84,6 +87,7 @@ def draw_icons(root):
         [demo.landmarks[label].position_mm for label in ("N", "Me", "PNS", "RGo", "LGo")], axis=0
     )
     colours = [STRUCTURES[JAW_OF[value]].colour if value < 3 else TOOTH for value in STRUCTURES]
-    icon = view_of(demo.labels, centre, 170, 35, colours).resize((SIDE, SIDE), Image.Resampling.LANCZOS)
+    skull = view_of(demo.labels, centre, 220, 35, colours)
+    icon = ImageOps.pad(skull.crop(skull.getbbox()), (SIDE, SIDE), Image.Resampling.LANCZOS)
     for path in (icons / "CBCTJawSeg.png", root / "Resources" / "CBCTJawSeg.png"):
         icon.save(path, optimize=True)
