@@ -94,6 +94,8 @@ def run_batch(
         scan_options: Those of :func:`CBCTJawSegLib.reading.scan.open_scan`, for every scan.
         scheduler: The address of a Dask scheduler whose workers see the same paths.
     """
+    from ..atlases.atlas import preparation_id  # It changes with the head model, and loads numba.
+
     source, target = Path(folder).expanduser().absolute(), Path(output).expanduser().absolute()
     if source.resolve().is_relative_to(target.resolve()):
         raise InputError("The output must be a folder of its own: not that of the scans, nor one above it.")
@@ -105,7 +107,7 @@ def run_batch(
     if entries == []:
         raise InputError("The atlas library is empty.")
     library = [sorted(entry.identity for entry in entries), with_builtin] if entries else None
-    settings = [__version__, parameters.to_dict(), library, formats, dicom_seg]
+    settings = [__version__, preparation_id(), parameters.to_dict(), library, formats, dicom_seg]
     outcomes = [Outcome(case, "pending") for case in cases]
 
     def summarise() -> None:

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def run_fold(fold: Fold, progress: ProgressCallback) -> list[Run]:
                 parameters=replace(fold.compared[index], teeth=has_teeth),
                 previous=previous,
                 threads=fold.threads,
-                progress=lambda _stage, done, share=share: share(done),
+                progress=partial(_report, share),
             )
             seconds = time.perf_counter() - started
             scores = score_rows(compare(previous.labels, truth, tolerance_mm=fold.tolerance_mm))
@@ -76,9 +77,13 @@ def run_fold(fold: Fold, progress: ProgressCallback) -> list[Run]:
             runs[index] = {"error": failure_from(error).cause}
             continue
         runs[index] = {"scores": scores, "verdict": previous.quality.verdict, "seconds": seconds}
-        with atomic_file(files[index]) as partial:
-            partial.write_text(json.dumps(runs[index]), "utf-8")
+        with atomic_file(files[index]) as file:
+            file.write_text(json.dumps(runs[index]), "utf-8")
     return runs
+
+
+def _report(share: Progress, _stage: str, done: float) -> None:
+    share(done)
 
 
 def _read(file: Path) -> Run | None:

@@ -106,6 +106,13 @@ def test_a_changed_library_is_another_setting(scans, out, tmp_path, inline):
         run_batch(folder, out, atlases=library.path)
 
 
+def test_a_changed_head_model_is_another_setting(scans, out, inline, monkeypatch):
+    run_batch(scans(0), out)
+    monkeypatch.setenv("STAND_IN_MODEL", "second")
+    with pytest.raises(InputError, match="another release"):
+        run_batch(scans(0), out)
+
+
 def test_only_cases_with_a_new_scan_or_new_landmarks_are_done_again(scans, out, inline):
     folder = scans(0, 0, 0)
     report = []
