@@ -14,12 +14,14 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-# The library is beside this file in a built extension, and one level up in a checkout.
-_CHECKOUT = Path(__file__).resolve().parents[1]
-if (_CHECKOUT / "CBCTJawSegLib").is_dir() and str(_CHECKOUT) not in sys.path:
-    sys.path.append(str(_CHECKOUT))
-
-from CBCTJawSegLib import scene  # noqa: E402
+# The library is beside this file in a built extension, and one level up in a checkout. That folder is on
+# the path for this import alone, so that the checkout's other folders hide nothing from other modules.
+_HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(_HERE if (_HERE / "CBCTJawSegLib").is_dir() else _HERE.parent))
+try:
+    from CBCTJawSegLib import scene
+finally:
+    del sys.path[0]
 
 
 class CBCTJawSeg(ScriptedLoadableModule):

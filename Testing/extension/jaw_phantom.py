@@ -5,23 +5,10 @@ import SimpleITK as sitk
 
 from CBCTJawSegLib.landmarks.definitions import Landmark
 
-LANDMARKS_MM = {
-    "N": (0, 8, 78),
-    "ROr": (-33, 20, 50),
-    "LOr": (33, 20, 50),
-    "PNS": (0, 55, 26),
-    "RGo": (-47, 78, -8),
-    "LGo": (47, 78, -8),
-    "Me": (0, 14, -40),
-    "UR1O": (-4, 0, 0),
-    "LR1O": (-3, 3, 0),
-    "UR1R": (-3, 10, 22),
-    "LR1R": (-2, 12, -19),
-    "UR6MB": (-26, 30, 4),
-    "UL6MB": (26, 30, 4),
-    "LR6MB": (-23, 29, 4),
-    "LL6MB": (23, 29, 4),
-}
+_RIGHT = {"ROr": (-33, 20, 50), "RGo": (-47, 78, -8), "UR6MB": (-26, 30, 4), "LR6MB": (-23, 29, 4)}
+_LEFT = {label.replace("R", "L"): (-x, y, z) for label, (x, y, z) in _RIGHT.items()}
+_INCISORS = {"UR1O": (-4, 0, 0), "LR1O": (-3, 3, 0), "UR1R": (-3, 10, 22), "LR1R": (-2, 12, -19)}
+LANDMARKS_MM = {"N": (0, 8, 78), "PNS": (0, 55, 26), "Me": (0, 14, -40)} | _RIGHT | _LEFT | _INCISORS
 _BOXES_MM = [
     (1, (-30, 30), (0, 60), (15, 70)),
     (1, (30, 55), (0, 30), (50, 70)),

@@ -15,10 +15,9 @@ from CBCTJawSegLib.worker import packages
 ROOT = Path(__file__).parents[2]
 
 IN_SLICER = """
-import sys, tempfile, pathlib, pytest
+import pathlib, sys, types, pytest
 from slicer_host.application import Application
 from slicer_host.core import Core
-import types
 folder = pathlib.Path(sys.argv[1])
 app = Application(Core(pathlib.Path(sys.argv[2])), pytest.MonkeyPatch(), folder)
 entry = types.SimpleNamespace()
@@ -63,6 +62,12 @@ def test_cmake_ships_every_file_and_the_result_runs(folder):
     for picture in ("ICONURL", "SCREENSHOTURLS"):
         assert (ROOT / metadata[picture].removeprefix(metadata["HOMEPAGE"] + "/raw/main/")).is_file()
     open_in_a_new_process(modules, modules, folder)
+
+
+def test_the_module_finds_the_library_of_its_own_checkout(folder):
+    for name in ("CBCTJawSeg", "CBCTJawSegLib"):
+        shutil.copytree(ROOT / name, folder / "checkout" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    open_in_a_new_process(folder / "checkout" / "CBCTJawSeg", folder / "checkout", folder)
 
 
 def test_the_catalogue_entry_has_what_its_schema_requires():

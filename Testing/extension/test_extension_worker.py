@@ -51,6 +51,7 @@ def test_a_script_can_watch_and_cancel(load, worker):
             cancel=lambda: worker.hangs() and ("Registering", 0.25) in reports,
         )
     assert worker.left_behind() == [] and worker.given["autoload"] is None
+    assert Path(worker.given["python"]).stem != "PythonSlicer", "its children would get Slicer's numpy"
 
 
 def test_the_worker_ends_and_tidies_up_when_slicer_is_killed(worker, real_worker, folder):

@@ -1,5 +1,6 @@
 """Supplies qt, slicer.app, slicer.ScriptedLoadableModule and slicer.i18n, and loads the module."""
 
+import ctypes
 import importlib.util
 import os
 import sys
@@ -17,6 +18,12 @@ from . import pythonqt, widgets
 MODULE_FOLDER = Path(__file__).parents[2] / "CBCTJawSeg"
 DIALOGS = widgets.Dialogs()
 _qt_application = None
+
+if sys.platform == "linux":  # Qt aborts the process if it cannot load this; an ImportError skips the tests.
+    try:
+        ctypes.CDLL(str(Path(QtCore.__file__).parent / "Qt5" / "plugins" / "platforms" / "libqoffscreen.so"))
+    except OSError as error:
+        raise ImportError(f"Qt needs a system library: {error}") from error
 
 
 def qt_application():

@@ -14,6 +14,7 @@ def write_launcher(folder, python, python_path=()):
     launcher.write_text(
         "#!/bin/sh\n"
         f'export PYTHONPATH={ahead}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+        'export LAUNCHER="$0"\n'
         "export ITK_AUTOLOAD_PATH=/slicer/ITKFactories\n"
         f'{shlex.quote(str(python))} "$@"\n'
         "exit $?\n",

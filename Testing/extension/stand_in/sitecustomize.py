@@ -17,7 +17,7 @@ def _behave(progress, **given):
     from CBCTJawSegLib.errors import AnatomyError
 
     notes = Path(os.environ["STAND_IN_NOTES"])
-    given |= {"autoload": os.environ.get("ITK_AUTOLOAD_PATH"), "path": sys.path}
+    given |= {"autoload": os.environ.get("ITK_AUTOLOAD_PATH"), "path": sys.path, "python": sys.executable}
     (notes / "given.json").write_text(json.dumps(given, default=str))
     progress("Registering", 0.25)
     behaviour = (notes / "behaviour").read_text()
@@ -100,6 +100,7 @@ def _by_hand(landmarks, whole=False):
 
 
 if "STAND_IN_NOTES" in os.environ:
+    sys.executable = os.environ.get("LAUNCHER", sys.executable)  # as in Slicer
     sys.modules["CBCTJawSegLib.pipeline"] = types.SimpleNamespace(
         segment=segment, find_landmarks=find_landmarks
     )
