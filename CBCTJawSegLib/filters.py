@@ -5,12 +5,14 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from .geometry import Volume
+from .geometry import Grid, Volume
 from .threads import in_chunks, kernel
 
 
 @kernel
-def _mix_rows(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray, a: int, b: int) -> None:
+def _mix_rows(
+    source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray, a: int, b: int
+) -> None:
     """out[n, m] = sum over t of taps[m, t] source[n, first[m] + t], for the flat (n, m) from a to b."""
     for flat in range(a, b):
         n, m = divmod(flat, out.shape[1])
@@ -23,7 +25,9 @@ def _mix_rows(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.n
 
 
 @kernel
-def _mix_along(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray, a: int, b: int) -> None:
+def _mix_along(
+    source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray, a: int, b: int
+) -> None:
     """The same along the last axis, for the rows from a to b."""
     for n in range(a, b):
         for m in range(out.shape[1]):
@@ -76,6 +80,15 @@ def shrink(volume: Volume, voxel_mm: float, *, sigma_mm: ArrayLike = 0.0) -> Vol
     return rescale(volume, np.maximum(voxel_mm / volume.grid.spacing_mm, 1), sigma_mm=sigma_mm)
 
 
+def enlarged(coarse: Volume, grid: Grid) -> np.ndarray:
+    """The nearest values on a finer grid whose axes are parallel to the volume's."""
+    to_coarse, array = coarse.grid.mm_to_index @ grid.index_to_mm, coarse.array
+    for axis in (2, 1, 0):
+        nearest = np.arange(grid.shape[axis]) * to_coarse[axis, axis] + to_coarse[axis, 3] + 0.501
+        array = array.take(nearest.astype(np.intp), axis, mode="clip")
+    return array
+
+
 def blur(volume: Volume, sigma_mm: ArrayLike) -> Volume:
     return rescale(volume, 1, sigma_mm=sigma_mm)
 
@@ -98,16 +111,16 @@ def distance_mm(mask: Volume) -> np.ndarray:
     return ndimage.distance_transform_edt(~mask.array, sampling=mask.grid.spacing_mm).astype(np.float32)
 
 
-def grow(mask: np.ndarray, radius: ArrayLike) -> np.ndarray:
-    """Dilate by a box that reaches ``radius`` voxels along each axis."""
-    out = mask.copy()
+def grow(array: np.ndarray, radius: ArrayLike) -> np.ndarray:
+    """The largest value in a box that reaches ``radius`` voxels along each axis: dilation, for a mask."""
+    out = array
     for axis, reach in enumerate(np.broadcast_to(radius, 3)):
-        view = np.moveaxis(out, axis, 0)
         for _ in range(int(reach)):
-            before = view.copy(order="K")
-            view[1:] |= before[:-1]
-            view[:-1] |= before[1:]
-    return out
+            before, out = np.moveaxis(out, axis, 0), out.copy()
+            view = np.moveaxis(out, axis, 0)
+            np.maximum(view[1:], before[:-1], out=view[1:])
+            np.maximum(view[:-1], before[1:], out=view[:-1])
+    return out.copy() if out is array else out
 
 
 def signed_distance_mm(mask: Volume) -> Volume:

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
+
+from .threads import kernel
 
 Box = tuple[slice, ...]
 Arrays = Mapping[str, np.ndarray]
@@ -15,9 +18,20 @@ Arrays = Mapping[str, np.ndarray]
 def apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     """``points`` (..., 3) through a 4 x 4 matrix. float32 points stay float32."""
     points = np.asarray(points)
-    kind = np.float32 if points.dtype == np.float32 else np.float64
-    moved = points.reshape(-1, 3) @ matrix[:3, :3].T.astype(kind) + matrix[:3, 3].astype(kind)
+    rows = np.ascontiguousarray(points, np.float32 if points.dtype == np.float32 else np.float64).reshape(
+        -1, 3
+    )
+    moved = np.empty_like(rows)
+    _transform(matrix.astype(rows.dtype, order="C"), rows, moved)
     return moved.reshape(points.shape)
+
+
+@kernel
+def _transform(m: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(points)):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        for row in range(3):
+            out[n, row] = m[row, 0] * x + m[row, 1] * y + m[row, 2] * z + m[row, 3]
 
 
 def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -> np.ndarray:
@@ -70,7 +84,7 @@ class Grid:
         """Voxel size along each array axis."""
         return np.linalg.norm(self.index_to_mm[:3, :3], axis=0)
 
-    @property
+    @cached_property
     def mm_to_index(self) -> np.ndarray:
         return np.linalg.inv(self.index_to_mm)
 
@@ -79,11 +93,14 @@ class Grid:
 
     def points_mm(self) -> np.ndarray:
         """The centre of every voxel, as float32 (z, y, x, 3)."""
-        return apply(self.index_to_mm, np.moveaxis(np.indices(self.shape, np.float32), 0, -1))
+        z, y, x = (np.outer(np.arange(n), self.index_to_mm[:3, axis]) for axis, n in enumerate(self.shape))
+        rows = (y[:, None] + x + self.index_to_mm[:3, 3]).astype(np.float32).reshape(1, -1)
+        return (np.tile(z.astype(np.float32), rows.size // 3) + rows).reshape(*self.shape, 3)
 
     def contains(self, points_mm: ArrayLike) -> np.ndarray:
         index = apply(self.mm_to_index, points_mm)
-        return np.all((index >= -0.5) & (index <= np.array(self.shape) - 0.5), axis=-1)
+        z, y, x = (np.abs(index[..., axis] - (n - 1) / 2) <= n / 2 for axis, n in enumerate(self.shape))
+        return z & y & x
 
     def box_around(self, points_mm: ArrayLike, margin_mm: float) -> Box:
         """The slices of this grid that hold the points, with a margin. They may be empty."""

@@ -7,13 +7,14 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
 from .errors import AnatomyError
-from .filters import blur, distance_mm, grow, local_mean, rescale, shrink
+from .filters import distance_mm, grow, local_mean, rescale, shrink
 from .geometry import Grid, Volume, about
 from .sampling import Resampler
 from .threads import in_chunks
 
 BRIGHTEST = 3.0
 """Normalised values are cut off here, so that metal cannot swamp a mean."""
+METAL = 2.6
 BLANK_TRUST = 0.3
 """The weight of blanked voxels inside the field: they look like air, but may hide tissue."""
 BONE_PERCENTILE = 85
@@ -33,7 +34,10 @@ class Normalised:
 
 
 def to_bytes(grey: np.ndarray) -> np.ndarray:
-    return ((np.clip(grey, -1, BRIGHTEST) + 1) * STEPS + 0.5).astype(np.uint8)
+    scaled = np.clip(grey, -1, BRIGHTEST)
+    scaled *= STEPS
+    scaled += STEPS + 0.5
+    return scaled.astype(np.uint8)
 
 
 def from_bytes(stored: np.ndarray) -> np.ndarray:
@@ -67,11 +71,18 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
             padded &= grey.array == padding
     shading = Resampler(grey.grid).values(_shading(sparse, ~blank, air, soft, bone)).array
 
+    # Where the scanner's range ends far above bone, what reaches that end is metal.
+    top = float(sparse.array[~blank].max())
+    rare = np.count_nonzero(sparse.array[~blank] == top) * np.prod(sparse.grid.spacing_mm) < 2500
+    ceiling = top if rare and top > soft + 2 * (bone - soft) else np.inf
+
     def convert(start: int, stop: int) -> None:
         part, level = grey.array[start:stop], shading[start:stop]
+        saturated = part >= ceiling
         part -= level
         part /= np.where(part > 0, np.float32(bone - soft), np.maximum(level - air, (soft - air) / 2))
         np.clip(part, -1, BRIGHTEST, out=part)
+        part[saturated] = BRIGHTEST
         if padded is not None:
             part[padded[start:stop]] = 0
 
@@ -154,8 +165,9 @@ def _mode(values: np.ndarray) -> float:
 
 def _shading(scan: Volume, measured: np.ndarray, air: float, soft: float, bone: float) -> Volume:
     """The level of soft tissue from place to place: scatter and a cut-off field make it drift."""
-    smooth = blur(scan, 1.2)
-    inner = ~grow(~measured | (smooth.array < (air + soft) / 2), np.ceil(3 / scan.grid.spacing_mm))
+    smooth = shrink(scan, 3.0)
+    spoilt = scan.holding(~measured | (scan.array < (air + soft) / 2))
+    inner, scan = ~grow(shrink(spoilt, 3.0).array > 0.2, 1), smooth
     level = scan.holding(np.full(scan.grid.shape, soft, np.float32))
     for sigma_mm in (15.0, 10.0, 8.0):
         offset = smooth.array - Resampler(scan.grid).values(level).array

@@ -42,12 +42,16 @@ def label_scan(
 ) -> Labelled:
     """Fuse the atlases and, for the method "full", run the convex step."""
     coarse = shrink(grey, parameters.fusion_voxel_mm)
-    prior, probabilities = fused_prior(coarse, alignment, parameters, own, with_builtin, progress.part(0, 0.65, FUSING))
+    prior, probabilities = fused_prior(
+        coarse, alignment, parameters, own, with_builtin, progress.part(0, 0.65, FUSING)
+    )
     if strokes is not None:
         prior = spread_strokes(prior, coarse, strokes)
     if parameters.method == "full":
         painted = None if strokes is None else strokes_on(strokes, grey.grid)
-        labels = convex_segmentation(grey, prior, parameters, strokes=painted, progress=progress.part(0.65, 1, REFINING))
+        labels = convex_segmentation(
+            grey, prior, parameters, strokes=painted, progress=progress.part(0.65, 1, REFINING)
+        )
     else:
         labels = _most_probable(grey, prior, parameters.teeth)
     return Labelled(labels, probabilities)
@@ -58,12 +62,16 @@ def fused_prior(
     progress: Progress = SILENT,
 ) -> tuple[Prior, dict[str, Volume]]:  # fmt: skip
     """Step 1: the prior for step 2, and the probability of each jaw."""
-    placement = Placement(coarse.grid, {side: alignment.head[side] for side in alignment.sides}, templates().distances_mm)
+    placement = Placement(
+        coarse.grid, {side: alignment.head[side] for side in alignment.sides}, templates().distances_mm
+    )
     placements = [placement]
-    if parameters.teeth_alignment:
+    if any(alignment.teeth[side] is not alignment.head[side] for side in alignment.sides):
         placements.append(placement.through({side: alignment.teeth[side] for side in alignment.sides}))
     progress(0.08)
-    shares, decided = patient_atlas(coarse, placements, parameters, own=own, with_builtin=with_builtin, progress=progress.part(0.08, 0.95))
+    shares, decided = patient_atlas(
+        coarse, placements, parameters, own=own, with_builtin=with_builtin, progress=progress.part(0.08, 0.95)
+    )
     probabilities = {
         "maxilla": coarse.holding(shares[MAXILLA] + shares[UPPER_TEETH]),
         "mandible": coarse.holding(shares[MANDIBLE] + shares[LOWER_TEETH]),

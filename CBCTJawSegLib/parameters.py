@@ -29,13 +29,13 @@ class Parameters:
     teeth: bool = False
     lambda1: float = _number(0.1, 0, 0.99)
     lambda2: float = _number(0.05, 0, 10)
-    patch_mm: float = _number(3.6, 0.1, 12)
-    search_mm: float = _number(2.0, 0.1, 8)
+    patch_mm: float = _number(3.6, 0.1, 24)
+    search_mm: float = _number(2.0, 0.1, 16)
     rho_mm: float = _number(4.0, 0.1, 50)
     beta: float = _number(1.0, 0, 100)
     generated_atlases: int = _number(10, 1, 100)
     max_atlases: int = _number(45, 1, 200)
-    local_atlases: int = _number(8, 1, 200)
+    local_atlases: int = _number(16, 1, 200)
     voxel_mm: float = _number(0.4, 0.1, 5)
     fusion_voxel_mm: float = _number(0.8, 0.1, 5)
     use_landmarks: bool = True

@@ -17,13 +17,13 @@ from .errors import InputError
 from .geometry import Grid, Volume, apply, bounding_box
 from .labelling import Labelled, label_scan
 from .landmarks.definitions import Landmarks, LandmarksLike
-from .model.demo import SIMULATED_KEY
 from .parameters import Parameters
 from .prepare import FilePath, Prepared, as_image, prepare, upright_view, users_landmarks
 from .progress import CancelCheck, Progress, ProgressCallback
 from .quality.judge import judge
 from .reading.labels import read_strokes
 from .reading.result import load_result
+from .reading.scan import SIMULATED_KEY
 from .registration.warp import Warp
 from .result import Result
 from .reuse import Memory, key, paste, scan_digest
@@ -69,7 +69,11 @@ def segment(
     steps = Progress(clock, cancel, "Reading")
     steps(0)
     with using_threads(threads):
-        users, own = users_landmarks(landmarks), OwnAtlases.of(atlases)
+        users, own = (
+            users_landmarks(landmarks),
+            OwnAtlases.of(atlases, steps.part(0, 0.04, "Updating the atlas library")),
+        )
+        steps(0.04)
         image = as_image(scan)
         source = upright_view(image)
         painted = None if strokes is None else _as_strokes(strokes, source.grid)
@@ -80,9 +84,13 @@ def segment(
             key(digest, parameters.voxel_mm, parameters.use_landmarks),
             key(digest, parameters.to_dict(), own.identity(), with_builtin),
         )
-        ready = prepare(source, users, parameters, automatic=memory.automatic(), progress=steps.part(0.04, 0.4))
+        ready = prepare(
+            source, users, parameters, automatic=memory.automatic(), progress=steps.part(0.04, 0.4)
+        )
         loaders = own.most_alike(ready.landmarks, parameters.max_atlases)
-        labelled = _label(ready, memory, parameters, steps.part(0.4, 0.95), painted, own=loaders, with_builtin=with_builtin)
+        labelled = _label(
+            ready, memory, parameters, steps.part(0.4, 0.95), painted, own=loaders, with_builtin=with_builtin
+        )
         checking = steps.part(0.95, 1, "Checking the result")
         checking(0)
         result = Result(
@@ -136,7 +144,12 @@ class _StageClock:
 
 
 def _label(
-    ready: Prepared, memory: Memory, parameters: Parameters, progress: Progress, strokes: Volume | None, **atlases: Any
+    ready: Prepared,
+    memory: Memory,
+    parameters: Parameters,
+    progress: Progress,
+    strokes: Volume | None,
+    **atlases: Any,
 ) -> Labelled:
     """Label the scan or, if an earlier result still holds elsewhere, only the part that an edit reaches."""
     grey, whole = ready.scan.grey, memory.labelled()
@@ -148,7 +161,11 @@ def _label(
         if all(part.stop > part.start for part in inner):
             part = grey.crop(outer)
             part = part.holding(np.ascontiguousarray(part.array))
-            paste(whole, label_scan(part, ready.alignment, parameters, strokes=strokes, progress=progress, **atlases), inner)
+            paste(
+                whole,
+                label_scan(part, ready.alignment, parameters, strokes=strokes, progress=progress, **atlases),
+                inner,
+            )
     return whole
 
 

@@ -49,16 +49,27 @@ def upright_view(image: sitk.Image) -> Volume:
 
 def users_landmarks(landmarks: LandmarksLike | FilePath | None) -> Landmarks:
     """The edited and the skipped ones, checked. Those that an earlier run found are found afresh."""
-    marks = read_landmarks(landmarks) if isinstance(landmarks, str | PathLike) else as_landmarks(landmarks or {})
+    marks = (
+        read_landmarks(landmarks) if isinstance(landmarks, str | PathLike) else as_landmarks(landmarks or {})
+    )
     check_landmarks(marks)
     return {name: mark for name, mark in marks.items() if mark.status in ("edited", "skipped")}
 
 
 def prepare(
-    scan: Volume, users: Landmarks, parameters: Parameters, *, automatic: Warps | None = None, progress: Progress = SILENT
+    scan: Volume,
+    users: Landmarks,
+    parameters: Parameters,
+    *,
+    automatic: Warps | None = None,
+    progress: Progress = SILENT,
 ) -> Prepared:
     """Normalise an upright scan, align the model with it and find its landmarks."""
-    given = {name: mark.position_mm for name, mark in users.items() if mark.position_mm is not None and parameters.use_landmarks}
+    given = {
+        name: mark.position_mm
+        for name, mark in users.items()
+        if mark.position_mm is not None and parameters.use_landmarks
+    }
     check_scale(scan.grid, guided=len(given) >= 3)
     check_on_scan(given, scan.grid)
     progress.part(0, 0.2, "Normalising grey values")(0)
@@ -69,7 +80,11 @@ def prepare(
     alignment = align(levels, given, parameters, automatic=automatic, progress=finding)
     level = bone_level(normalised, alignment)
     warps = alignment.automatic or alignment.head
-    head_mm = [w[side].to_scan(templates().jaws[side].samples[4.0].points_mm) for w in (warps, alignment.head) for side in w]
+    head_mm = [
+        w[side].to_scan(templates().jaws[side].samples[4.0].points_mm)
+        for w in (warps, alignment.head)
+        for side in w
+    ]
     grey = normalised.grey.crop(normalised.grey.grid.box_around(np.concatenate(head_mm), 10))
     grey = grey.holding(np.ascontiguousarray(grey.array))
     with_bone_at(grey, level)

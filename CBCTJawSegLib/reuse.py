@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import __version__
-from .geometry import Arrays, Box, Grid, Volume
+from .geometry import Arrays, Box, Volume
 from .labelling import Labelled
 from .model.cache import model_id
 from .model.templates import templates
@@ -23,7 +23,11 @@ JAWS = ("maxilla", "mandible")
 
 
 def scan_digest(scan: Volume) -> str:
-    digest = sha256(repr((scan.grid.shape, scan.array.dtype.str, (scan.grid.index_to_mm.round(3) + 0.0).tolist())).encode())
+    digest = sha256(
+        repr(
+            (scan.grid.shape, scan.array.dtype.str, (scan.grid.index_to_mm.round(3) + 0.0).tolist())
+        ).encode()
+    )
     for plane in scan.array:
         digest.update(np.ascontiguousarray(plane).data)
     return digest.hexdigest()
@@ -52,7 +56,10 @@ class Memory:
             return None
         stored = {jaw: Volume.from_arrays(self.state, f"probability_{jaw}") for jaw in JAWS}
         labels = Volume.from_arrays(self.state, "labels")
-        return Labelled(labels.holding(labels.array.copy()), {jaw: v.holding(v.array / np.float32(255)) for jaw, v in stored.items()})
+        return Labelled(
+            labels.holding(labels.array.copy()),
+            {jaw: v.holding(v.array / np.float32(255)) for jaw, v in stored.items()},
+        )
 
     def changed_mm(self, alignment: Alignment, strokes: Volume | None) -> np.ndarray:
         """Scan points (n, 3) where the atlases have moved, or where there are or were strokes."""
@@ -63,13 +70,23 @@ class Memory:
             points += [now[moved], before[moved]]
         return np.concatenate(points)
 
-    def remember(self, alignment: Alignment, labelled: Labelled, strokes: Volume | None) -> dict[str, np.ndarray]:
-        state = {"labelling_key": self.labelling_key, "strokes_mm": _stroke_corners(strokes), **labelled.labels.to_arrays("labels")}
+    def remember(
+        self, alignment: Alignment, labelled: Labelled, strokes: Volume | None
+    ) -> dict[str, np.ndarray]:
+        state = {
+            "labelling_key": self.labelling_key,
+            "strokes_mm": _stroke_corners(strokes),
+            **labelled.labels.to_arrays("labels"),
+        }
         state |= _tracks(alignment)
         for jaw, volume in labelled.probabilities.items():
-            state |= volume.holding((volume.array * 255 + 0.5).astype(np.uint8)).to_arrays(f"probability_{jaw}")
+            state |= volume.holding((volume.array * 255 + 0.5).astype(np.uint8)).to_arrays(
+                f"probability_{jaw}"
+            )
         for side, warp in (alignment.automatic or {}).items():
-            state |= Warp(warp.matrix, warp.field.holding(warp.field.array.astype(np.float16))).to_arrays(f"automatic_{side}")
+            state |= Warp(warp.matrix, warp.field.holding(warp.field.array.astype(np.float16))).to_arrays(
+                f"automatic_{side}"
+            )
             state["registration_key"] = self.registration_key
         return state
 
@@ -89,7 +106,9 @@ def _stroke_corners(strokes: Volume | None) -> np.ndarray:
     if strokes is None:
         return np.zeros((0, 3))
     corners = strokes.grid.corners_mm()
-    return np.array([corners.min(axis=0) - 16, corners.max(axis=0) + 16])[np.indices((2, 2, 2)).reshape(3, -1).T, range(3)]
+    return np.array([corners.min(axis=0) - 16, corners.max(axis=0) + 16])[
+        np.indices((2, 2, 2)).reshape(3, -1).T, range(3)
+    ]
 
 
 def paste(whole: Labelled, part: Labelled, box: Box) -> None:

@@ -7,22 +7,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .geometry import Grid, Volume, about, apply
-from .threads import in_chunks, kernel
+from .threads import in_chunks, inlined, kernel
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 LATTICE_MM = 2.5
 """Mappings are smooth: they are evaluated about this far apart and interpolated in between."""
 
 
-@kernel
-def cell(position: float, size: int) -> tuple[int, int, np.float32]:
-    """The two indices around a position on one axis, clamped to it, and the weight of the second."""
+@inlined
+def cell(position: float, size: int) -> tuple[np.uint32, np.uint32, np.float32]:
+    """The two indices around a position on one axis, clamped to it, and the weight of the second.
+
+    They are unsigned so that numba does not test every use for a negative index.
+    """
     clamped = min(max(np.float32(position), np.float32(0)), np.float32(size - 1))
-    low = int(clamped)
-    return low, min(low + 1, size - 1), clamped - np.float32(low)
+    low = np.int32(clamped)
+    return np.uint32(low), np.uint32(min(low + 1, size - 1)), clamped - np.float32(low)
 
 
-@kernel
+@inlined
 def trilinear(array: np.ndarray, z: float, y: float, x: float) -> np.float32:
     k, k1, c = cell(z, array.shape[0])
     j, j1, b = cell(y, array.shape[1])
@@ -36,7 +39,7 @@ def trilinear(array: np.ndarray, z: float, y: float, x: float) -> np.float32:
     return near + c * (v10 + b * (v11 - v10) - near)
 
 
-@kernel
+@inlined
 def _heaviest_label(array: np.ndarray, z: float, y: float, x: float, votes: np.ndarray) -> int:
     """The label with the largest trilinear weight. ``votes`` is all zero before and after."""
     k, k1, c = cell(z, array.shape[0])
@@ -150,13 +153,14 @@ class Resampler:
 
     def __init__(self, grid: Grid, target_to_source: PointMap | None = None) -> None:
         self.grid = grid
-        self._step = np.maximum(np.round(LATTICE_MM / grid.spacing_mm), 1).astype(np.int64)
+        smooth = np.maximum(np.round(LATTICE_MM / grid.spacing_mm), 1)
+        self._step = (np.array(grid.shape) if target_to_source is None else smooth).astype(np.int64)
         shape = tuple(int(n) for n in (np.array(grid.shape) - 1) // self._step + 2)
         lattice = Grid(shape, grid.index_to_mm @ about(np.zeros(3), np.diag(self._step))).points_mm()
         self._points_mm = lattice if target_to_source is None else target_to_source(lattice)
 
     def then(self, mapping: PointMap) -> "Resampler":
-        """A resampler that goes on through one more mapping."""
+        """A resampler that goes on through one more mapping. This one must have a mapping itself."""
         further = copy(self)
         further._points_mm = mapping(self._points_mm)
         return further
@@ -187,6 +191,8 @@ class Resampler:
         mask = np.empty((0, 0, 0), bool) if where is None else np.ascontiguousarray(where)
         clamp = outside is None
         in_chunks(
-            lambda a, b: _pull(source, labels, lattice, self._step, mask, clamp, bias, out, a, b), len(out), 16
+            lambda a, b: _pull(source, labels, lattice, self._step, mask, clamp, bias, out, a, b),
+            len(out),
+            16,
         )
         return Volume(out, self.grid)

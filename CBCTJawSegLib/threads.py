@@ -17,6 +17,8 @@ Answer = TypeVar("Answer")
 
 kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 """Compiles a hot loop that threads can run side by side."""
+inlined = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
+"""The same for a small step that such a loop takes for every voxel."""
 
 _count: ContextVar[int] = ContextVar("threads", default=numba.config.NUMBA_DEFAULT_NUM_THREADS)
 

@@ -51,7 +51,9 @@ class Degradation:
         points = scan.grid.points_mm()
         values = np.maximum(scan.array, -1000)
         if self.chin_rest:
-            values[(values < -600) & (points[..., 2] < 14 - self.height_mm / 2) & (np.abs(points[..., 0]) < 25)] = 250
+            values[
+                (values < -600) & (points[..., 2] < 14 - self.height_mm / 2) & (np.abs(points[..., 0]) < 25)
+            ] = 250
         values -= self.shading * (1 - (points[..., :2] ** 2).sum(axis=-1) / (self.diameter_mm / 2) ** 2)
         values += np.random.default_rng(0).normal(0, self.noise, values.shape)
         if self.window is None:

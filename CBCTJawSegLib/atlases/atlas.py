@@ -45,13 +45,17 @@ def prepare_atlas(
     """
     with using_threads(threads):
         image, marks = as_image(scan), upright_view(labels)
-        ready = prepare(upright_view(image), users_landmarks(landmarks), Parameters(), progress=Progress(progress, cancel))
+        ready = prepare(
+            upright_view(image), users_landmarks(landmarks), Parameters(), progress=Progress(progress, cancel)
+        )
         grey, layers = shrink(ready.scan.grey, VOXEL_MM), {}
         for value in sorted(structures):
             _check_on_bone(marks, value, ready)
         for side in sorted({_side_of(value) for value in structures}):
             warp = ready.alignment.head[side]
-            part = grey.crop(grey.grid.box_around(warp.to_scan(templates().jaws[side].samples[4.0].points_mm), REACH_MM))
+            part = grey.crop(
+                grey.grid.box_around(warp.to_scan(templates().jaws[side].samples[4.0].points_mm), REACH_MM)
+            )
             onto = Resampler(part.grid)
             carried = onto.labels(marks)
             carried.array[onto.values(ready.scan.trust, outside=0).array < 0.1] = NO_DATA
@@ -69,6 +73,10 @@ def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
     side, name = _side_of(value), STRUCTURES[value].key.replace("_", " ")
     away_mm = sample(templates().distances_mm[side], ready.alignment.head[side].to_model(points), outside=50)
     if np.mean(sample(ready.scan.grey, points, outside=0) > 0.1) < 0.6:
-        raise InputError(f"The {name} label does not lie on bone in this scan. Is it this scan's, and not shifted or flipped?")
+        raise InputError(
+            f"The {name} label does not lie on bone in this scan. Is it this scan's, and not shifted or flipped?"
+        )
     if np.mean(away_mm < 4) < 0.7:
-        raise InputError(f"The {name} label does not lie where the {name} is found in this scan. Check the label map, or give landmarks.")
+        raise InputError(
+            f"The {name} label does not lie where the {name} is found in this scan. Check the label map, or give landmarks."
+        )

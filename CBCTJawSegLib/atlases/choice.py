@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..geometry import apply
 from ..landmarks.definitions import Landmarks
+from ..progress import SILENT, Progress
 from ..registration.linear import fit_landmarks
 from .entry import Entry
 from .layers import Atlas
@@ -24,12 +25,19 @@ class OwnAtlases:
     entries: Sequence[Entry]
 
     @classmethod
-    def of(cls, atlases: Library | str | PathLike[str] | Sequence[Entry] | None) -> "OwnAtlases":
+    def of(
+        cls, atlases: Library | str | PathLike[str] | Sequence[Entry] | None, progress: Progress = SILENT
+    ) -> "OwnAtlases":
+        """Atlases that were prepared for an earlier head model are prepared again first."""
         if atlases is None:
             return cls(())
         if isinstance(atlases, str | PathLike):
             atlases = Library(atlases)
-        entries = atlases.entries() if isinstance(atlases, Library) else list(atlases)
+        entries = (
+            atlases.refresh(progress=lambda _, done: progress(done), cancel=progress.cancel)
+            if isinstance(atlases, Library)
+            else list(atlases)
+        )
         if not entries:
             raise InputError("The atlas library holds no atlases. Add one with: cbctjawseg atlas add")
         return cls(entries)
@@ -49,7 +57,11 @@ class OwnAtlases:
         if not self.entries:
             return builtin
         own = f"{min(most, len(self.entries))} from a library of {len(self.entries)}"
-        return f"{own}, together with {builtin}" if with_builtin else f"{own}; for what they do not label, {builtin}"
+        return (
+            f"{own}, together with {builtin}"
+            if with_builtin
+            else f"{own}; for what they do not label, {builtin}"
+        )
 
 
 def _load(entry: Entry) -> Atlas:
@@ -58,7 +70,9 @@ def _load(entry: Entry) -> Atlas:
 
 def _unlikeness_mm(a: Landmarks, b: Landmarks) -> float:
     """What an affine fit leaves over, plus a millimetre for each landmark that only one of them has."""
-    ours, theirs = ({name: m.position_mm for name, m in marks.items() if m.position_mm is not None} for marks in (a, b))
+    ours, theirs = (
+        {name: m.position_mm for name, m in marks.items() if m.position_mm is not None} for marks in (a, b)
+    )
     shared = [name for name in ours if name in theirs]
     if len(shared) < 4:
         return np.inf

@@ -79,7 +79,9 @@ class Placement:
     def through(self, warps: Mapping[str, Warp]) -> "Placement":
         """The same regions, filled through slightly different warps."""
         other = copy(self)
-        other._to_model = {side: Resampler(self._to_model[side].grid, warp.to_model) for side, warp in warps.items()}
+        other._to_model = {
+            side: Resampler(self._to_model[side].grid, warp.to_model) for side, warp in warps.items()
+        }
         return other
 
     def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None:

@@ -59,7 +59,9 @@ def patient_atlas(
     first = progress.part(0, 0.5 if own else 1)
     builtin, _ = carry_all(placements, generated(parameters), first.part(0, 0.35))
     if parameters.population_atlas:
-        shares = np.stack([blur(grey.holding(share), POPULATION_BLUR_MM).array for share in majority_vote(builtin)])
+        shares = np.stack(
+            [blur(grey.holding(share), POPULATION_BLUR_MM).array for share in majority_vote(builtin)]
+        )
     else:
         shares = fuse(grey, builtin, parameters, progress=first.part(0.35, 1))
     shares[BACKGROUND] = np.maximum(1 - shares[1:].sum(axis=0), 0)

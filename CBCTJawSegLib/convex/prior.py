@@ -7,7 +7,6 @@ import numpy as np
 from ..filters import blur
 from ..geometry import Grid, Volume
 from ..structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
-from .evidence import K
 from .refine import Prior
 
 FADE_MM = 1.5
@@ -24,7 +23,11 @@ def make_prior(
     then say whose it is. Where the user's atlases have ``decided``, their word counts for more.
     """
     teeth = shares[UPPER_TEETH] + shares[LOWER_TEETH]
-    bones = (shares[MAXILLA] + shares[UPPER_TEETH], shares[MANDIBLE] + shares[LOWER_TEETH], shares[OTHER_DENSE])
+    bones = (
+        shares[MAXILLA] + shares[UPPER_TEETH],
+        shares[MANDIBLE] + shares[LOWER_TEETH],
+        shares[OTHER_DENSE],
+    )
     distances = (
         np.minimum(away_mm["upper"], away_mm["hollows"] + STRAY_MM),
         away_mm["lower"],
@@ -33,11 +36,13 @@ def make_prior(
     which = np.empty((*grid.shape, 3), np.float32)
     total = np.zeros(grid.shape, np.float32)
     for number, (share, away) in enumerate(zip(bones, distances, strict=True)):
-        support = share + K("SM", 0.3) * blur(Volume(share, grid), K("SMS", 1.2)).array
+        support = share + 0.3 * blur(Volume(share, grid), 1.2).array
         support += 0.02 * np.exp(away / np.float32(-FADE_MM))
         which[..., number] = support
         total += support
     which /= total[..., None]
     coarseness = max(float(np.prod(grid.spacing_mm)) ** (1 / 3), 1.0)
-    firmness = np.where(decided, np.float32(K("FU", 2) * coarseness), np.float32(K("FB", 0.6)))
-    return Prior(Volume(1 - shares[BACKGROUND], grid), which, teeth / (bones[0] + bones[1] + 1e-3), near, firmness)
+    firmness = np.where(decided, np.float32(2 * coarseness**2), np.float32(0.6))
+    return Prior(
+        Volume(1 - shares[BACKGROUND], grid), which, teeth / (bones[0] + bones[1] + 1e-3), near, firmness
+    )

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry import Volume
 from ..progress import SILENT, Progress
 from ..threads import in_chunks, kernel
+from .band import Band
 
 CHUNK = 100_000
 CHECK_EVERY = 10
@@ -23,7 +23,7 @@ class Solution:
 
 def solve_memberships(
     costs: np.ndarray,
-    band: Volume,
+    band: Band,
     edge_weights: np.ndarray,
     *,
     tolerance: float = 2e-3,
@@ -37,7 +37,7 @@ def solve_memberships(
     edge of the band.
 
     Args:
-        costs: (n, labels), for the n true voxels of ``band`` in array order.
+        costs: (n, labels), for the n voxels of ``band``.
         edge_weights: (n,), the cost of a boundary between two labels, in millimetres.
         tolerance: Stop when the gap per voxel is under this.
     """
@@ -46,8 +46,8 @@ def solve_memberships(
     u = np.eye(labels, dtype=np.float32)[costs.argmin(axis=1)]
     if not count:
         return Solution(u, 0.0, 0.0)
-    ahead, behind = _neighbours(np.flatnonzero(band.array), np.array(band.grid.shape))
-    per_mm = (1 / band.grid.spacing_mm).astype(np.float32)
+    ahead, behind = band.neighbours()
+    per_mm = (1 / band.grey.grid.spacing_mm).astype(np.float32)
     limits = np.ascontiguousarray(edge_weights / 2, np.float32)
     # The last row of the flows stays zero: it stands for every neighbour that is outside the band.
     leading, flows = u.copy(), np.zeros((count + 1, labels, 3), np.float32)
@@ -58,29 +58,15 @@ def solve_memberships(
         in_chunks(lambda a, b: _ascend(leading, flows, ahead, per_mm, limits, up, a, b), count, CHUNK)
         in_chunks(lambda a, b: _descend(u, leading, flows, costs, behind, per_mm, down, a, b), count, CHUNK)
         if step % CHECK_EVERY == 0 or step == iterations:
-            parts = in_chunks(lambda a, b: _bounds(u, flows, costs, ahead, behind, per_mm, limits, a, b), count, CHUNK)
+            parts = in_chunks(
+                lambda a, b: _bounds(u, flows, costs, ahead, behind, per_mm, limits, a, b), count, CHUNK
+            )
             energy, lower = np.sum(parts, axis=0)
             gap = energy - lower
             progress(step / iterations)
             if gap < tolerance * count:
                 break
     return Solution(u, float(energy), float(gap))
-
-
-@kernel
-def _neighbours(flat: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Along each axis, the next voxel of the band (or the voxel itself) and the one before (or n)."""
-    count = len(flat)
-    ahead, behind = np.empty((count, 3), np.uint32), np.full((count, 3), count, np.uint32)
-    for axis, stride in enumerate((shape[1] * shape[2], shape[2], 1)):
-        other = 0
-        for n in range(count):
-            while other < count - 1 and flat[other] < flat[n] + stride:
-                other += 1
-            ahead[n, axis] = n
-            if flat[other] == flat[n] + stride and flat[n] // stride % shape[axis] < shape[axis] - 1:
-                ahead[n, axis], behind[other, axis] = other, n
-    return ahead, behind
 
 
 @kernel
@@ -117,7 +103,9 @@ def _descend(
     for n in range(start, stop):
         level = np.float32(-1e30)
         for label in range(labels):
-            moved[label] = u[n, label] - step * (costs[n, label] - _divergence(flows, behind, per_mm, n, label))
+            moved[label] = u[n, label] - step * (
+                costs[n, label] - _divergence(flows, behind, per_mm, n, label)
+            )
             level = max(level, moved[label] - np.float32(1))
         # Projection on the simplex: Newton's method for the level reaches it within one step per label.
         for _ in range(labels - 1):

@@ -23,7 +23,9 @@ def strokes_on(strokes: Volume, grid: Grid) -> np.ndarray:
     voxels = np.argwhere(strokes.array)
     points = apply(strokes.grid.index_to_mm, voxels)
     inside = grid.contains(points)
-    index = np.clip(np.round(apply(grid.mm_to_index, points[inside])).astype(np.intp), 0, np.array(grid.shape) - 1)
+    index = np.clip(
+        np.round(apply(grid.mm_to_index, points[inside])).astype(np.intp), 0, np.array(grid.shape) - 1
+    )
     out[tuple(index.T)] = strokes.array[tuple(voxels[inside].T)]
     return out
 
@@ -38,7 +40,9 @@ def spread_strokes(prior: Prior, grey: Volume, strokes: Volume) -> Prior:
     box = bounding_box(painted > 0, 2 * SPREAD_MM / spacing)
     if box is None:
         return prior
-    bone, which, near, firmness = (a.copy() for a in (prior.bone.array, prior.which, prior.near, prior.firmness))
+    bone, which, near, firmness = (
+        a.copy() for a in (prior.bone.array, prior.which, prior.near, prior.firmness)
+    )
     values, owner = grey.array[box], painted[box].copy()
     passable = (values > 0.3) | ((bone[box] > 0.5) & (values > 0.08))
     contradicts = (owner > 0) & (BONES[which[box].argmax(axis=-1)] != owner)

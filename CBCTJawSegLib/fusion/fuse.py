@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import InputError
 from ..filters import grow
 from ..geometry import Volume
 from ..intensity import STEPS, to_bytes
@@ -13,6 +14,7 @@ from ..threads import in_chunks, kernel, thread_map
 from .patches import NO_DATA, vote_with_patches
 
 SLAB = 6
+LARGEST_DICTIONARY = 3e7
 VOTE_WEIGHT = 0.01
 """The plain vote fills in where no code reaches, and where a code is all zero."""
 
@@ -69,7 +71,10 @@ def fuse(
     if parameters.method == "vote":
         return shares
     scan, spacing = to_bytes(grey.array), grey.grid.spacing_mm
-    patch, search = (np.array([radius_voxels(mm, s) for s in spacing]) for mm in (parameters.patch_mm, parameters.search_mm))
+    patch, search = (
+        np.array([radius_voxels(mm, s) for s in spacing])
+        for mm in (parameters.patch_mm, parameters.search_mm)
+    )
     offsets = np.indices(2 * patch + 1).reshape(3, -1).T - patch
     if exact:
         chosen, taper = np.ones(scan.shape, bool), ~offsets.any(axis=1)
@@ -78,6 +83,10 @@ def fuse(
         taper = np.exp(-((offsets / (patch + 0.5)) ** 2).sum(axis=1))
     centres = np.ascontiguousarray(np.argwhere(chosen if where is None else chosen & where))
     keep = len(atlases.greys) if exact else min(parameters.local_atlases, len(atlases.greys))
+    if keep * np.prod(2 * search + 1) * len(taper) > LARGEST_DICTIONARY:
+        raise InputError(
+            "patch_mm and search_mm are too large for these voxels: lower them, or raise fusion_voxel_mm."
+        )
 
     def slab(start: int) -> tuple[int, np.ndarray]:
         low, high = np.searchsorted(centres[:, 0], [start, start + SLAB])

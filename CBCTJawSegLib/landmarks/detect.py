@@ -11,6 +11,7 @@ from ..registration.jaws import Targets
 from ..registration.matching import agreement
 from ..sampling import sample
 from .definitions import DEFINITIONS, Landmark, Landmarks
+from .tips import TIPS, trace_tip
 
 AROUND_MM = 9.0
 DOUBTFUL_BELOW = 0.5
@@ -43,5 +44,7 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
     near = samples.weighted(np.linalg.norm(samples.points_mm - home, axis=1) < AROUND_MM)
     correlation, coverage = agreement(near, targets[1.0], warp.to_scan(near.points_mm))
     confidence = round(float(np.clip(correlation, 0, 1) * min(1.0, 0.4 + coverage)), 2)
+    if name in TIPS:
+        position = trace_tip(TIPS[name], home, warp, scan.grey)
     x, y, z = (round(float(mm), 3) for mm in position)
     return Landmark((x, y, z), "doubtful" if confidence < DOUBTFUL_BELOW else "automatic", confidence)

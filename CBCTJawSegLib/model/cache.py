@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -15,7 +15,6 @@ from platformdirs import user_cache_path
 from .head_model import MODEL_FILE
 
 _LIBRARY = MODEL_FILE.parents[1]
-_MAKERS = ("model/render.py", "model/generate.py", "model/templates.py", "registration/template.py", "registration/matching.py")
 
 
 @cache
@@ -23,16 +22,16 @@ def model_id() -> str:
     return sha256(MODEL_FILE.read_bytes()).hexdigest()[:12]
 
 
-@cache
-def _edition() -> str:
-    """Changes with the model and with the code that draws from it, so that nothing stale is ever used."""
-    return model_id() + sha256(b"".join((_LIBRARY / name).read_bytes() for name in _MAKERS)).hexdigest()[:8]
+def cached(
+    name: str, make: Callable[[], dict[str, np.ndarray]], sources: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """The arrays stored under ``name``, made first if need be. A cache that cannot be used only costs time.
 
-
-def cached(name: str, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """The arrays stored under ``name``, made first if need be. A cache that cannot be used only costs time."""
+    They are made again when the model changes, or any of the library's ``sources`` that make them.
+    """
+    code = sha256(b"".join((_LIBRARY / source).read_bytes() for source in sources)).hexdigest()[:8]
     folder = Path(os.environ.get("CBCTJAWSEG_CACHE") or user_cache_path("CBCTJawSeg", appauthor=False))
-    path = folder / _edition() / f"{name}.npz"
+    path = folder / model_id() / f"{name}-{code}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
         return dict(stored)
     arrays, partial = make(), path.with_name(f"{uuid4().hex}.npz")

@@ -8,9 +8,10 @@ import SimpleITK as sitk
 from ..atlases.layers import Atlas, Layer, Placement
 from ..filters import blur
 from ..fusion.patches import NO_DATA
-from ..geometry import Grid, Volume, about, apply
+from ..geometry import Grid, Volume, about
 from ..intensity import from_bytes
 from ..landmarks.definitions import DEFINITIONS, Landmark, Landmarks
+from ..reading.scan import SIMULATED_KEY
 from ..registration.linear import rotation
 from ..registration.warp import Warp
 from ..sampling import Resampler
@@ -20,7 +21,6 @@ from .head_model import head_model
 from .render import Person, render
 from .templates import templates
 
-SIMULATED_KEY = "CBCTJawSeg_simulated"
 HALF_FIELD_MM = np.array([78.0, 78.0, 68.0])
 
 
@@ -46,12 +46,16 @@ def demo_scan(seed: int = 0, voxel_mm: float = 0.6) -> DemoScan:
     placement = Placement(grid, dict.fromkeys(layers, warp), templates().distances_mm)
     stored, labels = np.empty((2, *grid.shape), np.uint8)
     placement.carry(Atlas(layers, frozenset(STRUCTURES)), stored, labels)
-    stored = np.where(placement.near, stored, Resampler(grid, warp.to_model).values(layers["upper"].grey).array)
+    stored = np.where(
+        placement.near, stored, Resampler(grid, warp.to_model).values(layers["upper"].grey).array
+    )
     grey = blur(Volume(from_bytes(stored), grid), 0.25).array + rng.normal(0, 0.04, grid.shape)
     points = grid.points_mm()
     inside = np.hypot(points[..., 0], points[..., 1]) < HALF_FIELD_MM[0]
     labels[(labels == OTHER_DENSE) | (labels == NO_DATA) | ~inside] = 0
-    image = Volume(np.where(inside, grey * np.where(grey > 0, 1300, 900) + 150, -3024).astype(np.int16), grid).to_image()
+    image = Volume(
+        np.where(inside, grey * np.where(grey > 0, 1300, 900) + 150, -3024).astype(np.int16), grid
+    ).to_image()
     image.SetMetaData(SIMULATED_KEY, "generated from the head model")
     marks = {name: Landmark(tuple(warp.to_scan(model.landmarks_mm[name]).tolist())) for name in DEFINITIONS}
     return DemoScan(image, Volume(labels, grid).to_image(), marks)

@@ -18,14 +18,20 @@ from .render import Person, render
 
 def generated_atlas(number: int) -> Atlas:
     """The same atlas for the same number. Number 0 is the mean head."""
-    return Atlas.from_arrays(cached(f"atlas-{number}", partial(_generate, number)), frozenset(STRUCTURES))
+    return Atlas.from_arrays(
+        cached(f"atlas-{number}", partial(_generate, number), ("model/render.py", "model/generate.py")),
+        frozenset(STRUCTURES),
+    )
 
 
 def _generate(number: int) -> dict[str, np.ndarray]:
     model, rng = head_model(), np.random.default_rng(number)
     person = imagine(number) if number else Person()
     layers = {
-        side: Layer(*render(model, side, person), vary_shape(model, side, rng, 0.12 * (number > 0), 0.6 * (number > 0)))
+        side: Layer(
+            *render(model, side, person),
+            vary_shape(model, side, rng, 0.12 * (number > 0), 0.6 * (number > 0)),
+        )
         for side in model.modes
     }
     return Atlas(layers, frozenset(STRUCTURES)).to_arrays()
@@ -41,11 +47,15 @@ def imagine(number: int) -> Person:
         starts = rng.uniform(-110, 90, 4)
         missing = tuple(zip(("upper", "lower") * 2, starts, starts + rng.uniform(15, 50, 4), strict=True))
     crowns = 4 * (number % 3 == 0 and number % 5 != 4)
-    metal = tuple((("upper", "lower")[n % 2], rng.choice([-1, 1]) * rng.uniform(40, 100)) for n in range(crowns))
+    metal = tuple(
+        (("upper", "lower")[n % 2], rng.choice([-1, 1]) * rng.uniform(40, 100)) for n in range(crowns)
+    )
     return Person(number, 1.0, missing, rng.uniform(0, 4), metal, mouth_air=number % 2 == 1)
 
 
-def vary_shape(model: HeadModel, side: str, rng: np.random.Generator, modes_sd: float, local_mm: float) -> Warp:
+def vary_shape(
+    model: HeadModel, side: str, rng: np.random.Generator, modes_sd: float, local_mm: float
+) -> Warp:
     """A random change of one jaw's shape and pose.
 
     For an atlas it is small: registration has found the person's shape, and this stands for its error.
@@ -53,7 +63,9 @@ def vary_shape(model: HeadModel, side: str, rng: np.random.Generator, modes_sd: 
     modes, corners = model.modes[side], model.parts[side].bone.grid.corners_mm()
     grid = Grid.spanning(corners.min(axis=0), corners.max(axis=0), 5.0)
     bumps = Bumps(grid, 12.0, local_mm)
-    field = sample(shape_field(modes, rng.normal(0, 1, modes.array.shape[3] // 3) * modes_sd), grid.points_mm())
+    field = sample(
+        shape_field(modes, rng.normal(0, 1, modes.array.shape[3] // 3) * modes_sd), grid.points_mm()
+    )
     field += bumps.field(rng.normal(size=bumps.shape), grid)
     pose = about(np.zeros(3), rotation(*rng.normal(0, 0.4, 3) * local_mm), rng.normal(0, 0.4, 3) * local_mm)
     return Warp(pose, Volume(field, grid))

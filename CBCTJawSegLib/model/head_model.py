@@ -43,8 +43,15 @@ class HeadModel:
     hinge_mm: np.ndarray
 
     def save(self, path: Path) -> None:
-        arrays = {"hinge_mm": self.hinge_mm, "landmarks_mm": np.array([self.landmarks_mm[n] for n in DEFINITIONS])}
-        maps = {f"{name}_{f.name}": getattr(part, f.name) for name, part in self.parts.items() for f in fields(Part)}
+        arrays = {
+            "hinge_mm": self.hinge_mm,
+            "landmarks_mm": np.array([self.landmarks_mm[n] for n in DEFINITIONS]),
+        }
+        maps = {
+            f"{name}_{f.name}": getattr(part, f.name)
+            for name, part in self.parts.items()
+            for f in fields(Part)
+        }
         for name, volume in {**maps, "air": self.air}.items():
             width = volume.grid.shape[2]
             arrays |= volume.holding(volume.array[:, :, : (width + 1) // 2]).to_arrays(name)
@@ -56,7 +63,9 @@ class HeadModel:
 
 def _whole(arrays: Arrays, name: str) -> Volume:
     half = Volume.from_arrays(arrays, name)
-    array = np.concatenate([half.array, half.array[:, :, : int(arrays[f"{name}_width"]) // 2][:, :, ::-1]], axis=2)
+    array = np.concatenate(
+        [half.array, half.array[:, :, : int(arrays[f"{name}_width"]) // 2][:, :, ::-1]], axis=2
+    )
     return Volume(array, Grid(array.shape, half.grid.index_to_mm))
 
 

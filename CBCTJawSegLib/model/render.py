@@ -12,7 +12,11 @@ from ..sampling import Resampler, sample
 from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from .head_model import DISTANCE_STEP_MM, HeadModel
 
-LABELS = {"upper": (MAXILLA, UPPER_TEETH), "lower": (MANDIBLE, LOWER_TEETH), "spine": (OTHER_DENSE, OTHER_DENSE)}
+LABELS = {
+    "upper": (MAXILLA, UPPER_TEETH),
+    "lower": (MANDIBLE, LOWER_TEETH),
+    "spine": (OTHER_DENSE, OTHER_DENSE),
+}
 DENTINE, ENAMEL = 1.15, 1.7
 CROWN_MM = 8.5
 ARCH_CENTRE_MM = (0.0, 12.0)
@@ -42,7 +46,11 @@ class Person:
 def occlusal_height_mm(model: HeadModel, points_mm: np.ndarray) -> np.ndarray:
     """Height above the plane of the bite."""
     front, back = ((model.landmarks_mm[f"U{n}"] + model.landmarks_mm[f"L{n}"]) / 2 for n in ("R1O", "R6MB"))
-    return points_mm[..., 2] - front[2] - (points_mm[..., 1] - front[1]) * (back[2] - front[2]) / (back[1] - front[1])
+    return (
+        points_mm[..., 2]
+        - front[2]
+        - (points_mm[..., 1] - front[1]) * (back[2] - front[2]) / (back[1] - front[1])
+    )
 
 
 def render(model: HeadModel, side: str, person: Person) -> tuple[Volume, Volume]:
@@ -51,10 +59,9 @@ def render(model: HeadModel, side: str, person: Person) -> tuple[Volume, Volume]
     rng = np.random.default_rng([person.seed, side == "upper"])
     grey, labels = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.uint8)
     if side == "upper":
-        level = np.clip(128 + 50 * person.spread * _noise(rng, grid, 25).array, 20, 320)
-        air = Resampler(grid).values(model.air.holding(model.air.array.astype(np.float32))).array
-        air -= Resampler(grid).values(Volume(level, grid.scaled(25 / grid.spacing_mm))).array
-        grey = np.clip(air / -60 - 0.5, -1, 0)
+        drift = Resampler(model.air.grid).values(_noise(rng, grid, 25)).array * np.float32(50 * person.spread)
+        air = (model.air.array - np.clip(drift + 128, 35, 220)) / np.float32(-60) - np.float32(0.5)
+        grey = Resampler(grid).values(model.air.holding(air.clip(-1, 0))).array
         _paint(model, "spine", person, rng, Volume(grey, grid), labels)
     _paint(model, side, person, rng, Volume(grey, grid), labels)
     _streak(model, person, Volume(grey, grid))
@@ -71,23 +78,24 @@ def _paint(
 ) -> None:
     """Draw one part over what is there."""
     part = model.parts[name]
-    near = np.nonzero((part.bone.array < 1.5 / DISTANCE_STEP_MM) | (part.teeth.array < 2.9 / DISTANCE_STEP_MM))
+    near = np.nonzero(
+        (part.bone.array < 1.2 / DISTANCE_STEP_MM) | (part.teeth.array < 2.1 / DISTANCE_STEP_MM)
+    )
     points = apply(part.bone.grid.index_to_mm, np.stack(near, axis=1).astype(np.float32))
     index = np.round(apply(grey.grid.mm_to_index, points)).astype(np.intp)
     at = tuple(index.clip(0, np.array(grey.grid.shape) - 1).T)
     bone_mm, teeth_mm = (d.array[near] * np.float32(DISTANCE_STEP_MM) for d in (part.bone, part.teeth))
 
-    def vary(size_mm: float) -> np.ndarray:
-        return person.spread * sample(_noise(rng, part.bone.grid, size_mm), points)
-
-    thickening = vary(14)
+    noises = [_noise(rng, part.bone.grid, 18) for _ in range(5)]
+    changes = person.spread * sample(noises[0].holding(np.stack([n.array for n in noises], axis=-1)), points)
+    thickening, cortex_change, marrow_change, density, pockets = changes.T
     bone_mm -= 0.25 * thickening
     teeth_mm -= 0.25 * thickening
     cortex, interior = (from_bytes(sample(v, points)) for v in (part.cortex, part.interior))
-    cortex_mm = (1.7 if name == "lower" else 1.1) * np.exp(0.3 * vary(20))
+    cortex_mm = (1.7 if name == "lower" else 1.1) * np.exp(0.3 * cortex_change)
     shell = np.clip(0.5 + (bone_mm + cortex_mm) / 0.8, 0, 1)
-    marrow = np.minimum(interior * 0.75 * np.exp(0.45 * vary(20)), cortex)
-    value = marrow + shell * (cortex * np.exp(0.12 * vary(25)) - marrow)
+    marrow = np.minimum(interior * 0.75 * np.exp(0.45 * marrow_change), cortex)
+    value = marrow + shell * (cortex * np.exp(0.12 * density) - marrow)
 
     around = grey.array[at]
     if name != "spine":
@@ -99,12 +107,12 @@ def _paint(
             bone_mm[gone] = np.maximum(bone_mm, CROWN_MM + person.resorbed_mm - depth_mm)[gone]
             teeth_mm[gone] = 9
         crown = np.clip(CROWN_MM - 1 - depth_mm, 0, 1)
-        tooth = (DENTINE + (ENAMEL - DENTINE) * crown * np.clip(2 + teeth_mm, 0, 1)) * np.exp(0.1 * vary(30))
+        tooth = (DENTINE + (ENAMEL - DENTINE) * crown * np.clip(2 + teeth_mm, 0, 1)) * np.exp(0.1 * density)
         for _, middle in (crown for crown in person.metal if crown[0] == name):
             tooth[(np.abs(angle - middle) < 9) & (depth_mm < 6)] = BRIGHTEST
         value += np.clip(0.5 - teeth_mm / 0.8, 0, 1) * (tooth - value)
         if person.mouth_air:
-            around = np.minimum(around, -crown * arch * np.clip(0.5 + vary(12), 0, 1))
+            around = np.minimum(around, -crown * arch * np.clip(0.5 + pockets, 0, 1))
     grey.array[at] = around + np.clip(0.5 - bone_mm / 1.1, 0, 1) * (value - around)
     labels[at] = np.where(bone_mm < 0, np.where(teeth_mm < 0, *LABELS[name][::-1]), labels[at])
 
@@ -112,10 +120,14 @@ def _paint(
 def _streak(model: HeadModel, person: Person, grey: Volume) -> None:
     """Bright and dark rays from each metal crown, in the planes that hold it."""
     for number, (side, angle) in enumerate(person.metal):
-        source = np.array([*ARCH_CENTRE_MM, 0]) + 27 * np.array([np.sin(np.radians(angle)), -np.cos(np.radians(angle)), 0])
+        source = np.array([*ARCH_CENTRE_MM, 0]) + 27 * np.array(
+            [np.sin(np.radians(angle)), -np.cos(np.radians(angle)), 0]
+        )
         source[2] = (3 if side == "upper" else -3) - occlusal_height_mm(model, source)
         slab = grey.crop(grey.grid.box_around([source - (70, 70, 5), source + np.array([70, 70, 5])], 0))
         x, y, z = np.moveaxis(slab.grid.points_mm() - source.astype(np.float32), -1, 0)
-        rays = ndimage.gaussian_filter1d(np.random.default_rng([person.seed, number]).normal(size=180), 1.5, mode="wrap")
+        rays = ndimage.gaussian_filter1d(
+            np.random.default_rng([person.seed, number]).normal(size=180), 1.5, mode="wrap"
+        )
         pattern = rays[(np.degrees(np.arctan2(x, y)) % 180).astype(int) % 180] * 9 / (8 + np.hypot(x, y))
         slab.array[...] += blur(slab.holding(pattern * np.clip(4 - np.abs(z), 0, 1)), 0.5).array

@@ -19,6 +19,7 @@ from .render import Person, render
 
 FLOORS = {"upper": -1.0, "lower": 0.0, "head": -1.0}
 """Air spaces help to place the skull. Around the mandible, air says nothing."""
+SOURCES = ("model/render.py", "model/templates.py", "registration/template.py", "registration/matching.py")
 HOLLOW_MM = 14.0
 REGIONS = {
     "upper": (MAXILLA, UPPER_TEETH), "lower": (MANDIBLE, LOWER_TEETH), "spine": (OTHER_DENSE,),
@@ -38,7 +39,7 @@ class Templates:
 
 @cache
 def templates() -> Templates:
-    arrays, modes = cached("templates", _draw), head_model().modes
+    arrays, modes = cached("templates", _draw, SOURCES), head_model().modes
     jaws = {side: _template(arrays, side, modes[side]) for side in SIDES}
     distances = {name: Volume.from_arrays(arrays, f"to_{name}") for name in (*REGIONS, "hollows")}
     in_mm = {name: volume.holding(volume.array * np.float32(0.2)) for name, volume in distances.items()}
@@ -50,7 +51,12 @@ def _template(arrays: Arrays, name: str, modes: Volume | None) -> Template:
     for level in LEVELS_MM:
         table = arrays[f"{name}_{level}"]
         samples[level] = Samples(table[:, :3].copy(), table[:, 3].copy(), table[:, 4].copy(), FLOORS[name])
-    return Template(samples, Volume.from_arrays(arrays, f"{name}_distance"), Volume.from_arrays(arrays, f"{name}_image"), modes)
+    return Template(
+        samples,
+        Volume.from_arrays(arrays, f"{name}_distance"),
+        Volume.from_arrays(arrays, f"{name}_image"),
+        modes,
+    )
 
 
 def _draw() -> dict[str, np.ndarray]:
@@ -60,15 +66,22 @@ def _draw() -> dict[str, np.ndarray]:
     onto = Resampler(skull.grid)
     both = np.maximum(skull_labels.array, onto.labels(jaw_labels).array)
     grey = onto.values(jaw, outside=0).array
-    drawn["head"] = skull.holding(np.where(from_bytes(grey) > 0.02, np.maximum(grey, skull.array), skull.array)), skull.holding(both)
+    drawn["head"] = (
+        skull.holding(np.where(from_bytes(grey) > 0.02, np.maximum(grey, skull.array), skull.array)),
+        skull.holding(both),
+    )
     for name, values in REGIONS.items():
         labels = drawn["lower" if name.startswith("lower") else "upper"][1]
         share = shrink(labels.holding(np.isin(labels.array, values)), 1.6)
         away_mm = distance_mm(share.holding(share.array > 0.25)) + 1.2 * np.clip(0.5 - share.array, 0, 0.25)
-        arrays |= share.holding(np.round(np.minimum(away_mm, 50) / 0.2).astype(np.uint8)).to_arrays(f"to_{name}")
+        arrays |= share.holding(np.round(np.minimum(away_mm, 50) / 0.2).astype(np.uint8)).to_arrays(
+            f"to_{name}"
+        )
     to_skull = Volume.from_arrays(arrays, "to_upper")
     hollows = distance_mm(to_skull.holding(to_skull.array > HOLLOW_MM / 0.2)) > HOLLOW_MM
-    arrays |= to_skull.holding(np.round(np.minimum(distance_mm(to_skull.holding(hollows)), 50) / 0.2).astype(np.uint8)).to_arrays("to_hollows")
+    arrays |= to_skull.holding(
+        np.round(np.minimum(distance_mm(to_skull.holding(hollows)), 50) / 0.2).astype(np.uint8)
+    ).to_arrays("to_hollows")
     for name, (stored, labels) in drawn.items():
         coarse = stored.grid.scaled(5)
         points = coarse.points_mm()
@@ -78,14 +91,25 @@ def _draw() -> dict[str, np.ndarray]:
             importance = np.exp(-np.square(np.linalg.norm(points - (0, 10, 0), axis=-1) / 62)) + 0.02
         if name != "lower":
             neck = sample(Volume.from_arrays(arrays, "to_spine"), points) < np.minimum(
-                *(sample(Volume.from_arrays(arrays, f"to_{side}"), points, outside=250) for side in (name.replace("head", "lower"), "upper"))
+                *(
+                    sample(Volume.from_arrays(arrays, f"to_{side}"), points, outside=250)
+                    for side in (name.replace("head", "lower"), "upper")
+                )
             )
-            importance = np.where(neck, np.clip((points[..., 2] + 30) / 50, 0.1, 0.6) * (points[..., 1] > 50), 1) * importance
+            importance = (
+                np.where(neck, np.clip((points[..., 2] + 30) / 50, 0.1, 0.6) * (points[..., 1] > 50), 1)
+                * importance
+            )
         feature = stored.holding(boneness(from_bytes(stored.array)))
         template = make_template(
-            feature, labels.holding(labels.array > 0), importance=Volume(importance.astype(np.float32), coarse), floor=FLOORS[name]
+            feature,
+            labels.holding(labels.array > 0),
+            importance=Volume(importance.astype(np.float32), coarse),
+            floor=FLOORS[name],
         )
-        arrays |= template.distance_mm.to_arrays(f"{name}_distance") | template.image.to_arrays(f"{name}_image")
+        arrays |= template.distance_mm.to_arrays(f"{name}_distance") | template.image.to_arrays(
+            f"{name}_image"
+        )
         for level, samples in template.samples.items():
             arrays[f"{name}_{level}"] = np.column_stack([samples.points_mm, samples.values, samples.weights])
     return arrays

@@ -5,13 +5,12 @@ from scipy import ndimage
 
 from ..filters import blur, grow, shrink
 from ..geometry import Volume, apply
-from ..intensity import Normalised
+from ..intensity import METAL, Normalised
 from ..labelling import Labelled
 from ..landmarks.definitions import DEFINITIONS, Landmarks
 from ..model.templates import templates
 from ..registration.alignment import Alignment
 from ..registration.linear import size_of
-from ..registration.matching import METAL
 from ..result import Doubt, Quality
 from ..sampling import Resampler
 from ..structures import JAW_OF, MANDIBLE, MAXILLA
@@ -50,7 +49,12 @@ def judge(scan: Normalised, alignment: Alignment, labelled: Labelled, landmarks:
         probability = onto.values(shrink(labelled.probabilities[name], VOXEL_MM)).array * measured
         expected = probability > 0.5
         overlap = 2 * np.count_nonzero(found & expected) / max(found.sum() + expected.sum(), 1)
-        own = {"fit": correlation, "agreement": overlap, "size": size_of(alignment.head[side].matrix), "coverage": coverage}
+        own = {
+            "fit": correlation,
+            "agreement": overlap,
+            "size": size_of(alignment.head[side].matrix),
+            "coverage": coverage,
+        }
         scores |= {f"{name}_{kind}": round(float(score), 3) for kind, score in own.items()}
         if own["fit"] < LEAST["fit"]:
             concerns.append(f"The head model fits the {name} poorly.")
@@ -60,17 +64,32 @@ def judge(scan: Normalised, alignment: Alignment, labelled: Labelled, landmarks:
             concerns.append(f"The {name} is {own['size']:.0%} of the usual adult size: check the voxel size.")
         to_model = Resampler(grid, alignment.head[side].to_model)
         by_teeth |= to_model.values(templates().distances_mm[f"{side}_teeth"], outside=50).array < 6
-        flag(expected & ~grow(found, 1) & (grey > -0.4), 150, f"The atlases expect {name} here, but the scan shows none.")
+        flag(
+            expected & ~grow(found, 1) & (grey > -0.4),
+            150,
+            f"The atlases expect {name} here, but the scan shows none.",
+        )
         flag(found & ~grow(probability > 0.1, 1), 300, f"No atlas has {name} here, but the scan shows bone.")
 
     upper, lower = jaws == MAXILLA, jaws == MANDIBLE
     flag(lower & ndimage.binary_dilation(upper) & ~by_teeth, 40, "The jaws touch here, away from the teeth.")
-    flag(blur(Volume(grey > METAL, grid), 1.5).array > 0.15, 30, "Metal: streaks may distort the surface here.")
-    flag(ndimage.binary_erosion((grey > 0.8) & (jaws == 0)) & grow(lower, 2), 30, "Dense tissue by the mandible was left out.")
-    sizes = np.sort(np.bincount(ndimage.label(lower, np.ones((3, 3, 3)))[0][lower])) * np.prod(grid.spacing_mm)
+    flag(
+        blur(Volume(grey > METAL, grid), 1.5).array > 0.15, 30, "Metal: streaks may distort the surface here."
+    )
+    flag(
+        ndimage.binary_erosion((grey > 0.8) & (jaws == 0)) & grow(lower, 2),
+        30,
+        "Dense tissue by the mandible was left out.",
+    )
+    sizes = np.sort(np.bincount(ndimage.label(lower, np.ones((3, 3, 3)))[0][lower])) * np.prod(
+        grid.spacing_mm
+    )
     if alignment.fit["lower"][1] > 0.9 and np.count_nonzero(sizes > 1500) > 1:
         concerns.append("The mandible is in more than one piece.")
-    if alignment.automatic is not None and max(coverage for _, coverage in alignment.fit.values()) < LEAST_COVERAGE:
+    if (
+        alignment.automatic is not None
+        and max(coverage for _, coverage in alignment.fit.values()) < LEAST_COVERAGE
+    ):
         concerns.append("The scan shows so little of the jaws that the head model may be misplaced.")
     doubts += [
         Doubt(mark.position_mm, f"The landmark {DEFINITIONS[label].name} ({label}) is uncertain.")

@@ -3,15 +3,17 @@
 import numpy as np
 
 from ..errors import AnatomyError, InputError
-from ..geometry import Grid
+from ..geometry import Grid, Volume
 from ..progress import SILENT, Progress
 from ..registration.jaws import Targets
-from ..registration.locate import Pose, locate_jaws
-from ..registration.pose import TURNS, turned
+from ..registration.locate import Pose, pose_jaws, rough_poses
+from ..registration.matching import Target, blurred
+from ..registration.pose import PITCHES, TURNS, turned
 from ..threads import thread_map
 
 SMALLEST_FIELD_MM, THINNEST_FIELD_MM, WIDEST_FIELD_MM, COARSEST_VOXEL_MM = 60.0, 25.0, 900.0, 6.0
-LEAST_SCORE, CERTAIN_SCORE = 0.3, 0.62
+LEAST_SCORE, DOUBTFUL_SCORE, CERTAIN_SCORE = 0.28, 0.46, 0.62
+WRONG_SIZES = (0.5, 0.6, 1.4, 1.6, 2.0, 2.5, 3.3)
 HELP = "If it does show jaws, place at least three landmarks by hand."
 
 
@@ -19,9 +21,15 @@ def check_scale(grid: Grid, *, guided: bool) -> None:
     """Refuse a field that cannot hold jaws. With landmarks to guide it, a small one will do."""
     extent = np.array(grid.shape) * grid.spacing_mm
     size = " x ".join(f"{mm:.3g}" for mm in extent[::-1])
-    if np.median(extent) > WIDEST_FIELD_MM or grid.spacing_mm.max() > COARSEST_VOXEL_MM or extent.max() < THINNEST_FIELD_MM:
+    if (
+        np.median(extent) > WIDEST_FIELD_MM
+        or grid.spacing_mm.max() > COARSEST_VOXEL_MM
+        or extent.max() < THINNEST_FIELD_MM
+    ):
         voxel = " x ".join(f"{mm:.3g}" for mm in grid.spacing_mm[::-1])
-        raise InputError(f"Impossible scale: voxels of {voxel} mm make a field of {size} mm. Check the voxel size.")
+        raise InputError(
+            f"Impossible scale: voxels of {voxel} mm make a field of {size} mm. Check the voxel size (--spacing)."
+        )
     if not guided and (np.median(extent) < SMALLEST_FIELD_MM or extent.min() < THINNEST_FIELD_MM):
         raise AnatomyError(
             f"The field of {size} mm is too small to find the jaws in: it must be {SMALLEST_FIELD_MM:.0f} mm across "
@@ -30,20 +38,53 @@ def check_scale(grid: Grid, *, guided: bool) -> None:
 
 
 def checked_pose(targets: Targets, pose: Pose | None, progress: Progress = SILENT) -> Pose:
-    """The upright pose, unless the head matches better turned over, or does not match at all.
+    """The upright pose, unless the head matches better turned over or at another scale, or does not match at all.
 
     A turned head is not put right: a header that is wrong on one axis mirrors the patient, and nothing in
     the scan tells that from a header that is wrong on two.
     """
     score = pose.score if pose else 0.0
+
+    def rival(seen: Targets, rotations: list[np.ndarray], coverage: float = 0.0) -> float:
+        rough = rough_poses(seen, rotations, 1)
+        return (
+            pose_jaws(seen, rough[0].matrices["upper"]).score
+            if rough and rough[0].score > 0.8 * score and rough[0].coverage > coverage
+            else 0.0
+        )
+
     if score < CERTAIN_SCORE:
-        rivals = thread_map(lambda name: locate_jaws(targets, turned(name), tries=1), list(TURNS), progress)
-        best, name = max((rival.score if rival else 0.0, name) for rival, name in zip(rivals, TURNS, strict=True))
+        best, name = max(
+            zip(
+                thread_map(lambda name: rival(targets, turned(name)), list(TURNS), progress),
+                TURNS,
+                strict=True,
+            )
+        )
         if best > max(1.1 * score, LEAST_SCORE + 0.1):
             raise AnatomyError(
                 f"The head seems to be stored {name}, so its left and right cannot be trusted. "
-                "Correct the scan's orientation, or place the landmarks by hand."
+                "State its true orientation (--orientation), or place the landmarks by hand."
+            )
+    if score < DOUBTFUL_SCORE:
+        scores = thread_map(lambda size: rival(_shrunk(targets, size), PITCHES, 0.3), WRONG_SIZES)
+        best, size = max(zip(scores, WRONG_SIZES, strict=True))
+        if best > max(1.2 * score, LEAST_SCORE + 0.12):
+            raise AnatomyError(
+                f"Impossible scale: the head is about {size:g} times an adult's size. Check the voxel size (--spacing)."
             )
     if pose is None or score < LEAST_SCORE:
         raise AnatomyError(f"No jaws found: nothing in the scan has the shape and size of human jaws. {HELP}")
     return pose
+
+
+def _shrunk(targets: Targets, size: float) -> Targets:
+    """The scan as it would be if its voxels were ``size`` times smaller."""
+
+    def moved(volume: Volume) -> Volume:
+        return Volume(
+            volume.array, Grid(volume.grid.shape, np.diag([1 / size] * 3 + [1]) @ volume.grid.index_to_mm)
+        )
+
+    finer = targets[1.0 if size < 1 else 2.0]
+    return {level: Target(blurred(moved(finer.feature), level), moved(finer.trust)) for level in (4.0, 2.0)}

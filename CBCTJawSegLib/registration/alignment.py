@@ -15,7 +15,7 @@ from ..parameters import Parameters
 from ..progress import SILENT, Progress
 from ..quality.refusal import HELP, check_scale, checked_pose
 from ..sampling import sample
-from .automatic import register
+from .automatic import levels_for, register
 from .jaws import SIDES, Targets, Warps
 from .locate import Pose, locate_jaws
 from .matching import agreement
@@ -23,7 +23,7 @@ from .steering import anchors_of, steer
 from .teeth import fit_teeth
 from .warp import Warp
 
-LEAST_FIT = 0.35
+LEAST_FIT = {"upper": 0.33, "lower": 0.15}
 """A jaw that the scan covers and that correlates less than this is not there."""
 
 
@@ -46,7 +46,11 @@ class Alignment:
     @property
     def sides(self) -> tuple[str, ...]:
         """The jaws that the scan may show."""
-        return tuple(side for side, (correlation, coverage) in self.fit.items() if correlation > LEAST_FIT or coverage < 0.03)
+        return tuple(
+            side
+            for side, (correlation, coverage) in self.fit.items()
+            if correlation > LEAST_FIT[side] or coverage < 0.03
+        )
 
 
 def align(
@@ -65,7 +69,10 @@ def align(
             pose = checked_pose(targets, found, progress.part(0.2, 0.35))
             if not parameters.use_landmarks:
                 pose = Pose(dict.fromkeys(SIDES, pose.matrices["upper"]), 0.0, 0.0, 0.0)
-            automatic = {side: _rounded(warp) for side, warp in register(targets, pose, progress=progress.part(0.35, 0.85)).items()}
+            automatic = {
+                side: _rounded(warp)
+                for side, warp in register(targets, pose, progress=progress.part(0.35, 0.85)).items()
+            }
         except AnatomyError:
             if len(given) < 3:
                 raise
@@ -73,16 +80,41 @@ def align(
     teeth, fit = dict(head), {}
     for side, anchors in anchors_of(given, on_teeth=True).items():
         samples = templates().jaws[side].samples
-        if parameters.teeth_alignment:
+        if parameters.teeth_alignment and 1.0 in levels_for(targets):
             names = [name for name, d in DEFINITIONS.items() if d.on_tooth and d.jaw == side]
             points = np.array([head_model().landmarks_mm[name] for name in names])
-            teeth[side] = fit_teeth(head[side], points, anchors, samples[1.0], targets[1.0], templates().distances_mm[f"{side}_teeth"])
-        fit[side] = agreement(samples[2.0], targets[2.0], head[side].to_scan(samples[2.0].points_mm))
-    if not any(correlation > LEAST_FIT and coverage > 0.02 for correlation, coverage in fit.values()):
+            teeth[side] = fit_teeth(
+                head[side],
+                points,
+                anchors,
+                samples[1.0],
+                targets[1.0],
+                templates().distances_mm[f"{side}_teeth"],
+            )
+        fit[side] = jaw_fit(side, targets, head)
+    if not any(correlation > 0.4 and coverage > 0.02 for correlation, coverage in fit.values()):
         advice = "Check the landmarks." if len(given) >= 3 else HELP
         raise AnatomyError(f"No jaws found: the head model does not fit the scan. {advice}")
     progress(1)
     return Alignment(head, teeth, automatic, fit)
+
+
+def jaw_fit(side: str, targets: Targets, warps: Warps) -> tuple[float, float]:
+    """A jaw's correlation with the scan, and its share that the scan covers.
+
+    A mandible that is not there settles on the skull or the spine, so what lies on those does not count.
+    """
+    samples = templates().jaws[side].samples[2.0].at_most(30000)
+    placed = warps[side].to_scan(samples.points_mm)
+    correlation, coverage = agreement(samples, targets[2.0], placed)
+    bone = placed[(samples.values > 0.5) & (targets[2.0].trust_at(placed) > 0.5)]
+    if side == "lower" and len(bone):
+        in_skull = warps["upper"].to_model(bone)
+        away_mm = np.minimum(
+            *(sample(templates().distances_mm[part], in_skull, outside=50) for part in ("upper", "spine"))
+        )
+        correlation *= float(np.mean((away_mm > 1) & (sample(targets[2.0].feature, bone) > 0.15))) ** 2
+    return correlation, coverage
 
 
 def _rounded(warp: Warp) -> Warp:
@@ -95,7 +127,9 @@ def bone_level(scan: Normalised, alignment: Alignment) -> float:
     warps = alignment.automatic or alignment.head
     for side in sorted(alignment.sides):
         samples = templates().jaws[side].samples[1.0]
-        bone = (samples.values > 0.3) & (sample(templates().distances_mm[f"{side}_teeth"], samples.points_mm) > 3)
+        bone = (samples.values > 0.3) & (
+            sample(templates().distances_mm[f"{side}_teeth"], samples.points_mm) > 3
+        )
         points = warps[side].to_scan(samples.points_mm[bone])
         values = _nearest(scan.grey, points[sample(scan.trust, points, outside=0) > 0.9])
         if np.count_nonzero(values > 0.1) > 2000:

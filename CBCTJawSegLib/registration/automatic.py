@@ -3,15 +3,17 @@
 from ..model.templates import templates
 from ..progress import SILENT, Progress
 from .bspline import fit_bspline
+from .condyles import seat_condyles
 from .jaws import SIDES, Targets, Warps, deform
 from .linear import fit_linear
 from .locate import FREE, Pose
 from .matching import Anchors, agreement
 from .warp import Warp
-from ..convex.evidence import K
 
 
-def register(targets: Targets, pose: Pose, anchors: dict[str, Anchors] = FREE, progress: Progress = SILENT) -> Warps:
+def register(
+    targets: Targets, pose: Pose, anchors: dict[str, Anchors] = FREE, progress: Progress = SILENT
+) -> Warps:
     """A warp for each jaw: affine, modes of shape, an elastix B-spline for the skull, then finer detail."""
     jaws, warps = templates().jaws, {}
     for side in SIDES:
@@ -19,12 +21,17 @@ def register(targets: Targets, pose: Pose, anchors: dict[str, Anchors] = FREE, p
         matrix = fit_linear(samples, targets[2.0], pose.matrices[side], stretch=0.04, anchors=anchors[side])
         warps[side] = Warp.linear(matrix, jaws[side].field_grid)
     warps = deform(jaws, targets, warps, (4.0,), anchors, progress.part(0, 0.15))
-    if K("ELX", 1):
-        check = jaws["upper"].samples[2.0]
-        # Mutual information can be led astray by streaks and cut-off fields, so the spline has to prove itself.
-        choices = (warps["upper"], fit_bspline(jaws["upper"].image, targets[2.0], warps["upper"]))
-        warps["upper"] = max(choices, key=lambda warp: agreement(check, targets[2.0], warp.to_scan(check.points_mm))[0])
-    return deform(jaws, targets, warps, (2.0,) * int(K("EXTRA", 0)) + levels_for(targets), anchors, progress.part(0.45, 1))
+    # Streaks and cut-off fields can lead mutual information astray, so the spline has to prove itself.
+    check = jaws["upper"].samples[2.0]
+    choices = (warps["upper"], fit_bspline(jaws["upper"].image, targets[2.0], warps["upper"]))
+    warps["upper"] = max(
+        choices, key=lambda warp: agreement(check, targets[2.0], warp.to_scan(check.points_mm))[0]
+    )
+    progress(0.35)
+    warps = deform(jaws, targets, warps, (2.0,), anchors, progress.part(0.35, 0.55))
+    warps["lower"] = seat_condyles(jaws, targets, warps)
+    progress(0.65)
+    return deform(jaws, targets, warps, levels_for(targets)[1:], anchors, progress.part(0.65, 1))
 
 
 def levels_for(targets: Targets) -> tuple[float, ...]:

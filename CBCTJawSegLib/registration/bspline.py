@@ -3,23 +3,23 @@
 import numpy as np
 import SimpleITK as sitk
 
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, bounding_box
 from ..sampling import Resampler, sample
 from .matching import Target
 from .warp import Warp
 
 SETTINGS = {
-    "Registration": ["MultiMetricMultiResolutionRegistration"],
-    "Metric": ["AdvancedMattesMutualInformation", "TransformBendingEnergyPenalty"],
-    "Metric0Weight": ["1"],
-    "Metric1Weight": ["300"],
+    "Registration": ["MultiResolutionRegistration"],
+    "Metric": ["AdvancedMattesMutualInformation"],
     "Transform": ["BSplineTransform"],
-    "FinalGridSpacingInPhysicalUnits": ["24"],
+    "FinalGridSpacingInPhysicalUnits": ["30"],
     "Optimizer": ["AdaptiveStochasticGradientDescent"],
     "ASGDParameterEstimationMethod": ["DisplacementDistribution"],
     "AutomaticParameterEstimation": ["true"],
+    "NumberOfJacobianMeasurements": ["2000"],
+    "NumberOfSamplesForExactGradient": ["5000"],
     "MaximumStepLength": ["1.0"],
-    "MaximumNumberOfIterations": ["120"],
+    "MaximumNumberOfIterations": ["80"],
     "NumberOfResolutions": ["1"],
     "NumberOfHistogramBins": ["16"],
     "ImageSampler": ["RandomSparseMask"],
@@ -41,6 +41,9 @@ def fit_bspline(model: Volume, target: Target, start: Warp) -> Warp:
 
     It runs on one thread, so that it always gives the same answer, and writes no file.
     """
+    box = bounding_box(~np.isnan(model.array))
+    assert box is not None
+    model = model.crop(box)
     onto = Resampler(model.grid, start.to_scan)
     mask = ~np.isnan(model.array) & (onto.values(target.trust, outside=0).array > 0.9)
     if mask.sum() < 1000:
@@ -59,11 +62,18 @@ def fit_bspline(model: Volume, target: Target, start: Warp) -> Warp:
     found = elastix.GetTransformParameterMap(0)
 
     spline = sitk.BSplineTransform(3, 3)
-    spline.SetFixedParameters([float(v) for key in ("Size", "Origin", "Spacing", "Direction") for v in found[f"Grid{key}"]])
+    spline.SetFixedParameters(
+        [float(v) for key in ("Size", "Origin", "Spacing", "Direction") for v in found[f"Grid{key}"]]
+    )
     spline.SetParameters([float(v) for v in found["TransformParameters"]])
     coarse = Volume(np.zeros(model.grid.scaled(3).shape, np.uint8), model.grid.scaled(3)).to_image()
     moves = sitk.TransformToDisplacementField(
-        spline, sitk.sitkVectorFloat32, coarse.GetSize(), coarse.GetOrigin(), coarse.GetSpacing(), coarse.GetDirection()
+        spline,
+        sitk.sitkVectorFloat32,
+        coarse.GetSize(),
+        coarse.GetOrigin(),
+        coarse.GetSpacing(),
+        coarse.GetDirection(),
     )
     points = start.field.grid.points_mm()
     moved = start.to_scan(points + sample(Volume.of(moves), points))

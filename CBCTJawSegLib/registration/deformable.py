@@ -22,17 +22,23 @@ class Bumps:
     def __init__(self, grid: Grid, width_mm: float, size_mm: float) -> None:
         low, high = grid.corners_mm()[[0, -1], ::-1]
         self._width_mm, self._size_mm = width_mm, size_mm
-        self._centres = [np.arange(a - width_mm / 2, b + width_mm, width_mm) for a, b in zip(low, high, strict=True)]
+        self._centres = [
+            np.arange(a - width_mm / 2, b + width_mm, width_mm) for a, b in zip(low, high, strict=True)
+        ]
         self.shape = (*(len(centres) for centres in self._centres), 3)
 
     def bases(self, grid: Grid) -> list[np.ndarray]:
         """One matrix (grid positions, bumps) for each axis."""
         first = grid.index_to_mm[2::-1, 3]
         bases = []
-        for centres, start, step, count in zip(self._centres, first, grid.spacing_mm, grid.shape, strict=True):
+        for centres, start, step, count in zip(
+            self._centres, first, grid.spacing_mm, grid.shape, strict=True
+        ):
             offsets = (start + step * np.arange(count)[:, None] - centres) / (0.8 * self._width_mm)
             basis = np.exp(-(offsets**2) / 2) * (np.abs(offsets) < 4)
-            bases.append((basis * self._size_mm ** (1 / 3) / (0.8 * np.sqrt(np.pi)) ** 0.5).astype(np.float32))
+            bases.append(
+                (basis * self._size_mm ** (1 / 3) / (0.8 * np.sqrt(np.pi)) ** 0.5).astype(np.float32)
+            )
         return bases
 
     def field(self, coefficients: np.ndarray, grid: Grid) -> np.ndarray:
@@ -78,7 +84,10 @@ def fit_deformation(
     ends = np.cumsum([np.prod(part.shape) for part in bumps])
     # Wide bumps and modes meet far more samples than narrow ones: scale them, or the search crawls.
     finest = min(width**1.5 * size for width, size in bumps_mm.items())
-    scales = [np.full(np.prod(b.shape), (finest / (w**1.5 * s)) ** 0.8) for b, (w, s) in zip(bumps, bumps_mm.items(), strict=True)]
+    scales = [
+        np.full(np.prod(b.shape), (finest / (w**1.5 * s)) ** 0.8)
+        for b, (w, s) in zip(bumps, bumps_mm.items(), strict=True)
+    ]
     scale = np.concatenate([*scales, np.full(shapes.shape[1], (finest / 500) ** 0.8)])
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:

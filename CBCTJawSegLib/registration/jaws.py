@@ -1,17 +1,14 @@
 """Fitting the skull and the mandible to the image, each with a transform of its own."""
 
 from collections.abc import Mapping
-from itertools import product
 
 import numpy as np
 
-from ..geometry import about, apply
 from ..progress import SILENT, Progress
 from ..sampling import Resampler, sample
 from ..threads import thread_map
 from .deformable import fit_deformation
-from .linear import fit_linear, rotation
-from .matching import Anchors, Samples, Target, agreement
+from .matching import Anchors, Samples, Target
 from .template import Template
 from .warp import Warp
 

@@ -13,7 +13,11 @@ PRIOR = 0.008
 
 
 def fit_landmarks(
-    model_mm: np.ndarray, scan_mm: np.ndarray, *, firm: np.ndarray | None = None, prior: np.ndarray | None = None
+    model_mm: np.ndarray,
+    scan_mm: np.ndarray,
+    *,
+    firm: np.ndarray | None = None,
+    prior: np.ndarray | None = None,
 ) -> np.ndarray:
     """A robust affine matrix from model to scan points, which never mirrors.
 

@@ -40,9 +40,15 @@ class Pose:
 
     @property
     def score(self) -> float:
-        """A sliver of the model matches anything, so coverage counts too; and so does an odd size."""
-        oddness = sum(np.log(size_of(matrix) / USUAL_SIZE) ** 2 for matrix in self.matrices.values())
-        return float(self.correlation * self.coverage**0.25 * self.explained**0.5 * np.exp(-2 * oddness))
+        """A sliver of the model matches anything, so coverage counts too; and so do an odd size, a loose joint
+        and jaws that pass through each other."""
+        oddness = 2 * sum(np.log(size_of(matrix) / USUAL_SIZE) ** 2 for matrix in self.matrices.values())
+        oddness += (
+            np.linalg.norm(apply(self.matrices["upper"] - self.matrices["lower"], head_model().hinge_mm)) / 45
+        ) ** 2
+        overclosed_mm = (np.linalg.inv(self.matrices["upper"]) @ self.matrices["lower"])[2, 3]
+        oddness += (max(overclosed_mm - 8, 0) / 20) ** 2
+        return float(self.correlation * self.coverage**0.25 * self.explained**0.5 * np.exp(-oddness))
 
 
 @cache
@@ -65,58 +71,89 @@ def _heads() -> list[Samples]:
 
 def _joined(parts: dict[str, Samples]) -> Samples:
     columns = ("points_mm", "values", "weights")
-    return Samples(*(np.concatenate([getattr(part, column) for part in parts.values()]) for column in columns))
+    return Samples(
+        *(np.concatenate([getattr(part, column) for part in parts.values()]) for column in columns)
+    )
 
 
 def _opened(degrees: float, back_mm: float) -> np.ndarray:
     return about(head_model().hinge_mm, rotation(degrees), (0, back_mm, 0))
 
 
-def locate_jaws(
-    targets: Targets, rotations: Sequence[np.ndarray] = TILTS, *, tries: int = 5, progress: Progress = SILENT
-) -> Pose | None:
-    """The best pose near any of the ``rotations``; None if the scan holds nothing dense."""
-    found = candidate_poses(_heads(), targets[4.0], rotations, count=tries + 2, progress=progress.part(0, 0.5))
+def rough_poses(
+    targets: Targets, rotations: Sequence[np.ndarray], count: int, progress: Progress = SILENT
+) -> list[Pose]:
+    """Poses near any of the ``rotations`` with both jaws moved as one, the best first."""
+    found = candidate_poses(_heads(), targets[4.0], rotations, count=count, progress=progress.part(0, 0.7))
 
     def settle(pair: tuple[int, np.ndarray]) -> Pose:
         ajar, matrix = pair
         for _ in range(2):
-            matrix = fit_linear(_heads()[ajar].at_most(3000), targets[4.0], matrix, stretch=0.025, size=0.04, iterations=15)
+            matrix = fit_linear(
+                _heads()[ajar].at_most(3000), targets[4.0], matrix, stretch=0.025, size=0.04, iterations=12
+            )
         return assess(targets, {"upper": matrix, "lower": matrix @ _opened(AJAR_DEG * ajar, 0)})
 
     pairs = [(ajar, matrix) for ajar, matrices in enumerate(found) for matrix in matrices]
+    return sorted(thread_map(settle, pairs, progress.part(0.7, 1)), key=lambda pose: -pose.score)
+
+
+def locate_jaws(targets: Targets, progress: Progress = SILENT) -> Pose | None:
+    """The best pose of a head that is tilted by up to about 45 degrees; None if the scan holds nothing dense."""
     starts: list[np.ndarray] = []
-    for pose in sorted(thread_map(settle, pairs, progress.part(0.5, 0.7)), key=lambda pose: -pose.score):
+    rough = rough_poses(targets, TILTS, 7, progress.part(0, 0.7))
+    for pose in rough:
         matrix = pose.matrices["upper"]
-        if len(starts) < tries and all(np.abs(apply(matrix - other, 50 * np.eye(3))).max() > 4 for other in starts):
+        distinct = all(np.abs(apply(matrix - other, 50 * np.eye(3))).max() > 4 for other in starts)
+        if len(starts) < 5 and distinct and pose.score > 0.6 * rough[0].score:
             starts.append(matrix)
     poses = thread_map(lambda start: pose_jaws(targets, start), starts, progress.part(0.7, 1))
-    return max(poses, key=lambda pose: pose.score, default=None)
+    if not poses:
+        return None
+    # In a small field the mandible is the surer guide, so the skull is tried from it too.
+    best = max(poses, key=lambda pose: pose.score)
+    lower = best.matrices["lower"]
+    skulls = thread_map(
+        lambda opening: _fit("upper", targets, lower @ np.linalg.inv(_opened(*opening))), OPENINGS[:4]
+    )
+    return max(
+        [best, *(assess(targets, {"upper": skull, "lower": lower}) for skull in skulls)],
+        key=lambda pose: pose.score,
+    )
+
+
+def _fit(side: str, targets: Targets, start: np.ndarray, anchors: dict[str, Anchors] = FREE) -> np.ndarray:
+    samples = templates().jaws[side].samples[4.0].at_most(4000 if side == "upper" else 2500)
+    return fit_linear(samples, targets[4.0], start, stretch=0.04, anchors=anchors[side], iterations=20)
 
 
 def pose_jaws(targets: Targets, head: np.ndarray, anchors: dict[str, Anchors] = FREE) -> Pose:
     """From a pose of the whole head: fit the skull, then try the mandible at each of OPENINGS."""
-
-    def fit(side: str, start: np.ndarray) -> np.ndarray:
-        samples = templates().jaws[side].samples[4.0].at_most(4000 if side == "upper" else 2500)
-        return fit_linear(samples, targets[4.0], start, stretch=0.04, anchors=anchors[side], iterations=20)
-
-    def merit(pose: Pose) -> float:
-        upper, lower = (apply(pose.matrices[side], head_model().hinge_mm) for side in SIDES)
-        return pose.score * float(np.exp(-0.1 * (np.linalg.norm(upper - lower) / 15) ** 2))
-
-    skull = fit("upper", head)
+    skull = _fit("upper", targets, head, anchors)
     starts = [head, *(skull @ _opened(*opening) for opening in OPENINGS)]
-    return max((assess(targets, {"upper": skull, "lower": fit("lower", start)}) for start in starts), key=merit)
+    return max(
+        (
+            assess(targets, {"upper": skull, "lower": _fit("lower", targets, start, anchors)})
+            for start in starts
+        ),
+        key=lambda pose: pose.score,
+    )
 
 
 def assess(targets: Targets, matrices: dict[str, np.ndarray]) -> Pose:
     face = {side: samples.at_most(5000) for side, samples in _face().items()}
-    placed = np.concatenate([apply(matrices[side], face[side].points_mm) for side in SIDES])
-    correlation, coverage = agreement(_joined(face), targets[4.0], placed)
+    # Each jaw is correlated on its own, or the mandible's strong contrast would hide a misplaced skull.
+    fits, shares = np.transpose(
+        [agreement(face[s], targets[4.0], apply(matrices[s], face[s].points_mm)) for s in SIDES]
+    )
+    seen = shares * [face[side].weights.sum() for side in SIDES] / _joined(face).weights.sum()
+    coverage = float(seen.sum())
+    correlation = float(fits @ seen) / max(coverage, 1e-6)
     in_model = {side: apply(np.linalg.inv(matrices[side]), targets[2.0].dense_mm) for side in SIDES}
     by_part = (("hollows", "upper"), ("spine", "upper"), ("lower", "lower"))
-    away_mm = np.min([sample(templates().distances_mm[part], in_model[side], outside=50) for part, side in by_part], axis=0)
+    away_mm = np.min(
+        [sample(templates().distances_mm[part], in_model[side], outside=50) for part, side in by_part], axis=0
+    )
     weights = np.exp(-np.square(np.linalg.norm(in_model["upper"] - (0, 10, 0), axis=1) / 60))
     explained = float(weights @ np.exp(-np.square(away_mm / 4)) / (weights.sum() + 1e-3))
     return Pose(matrices, max(correlation, 0.0), coverage, explained)

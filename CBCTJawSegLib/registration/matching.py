@@ -7,13 +7,12 @@ import numpy as np
 
 from ..filters import blur, shrink
 from ..geometry import Volume, apply
-from ..intensity import Normalised
+from ..intensity import METAL, Normalised
 from ..sampling import Resampler, cell, sample
 from ..threads import kernel
 
 LEVELS_MM = (4.0, 2.0, 1.0)
 AIR, SOLID = 0.2, 0.7
-METAL = 2.6
 ROBUST = 0.35
 """Mismatches larger than this count less and less: a missing tooth must not drag its neighbours."""
 
@@ -43,7 +42,7 @@ class Target:
     @cached_property
     def dense_mm(self) -> np.ndarray:
         """A few thousand of the places where the scan is dense."""
-        voxels = np.argwhere(self.feature.array > 0.35).astype(np.float32)
+        voxels = np.argwhere(self.feature.array > 0.3).astype(np.float32)
         return apply(self.feature.grid.index_to_mm, voxels[:: len(voxels) // 6000 + 1])
 
 
@@ -135,7 +134,9 @@ class Mismatch:
         error = (seen / gain - self._samples.values) / ROBUST
         root = np.sqrt(1 + error * error)
         slopes *= (self._samples.weights * error / (root * ROBUST * gain))[:, None]
-        return self._finish(float(np.sum(self._samples.weights * (root - 1), dtype=float)), slopes, scan_mm, 1.0)
+        return self._finish(
+            float(np.sum(self._samples.weights * (root - 1), dtype=float)), slopes, scan_mm, 1.0
+        )
 
 
 @kernel

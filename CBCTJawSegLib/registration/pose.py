@@ -14,6 +14,7 @@ from .linear import rotation
 from .matching import Samples, Target
 
 STEP_MM = 4.0
+REACH_MM = 110.0
 USUAL_SIZE = 1.04
 """Of adults, relative to the model."""
 TILTS = [
@@ -21,26 +22,34 @@ TILTS = [
     for angles in product(range(-48, 49, 12), range(-30, 31, 15), range(-30, 31, 15))
     if np.linalg.norm(np.divide(angles, (48, 30, 30))) < 1.3
 ]
+PITCHES = [rotation(pitch) for pitch in range(-24, 37, 12)]
 TURNS = {"upside down": (0, 180, 0), "back to front": (0, 0, 180), "upside down and back to front": (180, 0, 0),
          "face up": (-90, 0, 0), "face down": (90, 0, 0), "on its side": (0, 0, 90), "on its other side": (0, 0, -90)}  # fmt: skip
 """The ways in which a wrong header turns a head, as pitch, roll and yaw."""
 
 
 def turned(name: str) -> list[np.ndarray]:
-    return [rotation(*TURNS[name]) @ rotation(pitch) for pitch in range(-24, 37, 12)]
+    return [rotation(*TURNS[name]) @ pitch for pitch in PITCHES]
 
 
 def candidate_poses(
-    heads: Sequence[Samples], target: Target, rotations: Sequence[np.ndarray], *, count: int, progress: Progress = SILENT
+    heads: Sequence[Samples],
+    target: Target,
+    rotations: Sequence[np.ndarray],
+    *,
+    count: int,
+    progress: Progress = SILENT,
 ) -> list[list[np.ndarray]]:
     """For each of ``heads``, up to ``count`` distinct model-to-scan matrices, the best match first.
 
     The model's origin, between the dental arches, must be near some bone of the scan.
     """
     probes = [_probe(samples, 1200) for samples in heads]
-    reach_mm = USUAL_SIZE * max(float(np.linalg.norm(probe.points_mm, axis=1).max()) for probe in probes)
-    corners = target.feature.grid.corners_mm()
-    grid = Grid.spanning(corners.min(axis=0) - reach_mm, corners.max(axis=0) + reach_mm, STEP_MM)
+    if not len(target.dense_mm):
+        return [[] for _ in heads]
+    grid = Grid.spanning(
+        target.dense_mm.min(axis=0) - REACH_MM, target.dense_mm.max(axis=0) + REACH_MM, STEP_MM
+    )
     onto = Resampler(grid)
     feature, trust = (onto.values(v, outside=0).array for v in (blur(target.feature, 2.0), target.trust))
     bone = onto.values(blur(shrink(Volume(trust * (feature - 0.1).clip(0), grid), 12), 18)).array
@@ -53,9 +62,12 @@ def candidate_poses(
     def best_places(tilt: np.ndarray) -> list[tuple[float, np.ndarray]]:
         found = []
         for probe in probes:
-            offsets = np.round((probe.points_mm @ (tilt * USUAL_SIZE).T)[:, ::-1] / STEP_MM).astype(np.int64) @ strides
+            offsets = (
+                np.round((probe.points_mm @ (tilt * USUAL_SIZE).T)[:, ::-1] / STEP_MM).astype(np.int64)
+                @ strides
+            )
             likely = places
-            for used, kept in ((60, 2500), (240, 150), (1200, 1)):
+            for used, kept in ((40, 3000), (160, 120), (1200, 1)):
                 scores = _correlate(table, likely, offsets[:used], probe.values[:used])
                 likely = likely[np.sort(np.argpartition(-scores, min(kept, len(scores)) - 1)[:kept])]
             place = apply(grid.index_to_mm, np.unravel_index(likely[0], grid.shape))
@@ -77,7 +89,8 @@ def _distinct(scored: list[tuple[float, np.ndarray]], probe: Samples, count: int
 
 def _probe(samples: Samples, count: int) -> Samples:
     """A few samples in random order."""
-    keep = np.random.default_rng(0).permutation(len(samples.values))[:count]
+    near = np.flatnonzero(np.linalg.norm(samples.points_mm, axis=1) < REACH_MM)
+    keep = np.random.default_rng(0).permutation(near)[:count]
     return Samples(samples.points_mm[keep], samples.values[keep], samples.weights[keep])
 
 

@@ -11,10 +11,10 @@ from ..model.templates import templates
 from ..progress import SILENT, Progress
 from ..threads import thread_map
 from .automatic import levels_for, register
-from .locate import pose_jaws
 from .deformable import fit_deformation
 from .jaws import BUMPS_MM, SIDES, Targets, Warps, unexplained
 from .linear import fit_landmarks
+from .locate import pose_jaws
 from .matching import Anchors
 from .warp import Warp
 
@@ -30,8 +30,12 @@ def anchors_of(given: Mapping[str, Point], *, on_teeth: bool = False) -> dict[st
     """The user's landmarks by jaw."""
     anchors = {}
     for side in SIDES:
-        names = [n for n, d in DEFINITIONS.items() if n in given and d.jaw == side and (d.on_tooth or not on_teeth)]
-        pairs = np.array([(head_model().landmarks_mm[n], given[n]) for n in names], np.float32).reshape(-1, 2, 3)
+        names = [
+            n for n, d in DEFINITIONS.items() if n in given and d.jaw == side and (d.on_tooth or not on_teeth)
+        ]
+        pairs = np.array([(head_model().landmarks_mm[n], given[n]) for n in names], np.float32).reshape(
+            -1, 2, 3
+        )
         anchors[side] = Anchors(pairs[:, 0], pairs[:, 1])
     return anchors
 
@@ -40,7 +44,9 @@ def misses_mm(warp: Warp, anchors: Anchors) -> np.ndarray:
     return np.linalg.norm(warp.to_scan(anchors.model_mm) - anchors.scan_mm, axis=1)
 
 
-def steer(targets: Targets, automatic: Warps | None, given: Mapping[str, Point], progress: Progress = SILENT) -> Warps:
+def steer(
+    targets: Targets, automatic: Warps | None, given: Mapping[str, Point], progress: Progress = SILENT
+) -> Warps:
     """Warps that pass through the ``given`` landmarks. Without ``automatic`` ones, three points are needed.
 
     Small corrections change the automatic warps nearby and nowhere else. After a gross one, the
@@ -48,9 +54,13 @@ def steer(targets: Targets, automatic: Warps | None, given: Mapping[str, Point],
     """
     anchors = anchors_of(given)
     if automatic is not None and all((misses_mm(automatic[s], anchors[s]) < GROSS_MM).all() for s in SIDES):
-        corrected = thread_map(lambda side: _correct(side, targets, automatic, anchors[side]), SIDES, progress)
+        corrected = thread_map(
+            lambda side: _correct(side, targets, automatic, anchors[side]), SIDES, progress
+        )
         return dict(zip(SIDES, corrected, strict=True))
-    model_mm, scan_mm = (np.concatenate([getattr(anchors[s], name) for s in SIDES]) for name in ("model_mm", "scan_mm"))
+    model_mm, scan_mm = (
+        np.concatenate([getattr(anchors[s], name) for s in SIDES]) for name in ("model_mm", "scan_mm")
+    )
     prior = None if automatic is None else automatic["upper"].matrix
     head = fit_landmarks(model_mm, scan_mm.astype(float), firm=np.ones(len(scan_mm), bool), prior=prior)
     warps = register(targets, pose_jaws(targets, head, anchors), anchors, progress)
@@ -87,5 +97,7 @@ def pin(warp: Warp, anchors: Anchors) -> Warp:
 
 def _falloff(points_mm: np.ndarray, centres_mm: np.ndarray) -> np.ndarray:
     """Wendland's function of the distance to each centre (last axis): smooth, and zero beyond REACH_MM."""
-    r = np.minimum(np.stack([np.linalg.norm(points_mm - c, axis=-1) for c in centres_mm], axis=-1) / REACH_MM, 1)
+    r = np.minimum(
+        np.stack([np.linalg.norm(points_mm - c, axis=-1) for c in centres_mm], axis=-1) / REACH_MM, 1
+    )
     return np.square(np.square(1 - r)) * (4 * r + 1)

@@ -13,7 +13,12 @@ INSIDE_MM, OUTSIDE_MM = 2.0, 8.0
 
 
 def fit_teeth(
-    head: Warp, landmarks_mm: np.ndarray, anchors: Anchors, samples: Samples, target: Target, to_teeth_mm: Volume
+    head: Warp,
+    landmarks_mm: np.ndarray,
+    anchors: Anchors,
+    samples: Samples,
+    target: Target,
+    to_teeth_mm: Volume,
 ) -> Warp:
     """The head-level warp of one jaw, with its teeth region moved by one affine fit instead.
 

@@ -45,13 +45,18 @@ def assemble(averaged: dict[str, Averaged]) -> HeadModel:
     parts = {}
     for name, (mean, members, teeth_mm) in averaged.items():
         print(name, "draws on", len(members), "subjects")
-        steps = (np.round(d.array.clip(-3, 3) / DISTANCE_STEP_MM).astype(np.int8) for d in (shapes[name].bone, shapes[name].teeth))
+        steps = (
+            np.round(d.array.clip(-3, 3) / DISTANCE_STEP_MM).astype(np.int8)
+            for d in (shapes[name].bone, shapes[name].teeth)
+        )
         bone, teeth = (mean.bone.holding(np.where(array > 20, 30, array).astype(np.int8)) for array in steps)
         parts[name] = Part(bone, teeth, *bone_greys(members, name, mean, teeth_mm))
     modes = {side: shape_modes(averaged[side][1], averaged[side][0], *size) for side, size in MODES.items()}
     mean, members, teeth_mm = averaged["upper"]
     landmarks = model_landmarks({side: averaged[side][1] for side in MODES})
-    landmarks |= {name: apply(closing, p) for name, p in landmarks.items() if DEFINITIONS[name].jaw == "lower"}
+    landmarks |= {
+        name: apply(closing, p) for name, p in landmarks.items() if DEFINITIONS[name].jaw == "lower"
+    }
     return HeadModel(parts, air_share(members, mean, teeth_mm), modes, landmarks, HINGE_MM)
 
 

@@ -33,7 +33,9 @@ def _filled(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:
     values, weight = total.array + total.array[:, :, ::-1], weight + weight[:, :, ::-1]
     mean = np.full_like(values, values.sum() / weight.sum())
     for sigma in (10.0, sigma_mm):
-        mean = (blur(total.holding(values), sigma).array + 0.01 * mean) / (blur(total.holding(weight), sigma).array + 0.01)
+        mean = (blur(total.holding(values), sigma).array + 0.01 * mean) / (
+            blur(total.holding(weight), sigma).array + 0.01
+        )
     return total.holding(to_bytes(mean) // 2 * 2)
 
 
@@ -45,9 +47,17 @@ def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volu
         assert member.warp is not None
         grey, own = _grey(member), np.isin(member.subject.labels.array, PART_LABELS[part])
         own &= grey.array < 1.6
-        onto, known = Resampler(grid, member.warp.to_scan), Resampler(grid).values(member.knowledge(part, teeth_mm))
-        for total, values in zip(sums, (ndimage.maximum_filter(grey.array * own, 3), grey.array, 1), strict=True):
-            total += known.array * onto.values(shrink(grey.holding(own * np.float32(values)), 1.6), outside=0).array
+        onto, known = (
+            Resampler(grid, member.warp.to_scan),
+            Resampler(grid).values(member.knowledge(part, teeth_mm)),
+        )
+        for total, values in zip(
+            sums, (ndimage.maximum_filter(grey.array * own, 3), grey.array, 1), strict=True
+        ):
+            total += (
+                known.array
+                * onto.values(shrink(grey.holding(own * np.float32(values)), 1.6), outside=0).array
+            )
     return _filled(Volume(sums[0], grid), sums[2], 2.5), _filled(Volume(sums[1], grid), sums[2], 1.5)
 
 
@@ -73,7 +83,9 @@ def shape_modes(members: Sequence[Member], mean: Shape, count: int, voxel_mm: fl
     for member in members:
         assert member.warp is not None
         field = member.warp.field
-        parts = [onto.values(blur(field.holding(field.array[..., axis]), voxel_mm / 2)).array for axis in range(3)]
+        parts = [
+            onto.values(blur(field.holding(field.array[..., axis]), voxel_mm / 2)).array for axis in range(3)
+        ]
         # A dentition shows only part of the jaw, so it counts for less.
         fields.append(np.stack(parts, axis=-1) * (0.5 if member.subject.kind == "dentition" else 1))
     table = np.array([f.ravel() for field in fields for f in (field, mirrored_field(field))])

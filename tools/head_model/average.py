@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from CBCTJawSegLib.filters import blur, shrink, signed_distance_mm
-from CBCTJawSegLib.geometry import Grid, Volume, apply, bounding_box
+from CBCTJawSegLib.geometry import Grid, Volume, bounding_box
 from CBCTJawSegLib.registration.deformable import fit_deformation
-from CBCTJawSegLib.registration.matching import Anchors, agreement
+from CBCTJawSegLib.registration.matching import agreement
 from CBCTJawSegLib.registration.template import Template
 from CBCTJawSegLib.registration.warp import Warp
 from CBCTJawSegLib.sampling import Resampler, sample
@@ -20,7 +20,11 @@ from .subjects import PART_LABELS, Subject
 
 REACH_MM = {"upper": 3.0, "lower": 3.0, "spine": 6.0}
 """Distances are cut off here before averaging, so that one subject's missing piece does no harm."""
-SCHEDULE: tuple[tuple[float, dict[float, float]], ...] = ((4.0, {30.0: 3.0}), (2.0, {24.0: 1.5, 12.0: 1.5}), (1.0, {12.0: 0.8, 6.0: 0.7}))
+SCHEDULE: tuple[tuple[float, dict[float, float]], ...] = (
+    (4.0, {30.0: 3.0}),
+    (2.0, {24.0: 1.5, 12.0: 1.5}),
+    (1.0, {12.0: 0.8, 6.0: 0.7}),
+)
 NECK_BENDS = ((4.0, {70.0: 10.0}), (4.0, {40.0: 4.0}))
 
 
@@ -34,7 +38,9 @@ class Shape:
     @classmethod
     def of(cls, labels: Volume, part: str) -> "Shape":
         values = PART_LABELS[part]
-        return cls(*(signed_distance_mm(labels.holding(np.isin(labels.array, v))) for v in (values, values[1:])))
+        return cls(
+            *(signed_distance_mm(labels.holding(np.isin(labels.array, v))) for v in (values, values[1:]))
+        )
 
     def teeth_feature(self) -> Volume:
         return self.teeth.holding(np.clip(0.5 - self.teeth.array / 0.8, 0, 1))
@@ -55,7 +61,9 @@ class Member:
 
     @classmethod
     def of(cls, subject: Subject, part: str, starts: Sequence[np.ndarray]) -> "Member":
-        box = bounding_box(np.isin(subject.labels.array, PART_LABELS[part]), 12 / subject.labels.grid.spacing_mm)
+        box = bounding_box(
+            np.isin(subject.labels.array, PART_LABELS[part]), 12 / subject.labels.grid.spacing_mm
+        )
         assert box is not None
         labels = subject.labels.crop(box)
         grid = labels.grid.scaled((0.6 if subject.has_teeth else 0.8) / labels.grid.spacing_mm)
@@ -75,7 +83,9 @@ class Member:
         else:  # Toothless, crownless or streaked: their ridges are not the model's.
             weight = np.clip((away - 3) / 4, 0, 1) * (0.5 if kind == "neck" else 1)
         inside = labels.grid.contains(self.warp.to_scan(to_teeth_mm.grid.points_mm()))
-        return to_teeth_mm.holding(weight * np.clip(2 * blur(to_teeth_mm.holding(inside), 1.5).array - 1, 0, 1))
+        return to_teeth_mm.holding(
+            weight * np.clip(2 * blur(to_teeth_mm.holding(inside), 1.5).array - 1, 0, 1)
+        )
 
 
 def to_teeth_mm(mean: Shape, template: Template) -> Volume:
@@ -83,7 +93,9 @@ def to_teeth_mm(mean: Shape, template: Template) -> Volume:
     return Resampler(template.field_grid).values(teeth)
 
 
-def align(member: Member, part: str, template: Template, teeth: Template | None, teeth_mm: Volume) -> Member | None:
+def align(
+    member: Member, part: str, template: Template, teeth: Template | None, teeth_mm: Volume
+) -> Member | None:
     """The member with its warp, or None if it does not match. Teeth lead where there are any."""
     targets = targets_of(member.shape.feature())
 
@@ -99,7 +111,10 @@ def align(member: Member, part: str, template: Template, teeth: Template | None,
     elif member.subject.kind == "dentition" and teeth is not None:
         crowns = targets_of(member.shape.teeth_feature())
         matrix = best_affine(teeth, crowns, member.starts)
-        leading, schedule = [(teeth.samples[level], crowns[level], bumps) for level, bumps in SCHEDULE[1:]], SCHEDULE[1:]
+        leading, schedule = (
+            [(teeth.samples[level], crowns[level], bumps) for level, bumps in SCHEDULE[1:]],
+            SCHEDULE[1:],
+        )
     else:
         matrix = best_affine(own, targets, member.starts)
     own, warp = known(matrix), Warp.linear(matrix, template.field_grid)
@@ -152,7 +167,8 @@ def average(members: Sequence[Member], part: str, grid: Grid, teeth_mm: Volume) 
                 total[2] += weight
     sums += sums[..., ::-1].copy()
     bone, teeth = (
-        _keeping_volume(Volume((d + 0.02 * reach) / (w + 0.02), grid), share / (w + 0.02), reach) for d, share, w in sums
+        _keeping_volume(Volume((d + 0.02 * reach) / (w + 0.02), grid), share / (w + 0.02), reach)
+        for d, share, w in sums
     )
     return Shape(bone.holding(np.minimum(bone.array, teeth.array)), teeth)
 
@@ -170,7 +186,9 @@ def _keeping_volume(distance: Volume, share: np.ndarray, reach_mm: float) -> Vol
         more = local(np.clip(0.5 - (distance.array - np.float32(level)) / 0.8, 0, 1)).array
         offset += step * np.clip((wanted.array - held - 0.003) / (more - held + 1e-4), 0, 1)
         held = more
-    return distance.holding(distance.array - Resampler(distance.grid).values(blur(wanted.holding(offset), 2)).array)
+    return distance.holding(
+        distance.array - Resampler(distance.grid).values(blur(wanted.holding(offset), 2)).array
+    )
 
 
 def improve(mean: Shape, members: Sequence[Member], part: str) -> tuple[Shape, list[Member], Volume]:

@@ -47,12 +47,16 @@ def label_head(scan: Normalised, face: tuple[Seed, Warps], neck: tuple[Seed, War
     smooth = blur(grey, 0.4).array
     dense = smooth > 0.24 - 0.14 * (ndimage.maximum_filter(smooth, 3) < 0.45)
     relief = sitk.GetImageFromArray(np.round(-50 * smooth.clip(0, 1.5)).astype(np.int16))
-    basins = sitk.MorphologicalWatershedFromMarkers(relief, sitk.GetImageFromArray(markers), markWatershedLine=False)
+    basins = sitk.MorphologicalWatershedFromMarkers(
+        relief, sitk.GetImageFromArray(markers), markWatershedLine=False
+    )
     labels = sitk.GetArrayFromImage(basins) * dense
     for value, reach_mm in ((MANDIBLE, 14.0), (OTHER_DENSE, 14.0), (MAXILLA, 9.0)):
         parts, _ = ndimage.label(labels == value, np.ones((3, 3, 3)))
         sizes = np.bincount(parts.ravel())[1:] * np.prod(grey.grid.spacing_mm)
         keep = np.concatenate([[False], sizes > (100 if value == OTHER_DENSE else 0.2 * sizes.max())])[parts]
         labels[(labels == value) & ~keep] = 0
-        labels[solid(grey.holding(keep), reach_mm=reach_mm, blocked=(grey.array < -0.4) | ((labels > 0) & ~keep))] = value
+        labels[
+            solid(grey.holding(keep), reach_mm=reach_mm, blocked=(grey.array < -0.4) | ((labels > 0) & ~keep))
+        ] = value
     return grey.holding(np.where(labels == NOT_ANATOMY, 0, labels).astype(np.uint8))

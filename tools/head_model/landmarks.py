@@ -23,6 +23,8 @@ def model_landmarks(members: Mapping[str, Sequence[Member]]) -> dict[str, np.nda
     for name, definition in DEFINITIONS.items():
         if not definition.on_tooth:
             warps = {m.subject.name: m.warp for m in members[definition.jaw] if m.warp is not None}
-            found[name] = np.mean([warps[head].to_model(HEADS[head]["landmarks"][name]) for head in HEADS], axis=0)
+            found[name] = np.mean(
+                [warps[head].to_model(HEADS[head]["landmarks"][name]) for head in HEADS], axis=0
+            )
     opposite = {"ROr": "LOr", "LOr": "ROr", "RGo": "LGo", "LGo": "RGo", "N": "N", "PNS": "PNS", "Me": "Me"}
     return found | {name: (found[name] + MIRROR * found[other]) / 2 for name, other in opposite.items()}

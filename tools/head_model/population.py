@@ -57,7 +57,9 @@ def populate(
     """Add the mandibles and dentitions to the subjects that are ``placed`` already."""
     partial = thread_map(subjects.mandible, sorted((data / "anatomy" / "mandibles").iterdir()))
     # In case 26 some upper and lower teeth share a label.
-    dentitions = [path for path in sorted((data / "anatomy" / "dentitions").iterdir()) if "26" not in path.name]
+    dentitions = [
+        path for path in sorted((data / "anatomy" / "dentitions").iterdir()) if "26" not in path.name
+    ]
     partial += thread_map(subjects.dentition, dentitions)
     first, members = {}, {}
     for part, grid in GRIDS.items():
@@ -82,5 +84,7 @@ def _matrices(warps: Warps) -> dict[str, np.ndarray]:
 def _by_centroid(subject: Subject, part: str, model: Volume) -> list[np.ndarray]:
     """Poses that bring the centres of the teeth, or else of the bones, together."""
     value = PART_LABELS[part][subject.has_teeth]
-    ours, theirs = (apply(v.grid.index_to_mm, np.argwhere(v.array == value).mean(axis=0)) for v in (model, subject.labels))
+    ours, theirs = (
+        apply(v.grid.index_to_mm, np.argwhere(v.array == value).mean(axis=0)) for v in (model, subject.labels)
+    )
     return [about(ours, rotation(pitch), theirs - ours) for pitch in (0, -18, 18)]

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from CBCTJawSegLib.filters import blur
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 from CBCTJawSegLib.registration.jaws import SIDES, Targets, Warps, deform
+from CBCTJawSegLib.registration.linear import fit_linear, rotation
 from CBCTJawSegLib.registration.matching import LEVELS_MM, Anchors, agreement
 from CBCTJawSegLib.registration.template import Template
 from CBCTJawSegLib.registration.warp import Warp
 from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.threads import thread_map
-from CBCTJawSegLib.registration.linear import fit_linear, rotation
 
 from .drawing import GRIDS, draw, targets_of, template_of
 from .subjects import JAW_LABELS, Subject
@@ -47,21 +46,32 @@ class Seed:
 
     @classmethod
     def of(cls, subject: Subject, model_to_subject: np.ndarray) -> "Seed":
-        grid = Grid(subject.labels.grid.shape, np.linalg.inv(model_to_subject) @ subject.labels.grid.index_to_mm)
+        grid = Grid(
+            subject.labels.grid.shape, np.linalg.inv(model_to_subject) @ subject.labels.grid.index_to_mm
+        )
         labels = Volume(subject.labels.array, grid)
         whole = GRIDS["upper"].scaled(4)
         known = blur(Volume(grid.contains(whole.points_mm()), whole), 3.0)
         known = known.holding((known.array > 0.9).astype(np.float32))
 
         def template(values: tuple[int, ...], side: str) -> Template:
-            return template_of(Resampler(GRIDS[side]).values(draw(labels, values), outside=0), importance=known)
+            return template_of(
+                Resampler(GRIDS[side]).values(draw(labels, values), outside=0), importance=known
+            )
 
-        jaws = {"upper": template((*JAW_LABELS["upper"], 5), "upper"), "lower": template(JAW_LABELS["lower"], "lower")}
+        jaws = {
+            "upper": template((*JAW_LABELS["upper"], 5), "upper"),
+            "lower": template(JAW_LABELS["lower"], "lower"),
+        }
         return cls(labels, template((1, 2, 3, 4, 5), "upper"), jaws)
 
     def pose_near(self, targets: Targets, mouth_mm: ArrayLike) -> np.ndarray:
         """One subject is too poor a model for a blind search, so this starts from the mouth's position."""
-        starts = [about(np.zeros(3), rotation(pitch) * size, mouth_mm) for pitch in range(-24, 37, 12) for size in (0.88, 1)]
+        starts = [
+            about(np.zeros(3), rotation(pitch) * size, mouth_mm)
+            for pitch in range(-24, 37, 12)
+            for size in (0.88, 1)
+        ]
         return best_affine(self.head, targets, starts)
 
     def align(self, targets: Targets, pose: np.ndarray) -> Warps:
@@ -77,7 +87,9 @@ def model_frame(face: Subject) -> np.ndarray:
     rough = about(np.zeros(3), np.eye(3), ORIGIN_MM)
     mirror = np.diag([-1.0, 1, 1, 1])
     feature = draw(face.labels, (1, 2, 3, 4))
-    mirrored = Volume(feature.array, Grid(feature.grid.shape, mirror @ np.linalg.inv(rough) @ feature.grid.index_to_mm))
+    mirrored = Volume(
+        feature.array, Grid(feature.grid.shape, mirror @ np.linalg.inv(rough) @ feature.grid.index_to_mm)
+    )
     reflection = mirror @ best_affine(Seed.of(face, rough).head, targets_of(mirrored), [np.eye(4)])
     values, vectors = np.linalg.eigh(reflection[:3, :3] + reflection[:3, :3].T)
     normal = vectors[:, values.argmin()] * np.sign(vectors[0, values.argmin()])

@@ -50,7 +50,12 @@ def solid(bone: Volume, *, reach_mm: float, blocked: np.ndarray) -> np.ndarray:
     for _ in range(2):
         space = np.where(filled[box], 1, BLOCKED * blocked).astype(np.uint8)
         voxels = np.argwhere(near & (space == 0))
-        inside = enclosure(part.holding(space), voxels, np.ones(len(voxels), np.uint8), reach_mm=reach_mm, least=0.8) > 0.84
+        inside = (
+            enclosure(
+                part.holding(space), voxels, np.ones(len(voxels), np.uint8), reach_mm=reach_mm, least=0.8
+            )
+            > 0.84
+        )
         filled[box][tuple(voxels[inside].T)] = True
     return filled
 
@@ -103,6 +108,8 @@ def dentition(path: Path) -> Subject:
     middles = np.array(ndimage.center_of_mass(cores > 0, cores, range(1, count + 1)))
     above = middles[:, 0] > plane[0] + middles[:, 1:] @ plane[1:]
     lower = np.concatenate([[False], ~above])[cores]
-    is_mandible = distance_mm(source.holding(lower)) < np.minimum(distance_mm(source.holding((cores > 0) & ~lower)), 4)
+    is_mandible = distance_mm(source.holding(lower)) < np.minimum(
+        distance_mm(source.holding((cores > 0) & ~lower)), 4
+    )
     labels[source.array == 1] = np.where(is_mandible, MANDIBLE, MAXILLA)[source.array == 1]
     return Subject(path.name.split(".")[0], "dentition", _with_solid_jaws(source.holding(labels), 2.0))

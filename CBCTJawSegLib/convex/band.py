@@ -1,0 +1,106 @@
+"""A narrow band: some voxels of a scan, as a list."""
+
+import numpy as np
+
+from ..geometry import Volume, apply
+from ..sampling import gather
+from ..threads import in_chunks, kernel
+
+CHUNK = 200_000
+
+
+class Band:
+    """The true voxels of ``mask``, in array order, on the grid of ``grey``."""
+
+    def __init__(self, grey: Volume, mask: np.ndarray) -> None:
+        self.grey, self.mask = grey, mask
+        self.voxels, self.flat = _listed(mask)
+
+    def __len__(self) -> int:
+        return len(self.flat)
+
+    def of(self, array: np.ndarray) -> np.ndarray:
+        return array.reshape(-1).take(self.flat)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of :meth:`of`, with zeros elsewhere."""
+        out = np.zeros(self.mask.shape, values.dtype)
+        out.reshape(-1)[self.flat] = values
+        return out
+
+    def sample(self, coarse: Volume) -> np.ndarray:
+        """(n, components) of a volume on any grid."""
+        array = coarse.holding(np.ascontiguousarray(coarse.array.reshape(*coarse.grid.shape, -1), np.float32))
+        return np.concatenate(in_chunks(lambda a, b: self.sample_part(array, a, b), len(self), CHUNK))
+
+    def sample_part(self, coarse: Volume, start: int, stop: int) -> np.ndarray:
+        to_coarse = coarse.grid.mm_to_index @ self.grey.grid.index_to_mm
+        return gather(coarse.array, apply(to_coarse, self.voxels[start:stop].astype(np.float32)))
+
+    def edges(self) -> np.ndarray:
+        """The size of the grey gradient, per millimetre."""
+        values, here = self.grey.array.reshape(-1), self.of(self.grey.array)
+        steps = zip(self.mask.strides, self.grey.grid.spacing_mm.astype(np.float32), strict=True)
+        return np.sqrt(
+            sum(np.square((values.take(self.flat + stride, mode="clip") - here) / mm) for stride, mm in steps)
+        )
+
+    def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """Along each axis, the next voxel of the band (or the voxel itself) and the one before (or n)."""
+        return _neighbours(self.voxels, self.flat, np.array(self.mask.shape))
+
+    def pieces(self, labels: np.ndarray) -> np.ndarray:
+        """For each voxel, the first one that it is joined to through faces with the same label."""
+        return _pieces(self.neighbours()[0], labels)
+
+
+@kernel
+def _listed(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = np.count_nonzero(mask)
+    voxels, flat = np.empty((count, 3), np.int32), np.empty(count, np.int64)
+    n = 0
+    for z in range(mask.shape[0]):
+        for y in range(mask.shape[1]):
+            for x in range(mask.shape[2]):
+                if mask[z, y, x]:
+                    voxels[n, 0], voxels[n, 1], voxels[n, 2] = z, y, x
+                    flat[n] = (z * mask.shape[1] + y) * mask.shape[2] + x
+                    n += 1
+    return voxels, flat
+
+
+@kernel
+def _neighbours(voxels: np.ndarray, flat: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = len(flat)
+    ahead, behind = np.empty((count, 3), np.uint32), np.full((count, 3), count, np.uint32)
+    for axis, stride in enumerate((shape[1] * shape[2], shape[2], 1)):
+        other = 0
+        for n in range(count):
+            while other < count - 1 and flat[other] < flat[n] + stride:
+                other += 1
+            ahead[n, axis] = n
+            if flat[other] == flat[n] + stride and voxels[n, axis] < shape[axis] - 1:
+                ahead[n, axis], behind[other, axis] = other, n
+    return ahead, behind
+
+
+@kernel
+def _root(parents: np.ndarray, n: int) -> int:
+    while parents[n] != n:
+        parents[n] = parents[parents[n]]
+        n = parents[n]
+    return n
+
+
+@kernel
+def _pieces(ahead: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    parents = np.arange(len(labels))
+    for n in range(len(labels)):
+        for axis in range(3):
+            other = np.int64(ahead[n, axis])
+            if labels[other] == labels[n]:
+                a, b = _root(parents, n), _root(parents, other)
+                parents[max(a, b)] = min(a, b)
+    for n in range(len(labels)):
+        parents[n] = parents[parents[n]]
+    return parents
