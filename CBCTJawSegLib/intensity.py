@@ -53,6 +53,8 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     sparse = _every(scan, 1.5)
     padding = _padding_value(sparse.array)
     blank = np.zeros(sparse.grid.shape, bool) if padding is None else _blanked(sparse.array == padding)
+    if padding is not None and np.mean(sparse.array > padding) < 0.05:
+        blank = sparse.array == padding  # Bright padding: even slivers of it would pass for bone.
     soft, bone = _soft_and_bone(sparse, ~blank)
     air = float(np.percentile(sparse.array[~blank], 1))
     # Padding a little below everything else is the air itself, cut off by the scanner or an 8-bit window.

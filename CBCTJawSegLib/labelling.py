@@ -72,6 +72,13 @@ def fused_prior(
     shares, decided = patient_atlas(
         coarse, placements, parameters, own=own, with_builtin=with_builtin, progress=progress.part(0.08, 0.95)
     )
+    for side in alignment.sides if parameters.teeth else ():
+        jaw, teeth = (MAXILLA, UPPER_TEETH) if side == "upper" else (MANDIBLE, LOWER_TEETH)
+        ridge = shares[teeth] * np.clip(
+            (0.7 - placement.pull(side, alignment.head[side].squeeze)) / 0.3, 0, 1
+        )
+        shares[jaw] += ridge
+        shares[teeth] -= ridge
     probabilities = {
         "maxilla": coarse.holding(shares[MAXILLA] + shares[UPPER_TEETH]),
         "mandible": coarse.holding(shares[MANDIBLE] + shares[LOWER_TEETH]),

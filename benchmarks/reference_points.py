@@ -1,7 +1,6 @@
 """Which bone is which, on a real CT: the share of model-labelled reference points that get the right label."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,6 +10,7 @@ from CBCTJawSegLib.geometry import Volume, apply
 from CBCTJawSegLib.structures import BACKGROUND, MANDIBLE, MAXILLA
 from CBCTJawSegLib.writing.preview import write_preview
 
+from .bench import Bench, Figures
 from .degrade import Degradation
 
 EXPECTED = {"maxilla": MAXILLA, "mandible": MANDIBLE, "other_dense": BACKGROUND, "soft": BACKGROUND}
@@ -24,16 +24,17 @@ CASES = {
 }
 
 
-def run(data: Path, output: Path) -> dict[str, dict[str, float]]:
-    head = Volume.of(sitk.ReadImage(data / "test-only" / "vtk-head.nii.gz"))
-    stored = json.loads((data / "test-only" / "vtk-head-points.json").read_text())
+def run(bench: Bench) -> Figures:
+    head = Volume.of(sitk.ReadImage(bench.data / "test-only" / "vtk-head.nii.gz"))
+    stored = json.loads((bench.data / "test-only" / "vtk-head-points.json").read_text())
     points = {kind: np.array(stored[kind]) for kind in EXPECTED}
-    shares, mouth_mm = {}, np.zeros(3)
+    shares: Figures = {}
+    mouth_mm = np.zeros(3)
     for number, (name, cut) in enumerate(CASES.items()):
         hounsfield = head.holding(head.array - head.array.min() - 1000.0)
         scan = (head if cut is None else cut.scan(hounsfield, mouth_mm)).to_image()
         result = segment(scan)
-        write_preview(scan, result.labels, output / f"points-{number}.png", result.landmarks)
+        write_preview(scan, result.labels, bench.file("previews", f"points-{number}.png"), result.landmarks)
         if cut is None:
             teeth = (
                 result.landmarks[label].position_mm
@@ -53,5 +54,4 @@ def run(data: Path, output: Path) -> dict[str, dict[str, float]]:
                 kind: float(np.mean(found == value)) if len(found) else np.nan,
                 f"{kind} points": len(found),
             }
-        print(name, shares[name], result.quality.verdict, result.quality.scores, result.seconds, flush=True)
     return shares

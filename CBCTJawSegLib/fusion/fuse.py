@@ -79,7 +79,8 @@ def fuse(
     if exact:
         chosen, taper = np.ones(scan.shape, bool), ~offsets.any(axis=1)
     else:
-        chosen = _strided(_in_question(scan, shares, search), patch)
+        chosen = _in_question(scan, shares, search)
+        chosen = chosen if spacing.max() > 2 else _strided(chosen, patch)
         taper = np.exp(-((offsets / (patch + 0.5)) ** 2).sum(axis=1))
     centres = np.ascontiguousarray(np.argwhere(chosen if where is None else chosen & where))
     keep = len(atlases.greys) if exact else min(parameters.local_atlases, len(atlases.greys))
@@ -115,11 +116,8 @@ def _in_question(scan: np.ndarray, shares: np.ndarray, search: np.ndarray) -> np
 
 
 def _strided(mask: np.ndarray, patch: np.ndarray) -> np.ndarray:
-    """Centres that cover the mask with overlapping patches: every voxel for the smallest patches, else a
-    body-centred lattice."""
-    if patch.max() == 1:
-        return mask
+    """Centres on a body-centred lattice whose patches overlap and cover the mask."""
     lattice = np.zeros(mask.shape, bool)
     lattice[:: 2 * patch[0], :: 2 * patch[1], :: 2 * patch[2]] = True
     lattice[patch[0] :: 2 * patch[0], patch[1] :: 2 * patch[1], patch[2] :: 2 * patch[2]] = True
-    return lattice & grow(mask, patch // 2)
+    return lattice & grow(mask, (patch + 1) // 2)

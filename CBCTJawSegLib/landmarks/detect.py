@@ -17,6 +17,8 @@ AROUND_MM = 9.0
 DOUBTFUL_BELOW = 0.5
 LEAST_CROWN = 0.6
 """A crown that is fainter than this, on the scale where dense bone is 1, is missing."""
+FLATTENED = 0.35
+"""So is one that the fit squeezes to less than this share of its volume."""
 
 
 def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, users: Landmarks) -> Landmarks:
@@ -39,7 +41,8 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
         crown &= np.abs(occlusal_height_mm(model, samples.points_mm)) < 7
         points = warp.to_scan(samples.points_mm[crown])
         points = points[sample(scan.trust, points, outside=0) > 0.2]
-        if len(points) > 3 and np.median(sample(scan.grey, points)) < LEAST_CROWN:
+        flat = sample(warp.squeeze, samples.points_mm[crown].mean(axis=0)) < FLATTENED
+        if len(points) > 3 and (flat or np.median(sample(scan.grey, points)) < LEAST_CROWN):
             return Landmark(None, "absent", 0.0, "tooth missing")
     near = samples.weighted(np.linalg.norm(samples.points_mm - home, axis=1) < AROUND_MM)
     correlation, coverage = agreement(near, targets[1.0], warp.to_scan(near.points_mm))

@@ -39,8 +39,13 @@ def demo_scan(seed: int = 0, voxel_mm: float = 0.6) -> DemoScan:
     person = Person(1000 + seed, 0.7, metal=(("lower", 70.0),))
     shape = vary_shape(model, "upper", rng, 0.5, 0.5).field
     pose = about(np.zeros(3), rotation(*rng.normal(0, 3, 3)) * rng.uniform(1.0, 1.06, 3), (0, -32, -20))
-    warp, still = Warp(pose, shape), Warp.linear(np.eye(4), shape.grid)
-    layers = {side: Layer(*render(model, side, person), still) for side in model.modes}
+    warp = Warp(pose, shape)
+    # The mean condyles graze the mean skull, so they are drawn a little lower.
+    lift = np.clip(shape.grid.points_mm()[..., 2:] / 15 - 1, 0, 1) * np.float32([0, 0, 2.5])
+    layers = {
+        "upper": Layer(*render(model, "upper", person), Warp.linear(np.eye(4), shape.grid)),
+        "lower": Layer(*render(model, "lower", person), Warp(np.eye(4), shape.holding(lift))),
+    }
 
     grid = Grid.spanning(-HALF_FIELD_MM, HALF_FIELD_MM, voxel_mm)
     placement = Placement(grid, dict.fromkeys(layers, warp), templates().distances_mm)

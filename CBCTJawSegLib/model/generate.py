@@ -1,6 +1,7 @@
 """The default atlases: imagined people, who differ in shape, jaw pose, teeth, wall thickness and artefacts."""
 
 from functools import partial
+from threading import Semaphore
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from .cache import cached
 from .head_model import HeadModel, head_model
 from .render import Person, render
 
+_DRAWING = Semaphore(2)
+"""Drawing a head takes half a gigabyte, so many cores must not draw many at once."""
+
 
 def generated_atlas(number: int) -> Atlas:
     """The same atlas for the same number. Number 0 is the mean head."""
@@ -25,6 +29,11 @@ def generated_atlas(number: int) -> Atlas:
 
 
 def _generate(number: int) -> dict[str, np.ndarray]:
+    with _DRAWING:
+        return _draw(number)
+
+
+def _draw(number: int) -> dict[str, np.ndarray]:
     model, rng = head_model(), np.random.default_rng(number)
     person = imagine(number) if number else Person()
     layers = {

@@ -11,8 +11,9 @@ from ..landmarks.definitions import DEFINITIONS, Landmarks
 from ..model.templates import templates
 from ..registration.alignment import Alignment
 from ..registration.linear import size_of
+from ..registration.warp import Warp
 from ..result import Doubt, Quality
-from ..sampling import Resampler
+from ..sampling import Resampler, sample
 from ..structures import JAW_OF, MANDIBLE, MAXILLA
 
 VOXEL_MM = 1.6
@@ -63,7 +64,13 @@ def judge(scan: Normalised, alignment: Alignment, labelled: Labelled, landmarks:
         if not SIZES[0] < own["size"] < SIZES[1]:
             concerns.append(f"The {name} is {own['size']:.0%} of the usual adult size: check the voxel size.")
         to_model = Resampler(grid, alignment.head[side].to_model)
-        by_teeth |= to_model.values(templates().distances_mm[f"{side}_teeth"], outside=50).array < 6
+        to_teeth_mm = templates().distances_mm[f"{side}_teeth"]
+        by_teeth |= to_model.values(to_teeth_mm, outside=50).array < 6
+        if side == "lower":
+            doubts += [
+                Doubt(place, "Part of the mandible seems to be missing here.")
+                for place in _crushed(alignment.head[side], to_teeth_mm, scan)
+            ]
         flag(
             expected & ~grow(found, 1) & (grey > -0.4),
             150,
@@ -97,6 +104,20 @@ def judge(scan: Normalised, alignment: Alignment, labelled: Labelled, landmarks:
         if mark.status == "doubtful" and mark.position_mm is not None
     ]
     return Quality("doubtful" if concerns else "good", scores, tuple(concerns), tuple(doubts))
+
+
+def _crushed(mandible: Warp, to_teeth_mm: Volume, scan: Normalised) -> list[tuple[float, float, float]]:
+    """Where the fit has had to squeeze the model's bone, away from the teeth, to almost nothing."""
+    body = (templates().jaws["lower"].distance_mm.array < 1) & (
+        Resampler(mandible.field.grid).values(to_teeth_mm).array > 6
+    )
+    places = mandible.to_scan(
+        np.reshape(_places(mandible.field.holding(body & (mandible.squeeze.array < 0.25)), 400), (-1, 3))
+    )
+    return [
+        (x, y, z)
+        for x, y, z in places[sample(scan.trust, places, outside=0) > 0.9].astype(float).round(1).tolist()
+    ]
 
 
 def _places(mask: Volume, least_mm3: float) -> list[tuple[float, float, float]]:

@@ -19,12 +19,12 @@ from .automatic import levels_for, register
 from .jaws import SIDES, Targets, Warps
 from .locate import Pose, locate_jaws
 from .matching import agreement
-from .steering import anchors_of, steer
+from .steering import anchors_of, holding, steer
 from .teeth import fit_teeth
 from .warp import Warp
 
-LEAST_FIT = {"upper": 0.33, "lower": 0.15}
-"""A jaw that the scan covers and that correlates less than this is not there."""
+LEAST_FIT = {"upper": 0.42, "lower": 0.33}
+"""A jaw that the scan covers is not there if it fits less than this share as well as the better jaw."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ class Alignment:
     @property
     def sides(self) -> tuple[str, ...]:
         """The jaws that the scan may show."""
+        best = max(correlation for correlation, coverage in self.fit.values() if coverage > 0.02)
         return tuple(
             side
-            for side, (correlation, coverage) in self.fit.items()
-            if correlation > LEAST_FIT[side] or coverage < 0.03
+            for side, (fit, coverage) in self.fit.items()
+            if fit > LEAST_FIT[side] * best or coverage < 0.03
         )
 
 
@@ -86,7 +87,7 @@ def align(
             teeth[side] = fit_teeth(
                 head[side],
                 points,
-                anchors,
+                holding(head[side], anchors),
                 samples[1.0],
                 targets[1.0],
                 templates().distances_mm[f"{side}_teeth"],

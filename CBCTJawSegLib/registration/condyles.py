@@ -16,9 +16,9 @@ from .jaws import Targets, Warps, unexplained
 from .template import Template
 from .warp import Warp
 
-HEADS_MM = np.array([[-47.0, 54.0, 39.0], [47.0, 54.0, 39.0]], np.float32)
+HEADS_MM = np.array([[-47.0, 55.0, 35.0], [47.0, 55.0, 35.0]], np.float32)
 """The middle of the right and the left condyle in the model."""
-SEATS_MM = ((0, 0, 0), (0, -3, -3), (0, -10, -5))
+SEATS_MM = ((0, 0, 0), (0, -2, -3.5), (0, -10, -6))
 """From its place in closed bite: in the fossa, loose, and on the eminence as when the mouth is open."""
 REACH_MM = 22.0
 

@@ -73,13 +73,20 @@ def _correct(side: str, targets: Targets, warps: Warps, anchors: Anchors) -> War
     if not len(moved):
         return warps[side]
     warp = pinned = pin(warps[side], anchors)
+    held = holding(pinned, anchors)
     for level in levels_for(targets):
         samples = unexplained(side, level, templates().jaws, warps)
         nearby = samples.weighted(_falloff(samples.points_mm, moved).max(axis=-1) > 0)
-        warp = fit_deformation(nearby, targets[level], warp, bumps_mm=BUMPS_MM[level], anchors=anchors)
+        warp = fit_deformation(nearby, targets[level], warp, bumps_mm=BUMPS_MM[level], anchors=held)
     share = np.minimum(4 * _falloff(warp.field.grid.points_mm(), moved).max(axis=-1, keepdims=True), 1)
     field = pinned.field.array + share * (warp.field.array - pinned.field.array)
     return pin(Warp(warp.matrix, warp.field.holding(field)), anchors)
+
+
+def holding(warp: Warp, anchors: Anchors) -> Anchors:
+    """Anchors that the image cannot overrule, where a pinned warp has put those that it had to be bent for."""
+    bent = anchors.model_mm[misses_mm(warp, anchors) > 0.8 * SLACK_MM]
+    return Anchors(bent, warp.to_scan(bent), tolerance_mm=0.1)
 
 
 def pin(warp: Warp, anchors: Anchors) -> Warp:

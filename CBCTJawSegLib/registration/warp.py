@@ -1,10 +1,12 @@
 """The transform that every registration step refines."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..filters import blur
 from ..geometry import Arrays, Grid, Volume, apply
 from ..sampling import sample
 
@@ -37,6 +39,20 @@ class Warp:
             if not len(moving):
                 break
         return points.reshape(np.shape(scan_mm))
+
+    @cached_property
+    def squeeze(self) -> Volume:
+        """The factor by which the field changes volume around each model point.
+
+        The model always has teeth. Where the scan has none, the fit squeezes them flat on to the ridge.
+        """
+        grid = self.field.grid
+        z, y, x = (
+            np.gradient(self.field.array, axis=axis) + grid.index_to_mm[:3, axis].astype(np.float32)
+            for axis in range(3)
+        )
+        change = np.einsum("...i,...i", z, np.cross(y, x)) / np.float32(np.linalg.det(grid.index_to_mm))
+        return blur(Volume(change, grid), 2.0)
 
     def to_arrays(self, name: str) -> dict[str, np.ndarray]:
         return {f"{name}_matrix": self.matrix, **self.field.to_arrays(f"{name}_field")}

@@ -24,6 +24,7 @@ Averaged = tuple[Shape, list[Member], Volume]
 MODES = {"upper": (12, 8.0), "lower": (20, 5.0)}
 """How many modes of shape each jaw keeps, and the voxel size that they are stored at."""
 CONTACT_MM3 = 10.0
+JOINT_SPACE_MM = 1.0
 
 
 def close_bite(upper: Shape, lower: Shape) -> tuple[Shape, np.ndarray]:
@@ -39,9 +40,31 @@ def close_bite(upper: Shape, lower: Shape) -> tuple[Shape, np.ndarray]:
     return replace(lower, bone=onto.values(lower.bone), teeth=onto.values(lower.teeth)), np.linalg.inv(matrix)
 
 
+def open_joints(upper: Shape, lower: Shape) -> Shape:
+    """The mandible with its rami shortened, by under 5 mm, toward where the condyles clear the skull.
+
+    The two means come from different people, so they do not meet in a joint by themselves.
+    """
+    grid = lower.bone.grid
+    skull = (Resampler(grid).values(upper.bone).array < JOINT_SPACE_MM) & (grid.points_mm()[..., 1] > 40)
+
+    def source(drop_mm: float, points: np.ndarray) -> np.ndarray:
+        return points + np.clip(points[..., 2:] / 35, 0, 1) * np.clip(
+            (points[..., 1:2] - 25) / 20, 0, 1
+        ) * np.float32([0, 0, drop_mm])
+
+    for drop_mm in np.arange(0, 5, 0.25):
+        bone = Resampler(grid, partial(source, drop_mm)).values(lower.bone)
+        if np.sum(skull & (bone.array < 0)) * np.prod(grid.spacing_mm) < CONTACT_MM3:
+            break
+    print(f"The mean condyles are lowered by {drop_mm} mm.")
+    return replace(lower, bone=bone)
+
+
 def assemble(averaged: dict[str, Averaged]) -> HeadModel:
     shapes = {part: mean for part, (mean, _, _) in averaged.items()}
     shapes["lower"], closing = close_bite(shapes["upper"], shapes["lower"])
+    shapes["lower"] = open_joints(shapes["upper"], shapes["lower"])
     parts = {}
     for name, (mean, members, teeth_mm) in averaged.items():
         print(name, "draws on", len(members), "subjects")

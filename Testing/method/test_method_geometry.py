@@ -1,0 +1,101 @@
+"""Grids, sampling and filters, against SimpleITK and scipy on seeded random cases."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from CBCTJawSegLib.filters import blur, enlarged, grow, rescale, shrink
+from CBCTJawSegLib.geometry import Grid, Volume, about, apply
+from CBCTJawSegLib.sampling import Resampler, gather, sample, scatter
+
+seeds = pytest.mark.parametrize("seed", range(12))
+
+
+def random_image(seed):
+    rng = np.random.default_rng(seed)
+    image = sitk.GetImageFromArray(rng.normal(size=rng.integers(5, 12, 3)).astype(np.float32))
+    image.SetSpacing(rng.uniform(0.2, 3, 3).tolist())
+    image.SetOrigin(rng.uniform(-100, 100, 3).tolist())
+    image.SetDirection(
+        (Rotation.random(random_state=seed).as_matrix() * rng.choice([-1, 1], 3)).ravel().tolist()
+    )
+    return image, rng
+
+
+@seeds
+def test_a_grid_puts_voxels_where_itk_does(seed):
+    image, rng = random_image(seed)
+    volume = Volume.of(image)
+    index = [int(rng.integers(n)) for n in volume.grid.shape]
+    expected = image.TransformIndexToPhysicalPoint(index[::-1])
+    assert volume.grid.points_mm()[tuple(index)] == pytest.approx(expected, abs=1e-4)
+    assert volume.to_image().TransformIndexToPhysicalPoint(index[::-1]) == pytest.approx(expected)
+
+
+@seeds
+def test_upright_keeps_every_value_in_its_place_and_never_mirrors(seed):
+    volume = Volume.of(random_image(seed)[0])
+    upright = volume.upright()
+    assert sample(upright, volume.grid.points_mm()) == pytest.approx(volume.array, abs=2e-3)
+    assert (np.diag(upright.grid.index_to_mm[2::-1, :3]) > 0).all()
+
+
+@seeds
+def test_resampling_agrees_with_itk(seed):
+    image, rng = random_image(seed)
+    volume = Volume.of(image)
+    centre = volume.grid.corners_mm().mean(axis=0)
+    matrix = about(centre, Rotation.from_rotvec(rng.normal(0, 0.3, 3)).as_matrix(), rng.normal(size=3))
+    target = Grid.spanning(centre - 5, centre + 5, 0.7)
+    ours = Resampler(target, lambda points: apply(matrix, points)).values(volume, outside=99)
+    transform = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
+    theirs = sitk.GetArrayFromImage(sitk.Resample(image, ours.to_image(), transform, sitk.sitkLinear, 99))
+    assert np.mean(np.abs(ours.array - theirs) < 2e-3) > 0.999
+
+
+@seeds
+def test_labels_take_the_heaviest_of_their_neighbours(seed):
+    image, rng = random_image(seed)
+    labels = Volume.of(image).holding(rng.choice(np.uint8([0, 2, 255]), image.GetSize()[::-1]))
+    onto = Resampler(labels.grid.scaled(0.37).crop((slice(2, 12),) * 3))
+    weights = np.array(
+        [onto.values(labels.holding((labels.array == v) * np.float32(1))).array for v in (0, 2, 255)]
+    )
+    chosen = np.searchsorted([0, 2, 255], onto.labels(labels).array)
+    assert np.take_along_axis(weights, chosen[None], 0)[0] == pytest.approx(weights.max(axis=0), abs=1e-3)
+
+
+def test_scatter_is_the_adjoint_of_gather():
+    rng = np.random.default_rng(0)
+    field, values = rng.normal(size=(5, 6, 7, 3)).astype("f4"), rng.normal(size=(50, 3)).astype("f4")
+    index, back = rng.uniform(-1, 7, (50, 3)).astype("f4"), np.zeros_like(field)
+    scatter(values, index, back)
+    assert np.vdot(back, field) == pytest.approx(np.vdot(values, gather(field, index)), rel=1e-4)
+
+
+@seeds
+def test_shrinking_does_not_shift_a_ramp(seed):
+    image, rng = random_image(seed)
+    grid = Grid((30, 31, 32), Grid.of(image).index_to_mm)
+    slope = rng.normal(size=3)
+    small = rescale(Volume((grid.points_mm() @ slope).astype("f4"), grid), rng.integers(1, 5, 3))
+    inner = (slice(1, -1),) * 3
+    assert small.array[inner] == pytest.approx((small.grid.points_mm() @ slope)[inner], abs=1e-3)
+
+
+@seeds
+def test_blur_and_grow_agree_with_scipy(seed):
+    volume = Volume.of(random_image(seed)[0])
+    expected = ndimage.gaussian_filter(volume.array, 1.0 / volume.grid.spacing_mm, truncate=2.5)
+    assert blur(volume, 1.0).array == pytest.approx(expected, abs=1e-4)
+    assert np.array_equal(grow(volume.array, (2, 0, 1)), ndimage.maximum_filter(volume.array, (5, 1, 3)))
+
+
+def test_enlarging_undoes_shrinking_on_blocks():
+    blocks = (
+        np.random.default_rng(0).integers(0, 9, (4, 5, 6)).astype("f4").repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    )
+    fine = Volume(blocks, Grid(blocks.shape, Grid.spanning((0, 0, 0), (1, 1, 1), 0.4).index_to_mm))
+    assert enlarged(shrink(fine, 0.8), fine.grid) == pytest.approx(blocks, abs=1e-4)

@@ -1,0 +1,232 @@
+"""The whole method on the demo scan. That scan comes from the model, so these test behaviour, not accuracy."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import CBCTJawSegLib.pipeline
+from benchmarks.degrade import Degradation
+from CBCTJawSegLib import AnatomyError, Cancelled, InputError, Library, find_landmarks, segment
+from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
+from CBCTJawSegLib.filters import grow
+from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.model.demo import demo_scan
+
+HEADS = Path(__file__).parents[3] / "shared" / "data" / "heads"
+FEW = {"generated_atlases": 5}
+array = sitk.GetArrayFromImage
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return demo_scan(voxel_mm=1.5)
+
+
+@pytest.fixture(scope="module")
+def result(demo):
+    return segment(demo.image, teeth=True, **FEW)
+
+
+def changed(image, values=None, matrix=None):
+    volume = Volume.of(image)
+    grid = Grid(volume.grid.shape, (np.eye(4) if matrix is None else matrix) @ volume.grid.index_to_mm)
+    return Volume(volume.array if values is None else values, grid).to_image()
+
+
+def ball(image, centre_mm, radius_mm):
+    return np.linalg.norm(Grid.of(image).points_mm() - np.float32(centre_mm), axis=-1) < radius_mm
+
+
+def test_jaws_teeth_and_landmarks_are_found(demo, result):
+    scores = dice(result.labels, demo.labels)
+    assert scores["mandible"] > 0.9 and scores["maxilla"] > 0.85
+    assert scores["upper_teeth"] > 0.7 and scores["lower_teeth"] > 0.7
+    errors = landmark_errors(result.landmarks, demo.landmarks)
+    assert len(errors) >= 14 and np.median(list(errors.values())) < 2
+    assert result.quality.verdict == "good" and result.simulated
+    assert any("Metal" in doubt.reason for doubt in result.quality.doubts)
+
+
+def test_the_transform_takes_the_scan_to_the_model(result):
+    transform = sitk.DisplacementFieldTransform(
+        sitk.Cast(result.transforms["mandible"], sitk.sitkVectorFloat64)
+    )
+    assert transform.TransformPoint(result.landmarks["Me"].position_mm) == pytest.approx(
+        (0, -14, -37), abs=2.5
+    )
+
+
+def test_the_stored_axis_order_and_the_threads_do_not_matter(demo, result):
+    other = segment(sitk.DICOMOrient(demo.image, "IRP"), teeth=True, threads=1, **FEW)
+    assert other.labels.GetSize() != result.labels.GetSize()
+    assert np.array_equal(array(sitk.DICOMOrient(other.labels, "LPS")), array(result.labels))
+
+
+@pytest.mark.parametrize("method", ["vote", "patch", "sparse"])
+def test_each_method_gives_its_own_fair_answer(demo, result, method):
+    other = segment(demo.image, method=method, previous=result, **FEW)
+    assert set(np.unique(array(other.labels))) == {0, 1, 2}
+    assert dice(other.labels, demo.labels)["mandible"] > 0.85
+    assert not np.array_equal(array(other.labels) > 0, array(result.labels) > 0)
+
+
+def test_putting_displaced_tooth_landmarks_back_improves_the_teeth(demo, result):
+    true = {
+        name: mark.position_mm
+        for name, mark in demo.landmarks.items()
+        if name[:2] in ("UR", "UL", "LR", "LL")
+    }
+    displaced = {name: np.add(point, (0, 0, 5)) for name, point in true.items()}
+    bad = segment(demo.image, landmarks=displaced, previous=result, teeth=True, **FEW)
+    good = segment(demo.image, landmarks=true, previous=bad, teeth=True, **FEW)
+    assert bad.landmarks["UR1O"].status == "edited" and bad.landmarks["N"].status == "automatic"
+    before, after = (compare(r.labels, demo.labels) for r in (bad, good))
+    assert after.teeth.wrong_jaw < 0.005 < before.teeth.wrong_jaw
+    assert all(
+        after.structures[row].dice > before.structures[row].dice + 0.01
+        for row in ("upper_teeth", "lower_teeth")
+    )
+
+
+def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, result, monkeypatch):
+    edit = {"RGo": np.add(result.landmarks["RGo"].position_mm, (0, 4, 0))}
+    fresh = segment(demo.image, landmarks=edit, teeth=True, **FEW)
+    sizes, real = [], CBCTJawSegLib.pipeline.label_scan
+
+    def counting(grey, *args, **options):
+        sizes.append(grey.array.size)
+        return real(grey, *args, **options)
+
+    monkeypatch.setattr(CBCTJawSegLib.pipeline, "label_scan", counting)
+    monkeypatch.setattr("CBCTJawSegLib.registration.alignment.locate_jaws", None)
+    again = segment(demo.image, landmarks=edit, previous=result, teeth=True, **FEW)
+    assert 0 < sum(sizes) < 0.4 * array(demo.image).size
+    assert min(dice(again.labels, fresh.labels).values()) > 0.985
+
+
+def test_the_result_of_another_scan_is_not_reused(demo, result):
+    shift = np.eye(4)
+    shift[:3, 3] = 40
+    moved = segment(changed(demo.image, matrix=shift), previous=result, **FEW)
+    assert dice(moved.labels, changed(demo.labels, matrix=shift))["mandible"] > 0.9
+
+
+@pytest.mark.parametrize(("stroke", "expected"), [(1, 1), (5, 0)])
+def test_a_stroke_is_obeyed_and_spreads(demo, result, stroke, expected):
+    place = np.add(demo.landmarks["LGo"].position_mm, (0, -3, 4))
+    mandible, painted = array(result.labels) == 2, ball(demo.image, place, 2.5)
+    strokes = changed(demo.image, (painted & mandible) * np.uint8(stroke))
+    labels = array(segment(demo.image, strokes=strokes, previous=result, teeth=True, **FEW).labels)
+    assert (painted & mandible).any() and (labels[painted & mandible] == expected).all()
+    assert np.mean(labels[ball(demo.image, place, 5) & ~painted & mandible] == expected) > 0.7
+    assert np.mean(labels[mandible & ~ball(demo.image, place, 18)] == 2) > 0.99
+
+
+def test_a_stroke_brings_back_bone_that_the_scan_hides(demo):
+    place = np.add(demo.landmarks["Me"].position_mm, (0, 0, 6))
+    hidden = ball(demo.image, place, 12) & (array(demo.labels) > 0)
+    scan = changed(demo.image, np.where(grow(hidden, 1), 150, array(demo.image)).astype(np.int16))
+    without = segment(scan, **FEW)
+    assert np.mean(array(without.labels)[hidden] > 0) < 0.1  # Bone is never invented.
+    assert any(np.linalg.norm(place - doubt.position_mm) < 18 for doubt in without.quality.doubts)
+    painted = ball(demo.image, place, 1.6)
+    labels = array(
+        segment(scan, strokes=changed(scan, painted * np.uint8(2)), previous=without, **FEW).labels
+    )
+    assert np.count_nonzero(labels[hidden] == 2) > 3 * np.count_nonzero(painted)
+
+
+@pytest.mark.parametrize(("gone", "kept"), [((2, 4), "maxilla"), ((1, 3), "mandible")])
+def test_a_scan_of_one_jaw_yields_that_jaw_alone(demo, gone, kept):
+    truth = array(demo.labels)
+    erased = grow(np.isin(truth, gone), 1) & ((truth == 0) | np.isin(truth, gone))
+    found = segment(
+        changed(demo.image, np.where(erased, np.minimum(array(demo.image), 150), array(demo.image))), **FEW
+    )
+    assert list(found.volumes_mm3()) == [kept]
+    assert dice(found.labels, demo.labels)[kept] > 0.8
+
+
+def test_a_tilted_8_bit_field_of_8_cm_works(demo):
+    cut, mouth = (
+        Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, tilt_deg=(25, 0, 10), shift_mm=(0, 0, 0)),
+        (0, -32, -20),
+    )
+    found = segment(cut.scan(Volume.of(demo.image), mouth).to_image(), **FEW)
+    assert dice(found.labels, cut.labels(Volume.of(demo.labels), mouth).to_image())["mandible"] > 0.85
+    assert found.landmarks["N"].status == "absent" and found.landmarks["UR1O"].position_mm is not None
+
+
+@pytest.mark.parametrize(
+    ("scale", "cause"),
+    [((1, 1, -1), "upside down"), ((1, -1, 1), "back to front"), ((2, 2, 2), "Impossible scale"), ((10, 10, 10), "Impossible scale"),
+     ((0.3, 0.3, 0.3), "too small")],
+)  # fmt: skip
+def test_a_wrong_header_is_refused_by_name(demo, scale, cause):
+    with pytest.raises(InputError, match=cause):
+        segment(changed(demo.image, matrix=np.diag([*scale, 1.0])))
+
+
+@pytest.mark.parametrize("what", ["noise", "block", "top"])
+def test_a_scan_without_jaws_is_refused(demo, what):
+    noise = np.random.default_rng(0).normal(0, 30, array(demo.image).shape)
+    block = np.where(np.abs(Grid.of(demo.image).points_mm()).max(axis=-1) < 45, 120, -1000)
+    scans = {
+        "noise": changed(demo.image, noise),
+        "block": changed(demo.image, block + noise),
+        "top": demo.image[:, :, -20:],
+    }
+    with pytest.raises(AnatomyError, match="No jaws"):
+        segment(scans[what])
+
+
+def test_landmarks_rescue_a_scan_that_cannot_be_posed_unaided(demo):
+    turn = np.diag([-1.0, 1, -1, 1])
+    given = {
+        name: turn[:3, :3] @ demo.landmarks[name].position_mm
+        for name in ("N", "ROr", "LOr", "PNS", "Me", "RGo", "LGo")
+    }
+    found = segment(changed(demo.image, matrix=turn), landmarks=given, **FEW)
+    assert dice(found.labels, changed(demo.labels, matrix=turn))["mandible"] > 0.9
+
+
+def test_landmarks_of_another_scan_are_refused(demo):
+    with pytest.raises(InputError, match="outside the scan"):
+        find_landmarks(demo.image, landmarks={"Me": (0, 0, -900)})
+
+
+def test_a_library_without_crowns_gives_a_mandible_without_crowns(demo, result, tmp_path):
+    def crownless(scan):
+        truth = array(scan.labels)
+        crowns = (truth == 4) & ~grow(truth == 2, 1)
+        return crowns, changed(scan.labels, (np.isin(truth, (2, 4)) & ~crowns) * np.uint8(7))
+
+    other, library = demo_scan(seed=1, voxel_mm=1.5), Library(tmp_path / "library")
+    library.add(other.image, crownless(other)[1], label_map={7: 2})
+    found = segment(demo.image, atlases=library, previous=result, **FEW)
+    crowns = crownless(demo)[0]
+    assert np.mean(array(found.labels)[crowns] > 0) < 0.4 < 0.8 < np.mean(array(result.labels)[crowns] > 0)
+    scores = dice(found.labels, demo.labels)
+    assert scores["mandible"] > 0.85 and scores["maxilla"] > 0.85
+
+
+def test_progress_rises_and_cancel_stops(demo):
+    seen = []
+    with pytest.raises(Cancelled):
+        segment(demo.image, progress=lambda stage, done: seen.append(done), cancel=lambda: seen[-1:] > [0.2])
+    assert seen == sorted(seen) and 0.2 < seen[-1] < 0.45
+
+
+@pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
+def test_a_real_ct_cut_to_a_dental_field():
+    """The Visible Human male is one of the model's subjects, so this shows only that real grey values work."""
+    head, cut = Volume.of(sitk.ReadImage(HEADS / "visible-male.nii.gz")), Degradation(voxel_mm=1.0)
+    found = segment(cut.scan(head, (253, 178, 1078)).to_image(), **FEW)
+    labels = Volume.of(found.labels)
+    inside_bone = {(250, 170, 1038): 2, (251, 185, 1106): 1, (252, 246, 1075): 0, (252, 211, 1033): 0}
+    for point, value in inside_bone.items():
+        near = labels.array[ball(found.labels, np.subtract(point, (253, 193, 1078)), 2.5)]
+        assert near.size and near.max() == value
+    assert found.quality.verdict == "good" and 25e3 < found.volumes_mm3()["mandible"] < 60e3

@@ -1,0 +1,117 @@
+"""Grey-value normalisation and the pieces of the registration."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from CBCTJawSegLib.geometry import Grid, Volume, about, apply
+from CBCTJawSegLib.intensity import normalise
+from CBCTJawSegLib.model.demo import demo_scan
+from CBCTJawSegLib.model.head_model import MODEL_FILE, head_model
+from CBCTJawSegLib.model.templates import templates
+from CBCTJawSegLib.registration.bspline import fit_bspline
+from CBCTJawSegLib.registration.deformable import Bumps, fit_deformation
+from CBCTJawSegLib.registration.linear import fit_landmarks
+from CBCTJawSegLib.registration.matching import Anchors, Target
+from CBCTJawSegLib.registration.steering import SLACK_MM, misses_mm, pin
+from CBCTJawSegLib.registration.warp import Warp
+from CBCTJawSegLib.sampling import Resampler
+
+
+def random_warp(grid, seed, width_mm=30.0, size_mm=2.0):
+    bumps = Bumps(grid, width_mm, size_mm)
+    return Warp(
+        np.eye(4), Volume(bumps.field(np.random.default_rng(seed).normal(size=bumps.shape), grid), grid)
+    )
+
+
+def random_pose(seed):
+    return about((0, 0, 0), Rotation.random(random_state=seed).as_matrix() * 1.05, (30, -200, 900))
+
+
+def model_points():
+    return np.array(list(head_model().landmarks_mm.values()))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_warp_and_its_inverse_cancel(seed):
+    warp = Warp(random_pose(seed), random_warp(templates().jaws["lower"].field_grid, seed, 20.0, 3.0).field)
+    points = np.random.default_rng(seed).uniform(-40, 40, (500, 3))
+    assert np.abs(warp.to_model(warp.to_scan(points)) - points).max() < 0.15
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_landmark_fit_drops_an_outlier_unless_the_user_placed_it(seed):
+    points = model_points()
+    seen = apply(random_pose(seed), points)
+    truth, seen[6] = seen[6].copy(), seen[6] + 25
+    assert np.linalg.norm(apply(fit_landmarks(points, seen), points[6]) - truth) < 1
+    assert np.linalg.norm(apply(fit_landmarks(points, seen, firm=np.ones(15, bool)), points[6]) - truth) > 5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_flat_or_mirrored_landmarks_never_give_a_squashed_or_mirrored_fit(seed):
+    crowns = model_points()[[7, 8, 11, 12, 13, 14]]
+    noisy = apply(random_pose(seed), crowns) + np.random.default_rng(seed).normal(0, 1.5, crowns.shape)
+    assert np.linalg.svd(fit_landmarks(crowns, noisy)[:3, :3])[1] == pytest.approx([1.05] * 3, abs=0.12)
+    assert np.linalg.det(fit_landmarks(model_points(), model_points() * (-1, 1, 1))) > 0
+
+
+def test_pinning_reaches_the_landmark_and_leaves_the_far_side_alone():
+    warp = Warp.linear(random_pose(0), templates().jaws["lower"].field_grid)
+    points = np.float32([[-24, 3, 0], [44, 47, -12]])
+    anchors = Anchors(points[:1], warp.to_scan(points[:1]) + 4)
+    pinned = pin(warp, anchors)
+    assert misses_mm(pinned, anchors)[0] < SLACK_MM + 1
+    assert np.array_equal(pinned.to_scan(points[1]), warp.to_scan(points[1]))
+
+
+@pytest.mark.parametrize("how", ["elastix", "bumps"])
+def test_a_known_deformation_is_recovered_and_no_file_is_written(how, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    template = templates().jaws["upper"]
+    truth, start = random_warp(template.field_grid, 1, 50.0), Warp.linear(np.eye(4), template.field_grid)
+    feature = Resampler(template.field_grid, truth.to_model).values(
+        template.image.holding(np.nan_to_num(template.image.array))
+    )
+    target = Target(feature, feature.holding(np.ones_like(feature.array)))
+    if how == "elastix":
+        found = fit_bspline(template.image, target, start)
+    else:
+        found = fit_deformation(template.samples[2.0], target, start, bumps_mm={30.0: 2.0})
+    points = template.samples[2.0].points_mm
+    before, after = (
+        np.linalg.norm(w.to_scan(points) - truth.to_scan(points), axis=1).mean() for w in (start, found)
+    )
+    assert after < 0.6 * before
+    assert not list(tmp_path.iterdir()) and capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset", "padding"), [(0.05, 80, 0), (3, 9000, -32000), (1e-4, 0, 5), (1, 0, -1000)]
+)
+def test_normalising_is_blind_to_the_grey_scale_and_the_padding(gain, offset, padding):
+    demo = demo_scan(voxel_mm=1.5)
+    scan, labels = Volume.of(demo.image), Volume.of(demo.labels).array
+    inside = scan.array != -3024
+    plain = normalise(scan).grey.array
+    other = normalise(
+        scan.holding(np.where(inside, scan.array * np.float32(gain) + offset, padding))
+    ).grey.array
+    assert np.abs(other - plain)[labels > 0].mean() < 0.03
+    assert 0.7 < np.percentile(other[labels == 2], 85) < 1.3
+    assert abs(np.median(other[inside & (labels == 0) & (plain > -0.5)])) < 0.03
+
+
+def test_the_model_is_small_holds_no_pickle_and_has_its_right_on_the_right():
+    assert MODEL_FILE.stat().st_size < 25e6
+    with np.load(MODEL_FILE, allow_pickle=False) as arrays:
+        assert all(arrays[name].dtype != object for name in arrays)
+    marks = head_model().landmarks_mm
+    assert all(marks[name][0] < 0 for name in ("ROr", "RGo", "UR1O", "LR1O", "UR6MB", "LR6MB"))
+    assert marks["N"][2] > marks["UR1R"][2] > marks["LR1R"][2] > marks["Me"][2]
+
+
+def test_a_grid_spans_its_box():
+    corners = Grid.spanning((-3, 0, 5), (4, 2, 6), 0.8).corners_mm()
+    assert (corners.min(axis=0) <= (-3, 0, 5)).all() and (corners.max(axis=0) >= (4, 2, 6)).all()

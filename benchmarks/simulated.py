@@ -1,0 +1,89 @@
+"""Accuracy of the built-in model on simulated CBCT, and the paper's experiments on the maxilla and the teeth."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from CBCTJawSegLib import Result, load_result, save_result, segment
+from CBCTJawSegLib.evaluation.metrics import compare, landmark_errors
+from CBCTJawSegLib.landmarks.checks import as_landmarks
+
+from .bench import Bench, Figures, means
+
+SEEDS = (1, 2, 3)
+VARIANTS = ("forward", "back", "side", "open", "defect")
+GAP = 9
+EXPERIMENTS: dict[str, dict[str, Any]] = {
+    "vote": {"method": "vote"},
+    "patch": {"method": "patch"},
+    "sparse": {"method": "sparse"},
+    "no-teeth-alignment": {"teeth_alignment": False},
+    "sparse-no-teeth-alignment": {"method": "sparse", "teeth_alignment": False},
+    "population-atlas": {"population_atlas": True},
+    "no-landmarks": {"use_landmarks": False},
+}
+
+
+def score(result: Result, case: Path) -> Figures:
+    truth = sitk.ReadImage(case / "truth.nii.gz")
+    gap = sitk.GetArrayViewFromImage(truth) == GAP
+    found = compare(result.labels, sitk.ChangeLabel(truth, {GAP: 0}))
+    assert found.teeth is not None
+    errors = landmark_errors(
+        result.landmarks, as_landmarks(json.loads((case / "landmarks.json").read_text()))
+    )
+    figures: Figures = {
+        "mandible_dice": found.structures["mandible"].dice,
+        "maxilla_dice": found.structures["maxilla"].dice,
+        "mandible_mean_mm": found.structures["mandible"].mean_surface_mm,
+        "mandible_95_mm": found.structures["mandible"].hausdorff95_mm,
+        "mandible_max_mm": found.structures["mandible"].hausdorff_mm,
+        "teeth_wrong_jaw": found.teeth.wrong_jaw,
+        "teeth_mean_mm": found.teeth.mean_surface_mm,
+        "landmark_median_mm": float(np.median(list(errors.values()))),
+        "landmark_mean_mm": float(np.mean(list(errors.values()))),
+        "landmarks_mm": {name: round(mm, 1) for name, mm in errors.items()},
+        "verdict": result.quality.verdict,
+    }
+    if gap.any():
+        figures["gap_empty"] = float(np.mean(sitk.GetArrayViewFromImage(result.labels)[gap] == 0))
+    return figures
+
+
+def _default(bench: Bench, seed: int, variant: str = "") -> Figures:
+    case = bench.simulated(seed, variant)
+
+    def measure() -> Figures:
+        scan = sitk.ReadImage(case / "scan.nii.gz")
+        result = segment(scan)
+        save_result(result, bench.file("results", case.name), scan=scan, overwrite=True)
+        return score(result, case)
+
+    return bench.kept(f"simulated-{case.name}", measure)
+
+
+def accuracy(bench: Bench) -> Figures:
+    return {
+        "seeds 1-3": means([_default(bench, seed) for seed in SEEDS]),
+        **{v: means([_default(bench, 1, v)]) for v in VARIANTS},
+    }
+
+
+def experiments(bench: Bench) -> Figures:
+    def measure(seed: int, settings: dict[str, Any]) -> Figures:
+        case = bench.simulated(seed)
+        return score(
+            segment(case / "scan.nii.gz", previous=load_result(bench.file("results", case.name)), **settings),
+            case,
+        )
+
+    table = {"default": means([_default(bench, seed) for seed in SEEDS])}
+    for name, settings in EXPERIMENTS.items():
+        table[name] = means(
+            [bench.kept(f"simulated-{seed}-{name}", partial(measure, seed, settings)) for seed in SEEDS]
+        )
+    return table
