@@ -52,6 +52,8 @@ def _filter_axis(array: np.ndarray, axis: int, size: int, factor: float, sigma: 
     taps = np.take_along_axis(weights, first[:, None] + np.arange(width), axis=1).astype(np.float32)
     shape = (*array.shape[:axis], size, *array.shape[axis + 1 :])
     out = np.zeros(shape, np.float32)
+    source: np.ndarray
+    target: np.ndarray
     if axis == 2:
         source, target = array.reshape(-1, count), out.reshape(-1, size)
         in_chunks(lambda a, b: _mix_along(source, first, taps, target, a, b), len(source), 8192)

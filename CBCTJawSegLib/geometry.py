@@ -44,7 +44,7 @@ def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
     """The slices that hold every true voxel, widened by ``margin`` voxels; None if there is none."""
-    planes = mask.any(axis=0)
+    planes = np.asarray(mask.any(axis=0))
     spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), planes.any(axis=1), planes.any(axis=0))]
     if not len(spans[0]):
         return None
@@ -115,7 +115,7 @@ class Grid:
         return Grid(tuple(part.stop - part.start for part in box), self.index_to_mm @ shift)
 
     def scaled(self, factors: ArrayLike) -> "Grid":
-        """A grid from the same outer corner whose voxels are ``factors`` times as large, covering this one."""
+        """A grid from the same outer corner that covers this one with voxels ``factors`` times as large."""
         scale = np.broadcast_to(np.asarray(factors, float), 3)
         shape = np.ceil(np.array(self.shape) / scale - 1e-6).astype(int)
         step = about(np.full(3, -0.5), np.diag(scale))

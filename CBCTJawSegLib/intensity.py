@@ -134,11 +134,11 @@ def _field(measured: np.ndarray) -> np.ndarray:
     except QhullError:
         return measured
     inside = (np.moveaxis(np.indices(outline.shape), 0, -1) @ sides[:, :2].T + sides[:, 2] <= 0.01).all(-1)
-    return inside & measured.any(axis=(1, 2))[:, None, None]
+    return inside & measured.any(axis=(1, 2), keepdims=True)
 
 
 def _soft_and_bone(scan: Volume, measured: np.ndarray) -> tuple[float, float]:
-    """Soft tissue is what surrounds the brightest things; bone is the bright end of what stands out from it."""
+    """Soft tissue is what surrounds the brightest things; bone is the bright end of what stands out."""
     refusal = AnatomyError("No jaws found: the scan shows no bone standing out from soft tissue.")
     values = scan.array[measured]
     if values.size < 1000:

@@ -58,9 +58,13 @@ def label_scan(
 
 
 def fused_prior(
-    coarse: Volume, alignment: Alignment, parameters: Parameters, own: Sequence[AtlasLoader], with_builtin: bool,
+    coarse: Volume,
+    alignment: Alignment,
+    parameters: Parameters,
+    own: Sequence[AtlasLoader],
+    with_builtin: bool,
     progress: Progress = SILENT,
-) -> tuple[Prior, dict[str, Volume]]:  # fmt: skip
+) -> tuple[Prior, dict[str, Volume]]:
     """Step 1: the prior for step 2, and the probability of each jaw."""
     placement = Placement(
         coarse.grid, {side: alignment.head[side] for side in alignment.sides}, templates().distances_mm

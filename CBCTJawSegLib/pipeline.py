@@ -120,7 +120,7 @@ def find_landmarks(
     progress: ProgressCallback | None = None,
     cancel: CancelCheck | None = None,
 ) -> Landmarks:
-    """All 15 landmarks, each with a confidence or marked absent. The arguments are those of :func:`segment`."""
+    """All 15 landmarks, each with a confidence or marked absent. Arguments are as for :func:`segment`."""
     steps = Progress(progress, cancel, "Reading")
     steps(0)
     with using_threads(threads):

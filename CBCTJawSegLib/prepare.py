@@ -77,7 +77,7 @@ def prepare(
     levels = targets(normalised)
     finding = progress.part(0.2, 1, "Finding landmarks and registering")
     finding(0)
-    alignment = align(levels, given, parameters, automatic=automatic, progress=finding)
+    alignment = align(normalised.grey, levels, given, parameters, automatic=automatic, progress=finding)
     level = bone_level(normalised, alignment)
     warps = alignment.automatic or alignment.head
     head_mm = [
@@ -99,6 +99,7 @@ def check_on_scan(given: Mapping[str, Point], grid: Grid) -> None:
         beyond_mm = np.linalg.norm((index - index.clip(0, np.array(grid.shape) - 1)) * grid.spacing_mm)
         if beyond_mm > 80:
             raise InputError(
-                f"Landmark {name} lies {beyond_mm:.0f} mm outside the scan. It may belong to another scan, or be in RAS "
+                f"Landmark {name} lies {beyond_mm:.0f} mm outside the scan. "
+                "It may belong to another scan, or be in RAS "
                 "where LPS is expected."
             )

@@ -40,7 +40,7 @@ def key(*things: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Memory:
-    """The state of an earlier result, and the keys of this run: one for its registration, one for its labels."""
+    """The state of an earlier result, and this run's keys: one for its registration, one for its labels."""
 
     state: Arrays
     registration_key: np.ndarray

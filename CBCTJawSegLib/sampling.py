@@ -22,7 +22,7 @@ def cell(position: float, size: int) -> tuple[np.uint32, np.uint32, np.float32]:
     """
     clamped = min(max(np.float32(position), np.float32(0)), np.float32(size - 1))
     low = np.int32(clamped)
-    return np.uint32(low), np.uint32(min(low + 1, size - 1)), clamped - np.float32(low)
+    return np.uint32(low), np.uint32(min(int(low) + 1, size - 1)), clamped - np.float32(low)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Does the verdict separate good results from bad? Real CTs are degraded, and compared with their clean result."""
+"""Does the verdict separate good results from bad? Degraded CTs are compared with their clean result."""
 
 from functools import cache, partial
 

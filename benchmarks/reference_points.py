@@ -1,4 +1,4 @@
-"""Which bone is which, on a real CT: the share of model-labelled reference points that get the right label."""
+"""Which bone is which, on a real CT: the share of model-labelled points that get the right label."""
 
 import json
 

@@ -1,6 +1,6 @@
 """What the fusion's shortcuts cost: the defaults against Eq. 1 at every 0.4 mm voxel, on sample blocks."""
 
-from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import SimpleITK as sitk
@@ -31,11 +31,11 @@ def run(bench: Bench) -> Figures:
 def _measure(bench: Bench) -> Figures:
     case, parameters, rng = (
         bench.simulated(1),
-        replace(Parameters(), method="sparse"),
+        Parameters(method="sparse"),
         np.random.default_rng(0),
     )
     ready = prepare(Volume.of(sitk.ReadImage(case / "scan.nii.gz")), {}, parameters)
-    grey, atlases = ready.scan.grey, [lambda atlas=load(): atlas for load in generated(parameters)]  # type: ignore[misc]
+    grey, atlases = ready.scan.grey, [cache(load) for load in generated(parameters)]
     truth = np.array(JAW_OF)[
         Resampler(grey.grid).labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array
     ]

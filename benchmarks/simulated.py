@@ -1,4 +1,4 @@
-"""Accuracy of the built-in model on simulated CBCT, and the paper's experiments on the maxilla and the teeth."""
+"""The built-in model's accuracy on simulated CBCT, and the paper's experiments on maxilla and teeth."""
 
 import json
 from functools import partial

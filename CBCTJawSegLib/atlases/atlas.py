@@ -74,9 +74,11 @@ def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
     away_mm = sample(templates().distances_mm[side], ready.alignment.head[side].to_model(points), outside=50)
     if np.mean(sample(ready.scan.grey, points, outside=0) > 0.1) < 0.6:
         raise InputError(
-            f"The {name} label does not lie on bone in this scan. Is it this scan's, and not shifted or flipped?"
+            f"The {name} label does not lie on bone in this scan. "
+            "Is it this scan's, and not shifted or flipped?"
         )
     if np.mean(away_mm < 4) < 0.7:
         raise InputError(
-            f"The {name} label does not lie where the {name} is found in this scan. Check the label map, or give landmarks."
+            f"The {name} label does not lie where the {name} is found in this scan. "
+            "Check the label map, or give landmarks."
         )

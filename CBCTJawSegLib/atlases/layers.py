@@ -65,10 +65,11 @@ class Placement:
     def __init__(self, grid: Grid, warps: Mapping[str, Warp], distances_mm: Mapping[str, Volume]) -> None:
         self._to_model = {side: Resampler(grid, warp.to_model) for side, warp in warps.items()}
         self.away_mm = {
-            name: self._to_model["lower" if name == "lower" else "upper"]
-            .values(distances_mm[name], outside=50)
-            .array
-            for name in ("upper", "lower", "spine", "hollows")
+            name: self._to_model[side].values(distances_mm[name], outside=50).array
+            if side in warps
+            else np.full(grid.shape, 50, np.float32)
+            for side, names in (("upper", ("upper", "spine", "hollows")), ("lower", ("lower",)))
+            for name in names
         }
         self._near_lower = self.away_mm["lower"] < REACH_MM
         self._lower_side = self.away_mm["lower"] < np.minimum(self.away_mm["upper"], self.away_mm["spine"])

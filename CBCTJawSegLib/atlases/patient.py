@@ -100,7 +100,7 @@ def patient_atlas(
 
 
 def _completed(partial_shares: np.ndarray, structures: frozenset[int], model: np.ndarray) -> np.ndarray:
-    """Shares from atlases that label only ``structures``, with the model's shares for what they leave open."""
+    """Shares from atlases that label only ``structures``, with the model's for what they leave open."""
     out, rest = partial_shares.copy(), model.copy()
     for jaw, teeth in TEETH_OF.items():
         if jaw in structures:

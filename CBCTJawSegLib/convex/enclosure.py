@@ -39,9 +39,14 @@ def enclosure(
 
 @kernel
 def _cast(
-    space: np.ndarray, starts: np.ndarray, own: np.ndarray, offsets: np.ndarray, counts: np.ndarray, allowed: int,
+    space: np.ndarray,
+    starts: np.ndarray,
+    own: np.ndarray,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    allowed: int,
     out: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     for n in range(len(starts)):
         hits = misses = 0
         for ray in range(len(offsets)):

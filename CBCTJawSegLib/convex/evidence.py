@@ -1,4 +1,4 @@
-"""Eq. 7: what each voxel's own grey value says for bone, against local Gaussian models of its surroundings."""
+"""Eq. 7: what each voxel's grey value says for bone, against local Gaussian models of its surroundings."""
 
 import numpy as np
 

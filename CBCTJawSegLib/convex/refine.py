@@ -23,7 +23,7 @@ from .solver import solve_memberships
 BONES = np.array([MAXILLA, MANDIBLE, OTHER_DENSE], np.uint8)
 CERTAIN = 1e3
 SURFACE_MM, CUT_MM = 0.35, 3.0
-"""At beta = 1, what a bone's surface costs, and a cut through dense bone, in log-likelihood times millimetres."""
+"""At beta = 1, the cost of a bone's surface and of a cut through dense bone, in nats times millimetres."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def solve_memberships(
     iterations: int = 300,
     progress: Progress = SILENT,
 ) -> Solution:
-    """Minimise the sum over voxels and labels of ``cost u + weight / 2 |grad u|``, with each u on the simplex.
+    """Minimise the sum over voxels and labels of ``cost u + weight / 2 |grad u|``, with u on the simplex.
 
     The paper uses split Bregman on two free memberships. This is Chambolle and Pock's primal-dual scheme,
     which gives a duality gap to stop on. Gradients are forward differences per millimetre, and end at the
@@ -127,7 +127,7 @@ def _bounds(
     per_mm: np.ndarray, limits: np.ndarray, start: int, stop: int,
 ) -> tuple[float, float]:  # fmt: skip
     """The primal and the dual energy."""
-    primal = dual = 0.0
+    primal = dual = np.float64(0)
     for n in range(start, stop):
         least = np.float32(1e30)
         for label in range(u.shape[1]):

@@ -95,9 +95,20 @@ def fuse(
         planes = min(start + SLAB + patch[0], len(scan)) - first if high > low else 0
         tally = np.zeros((atlases.classes, planes, *scan.shape[1:]), np.float32)
         vote_with_patches(
-            scan, atlases.greys, atlases.labels, centres[low:high], patch, search, taper.astype(np.float32), keep,
-            parameters.method != "patch", float(parameters.lambda1), float(parameters.lambda2), first, tally,
-        )  # fmt: skip
+            scan,
+            atlases.greys,
+            atlases.labels,
+            centres[low:high],
+            patch,
+            search,
+            taper.astype(np.float32),
+            keep,
+            parameters.method != "patch",
+            float(parameters.lambda1),
+            float(parameters.lambda2),
+            first,
+            tally,
+        )
         return first, tally
 
     shares *= VOTE_WEIGHT

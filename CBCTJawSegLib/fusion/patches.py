@@ -94,7 +94,7 @@ def vote_with_patches(
             unlike[a] = 2**60
             if labels[a, centre[0], centre[1], centre[2]] != NO_DATA:
                 _cut(greys[a], centre, reach, blocks[a])
-                square = 0
+                square = np.int64(0)
                 for n in range(size):
                     difference = np.int32(flat_blocks[a, n]) - np.int32(flat_own[n])
                     square += difference * difference
@@ -104,7 +104,7 @@ def vote_with_patches(
         if count == 0:
             continue
         for slot in range(min(keep, usable)):
-            a = np.argmin(unlike)
+            a = int(np.argmin(unlike))
             unlike[a] = 2**60
             _cut(labels[a], centre, reach, marks[slot])
             for n in range(len(corners)):

@@ -41,7 +41,7 @@ def demo_scan(seed: int = 0, voxel_mm: float = 0.6) -> DemoScan:
     pose = about(np.zeros(3), rotation(*rng.normal(0, 3, 3)) * rng.uniform(1.0, 1.06, 3), (0, -32, -20))
     warp = Warp(pose, shape)
     # The mean condyles graze the mean skull, so they are drawn a little lower.
-    lift = np.clip(shape.grid.points_mm()[..., 2:] / 15 - 1, 0, 1) * np.float32([0, 0, 2.5])
+    lift = np.clip(shape.grid.points_mm()[..., 2:] / 15 - 1, 0, 1) * np.array([0, 0, 2.5], np.float32)
     layers = {
         "upper": Layer(*render(model, "upper", person), Warp.linear(np.eye(4), shape.grid)),
         "lower": Layer(*render(model, "lower", person), Warp(np.eye(4), shape.holding(lift))),

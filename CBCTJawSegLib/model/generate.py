@@ -1,4 +1,4 @@
-"""The default atlases: imagined people, who differ in shape, jaw pose, teeth, wall thickness and artefacts."""
+"""The default atlases: imagined people who differ in shape, pose, teeth, wall thickness and artefacts."""
 
 from functools import partial
 from threading import Semaphore

@@ -60,7 +60,8 @@ def _template(arrays: Arrays, name: str, modes: Volume | None) -> Template:
 
 
 def _draw() -> dict[str, np.ndarray]:
-    model, arrays = head_model(), {}
+    model = head_model()
+    arrays: dict[str, np.ndarray] = {}
     drawn = {side: render(model, side, Person()) for side in SIDES}
     (skull, skull_labels), (jaw, jaw_labels) = drawn["upper"], drawn["lower"]
     onto = Resampler(skull.grid)

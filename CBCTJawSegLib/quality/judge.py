@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from ..convex.evidence import noise_level
 from ..filters import blur, grow, shrink
 from ..geometry import Volume, apply
 from ..intensity import METAL, Normalised
@@ -20,6 +21,7 @@ VOXEL_MM = 1.6
 JAWS = {"upper": ("maxilla", MAXILLA), "lower": ("mandible", MANDIBLE)}
 LEAST = {"fit": 0.6, "agreement": 0.65}
 SIZES = (0.8, 1.25)
+MOST_NOISE = 0.08
 LEAST_COVERAGE = 0.35
 MOST_DOUBTS_OF_A_KIND = 4
 
@@ -28,13 +30,16 @@ def judge(scan: Normalised, alignment: Alignment, labelled: Labelled, landmarks:
     """Scores for each jaw that the scan shows, the concerns that they raise, and the doubtful places.
 
     "fit" is the correlation of the deformed model with the scan; "agreement" is the overlap of the fused
-    atlases with the result; "size" is relative to the model.
+    atlases with the result; "size" is relative to the model; "noise" is relative to dense bone,
+    in voxels of VOXEL_MM.
     """
     grid = labelled.labels.grid.scaled(np.maximum(VOXEL_MM / labelled.labels.grid.spacing_mm, 1))
     onto = Resampler(grid)
     jaws = np.array(JAW_OF, np.uint8)[onto.labels(labelled.labels).array]
     grey, measured = onto.values(scan.grey).array, onto.values(scan.trust, outside=0).array > 0.9
-    scores, concerns, doubts, by_teeth = {}, [], [], np.zeros(grid.shape, bool)
+    scores: dict[str, float] = {}
+    doubts: list[Doubt] = []
+    concerns, by_teeth = [], np.zeros(grid.shape, bool)
 
     def flag(mask: np.ndarray, least_mm3: float, reason: str) -> bool:
         places = _places(Volume(mask, grid), least_mm3)
@@ -78,6 +83,9 @@ def judge(scan: Normalised, alignment: Alignment, labelled: Labelled, landmarks:
         )
         flag(found & ~grow(probability > 0.1, 1), 300, f"No atlas has {name} here, but the scan shows bone.")
 
+    scores["noise"] = round(noise_level(shrink(scan.grey, VOXEL_MM)), 3)
+    if scores["noise"] > MOST_NOISE:
+        concerns.append("The scan is so noisy that thin bone cannot be told from soft tissue.")
     upper, lower = jaws == MAXILLA, jaws == MANDIBLE
     flag(lower & ndimage.binary_dilation(upper) & ~by_teeth, 40, "The jaws touch here, away from the teeth.")
     flag(

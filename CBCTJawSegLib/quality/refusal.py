@@ -28,17 +28,20 @@ def check_scale(grid: Grid, *, guided: bool) -> None:
     ):
         voxel = " x ".join(f"{mm:.3g}" for mm in grid.spacing_mm[::-1])
         raise InputError(
-            f"Impossible scale: voxels of {voxel} mm make a field of {size} mm. Check the voxel size (--spacing)."
+            f"Impossible scale: voxels of {voxel} mm make a field of {size} mm. "
+            "Check the voxel size (--spacing)."
         )
     if not guided and (np.median(extent) < SMALLEST_FIELD_MM or extent.min() < THINNEST_FIELD_MM):
         raise AnatomyError(
-            f"The field of {size} mm is too small to find the jaws in: it must be {SMALLEST_FIELD_MM:.0f} mm across "
-            f"and {THINNEST_FIELD_MM:.0f} mm high. Check the voxel size, or place at least three landmarks by hand."
+            f"The field of {size} mm is too small to find the jaws in: it must be "
+            f"{SMALLEST_FIELD_MM:.0f} mm across "
+            f"and {THINNEST_FIELD_MM:.0f} mm high. "
+            "Check the voxel size, or place at least three landmarks by hand."
         )
 
 
 def checked_pose(targets: Targets, pose: Pose | None, progress: Progress = SILENT) -> Pose:
-    """The upright pose, unless the head matches better turned over or at another scale, or does not match at all.
+    """The upright pose, unless the head matches better turned over or at another scale, or not at all.
 
     A turned head is not put right: a header that is wrong on one axis mirrors the patient, and nothing in
     the scan tells that from a header that is wrong on two.
@@ -71,7 +74,8 @@ def checked_pose(targets: Targets, pose: Pose | None, progress: Progress = SILEN
         best, size = max(zip(scores, WRONG_SIZES, strict=True))
         if best > max(1.2 * score, LEAST_SCORE + 0.12):
             raise AnatomyError(
-                f"Impossible scale: the head is about {size:g} times an adult's size. Check the voxel size (--spacing)."
+                f"Impossible scale: the head is about {size:g} times an adult's size. "
+                "Check the voxel size (--spacing)."
             )
     if pose is None or score < LEAST_SCORE:
         raise AnatomyError(f"No jaws found: nothing in the scan has the shape and size of human jaws. {HELP}")

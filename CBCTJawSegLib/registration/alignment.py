@@ -9,6 +9,7 @@ from ..errors import AnatomyError
 from ..geometry import Volume, apply
 from ..intensity import BONE_PERCENTILE, Normalised
 from ..landmarks.definitions import DEFINITIONS, Point
+from ..landmarks.tips import TIPS, trace_tip
 from ..model.head_model import head_model
 from ..model.templates import templates
 from ..parameters import Parameters
@@ -19,12 +20,14 @@ from .automatic import levels_for, register
 from .jaws import SIDES, Targets, Warps
 from .locate import Pose, locate_jaws
 from .matching import agreement
-from .steering import anchors_of, holding, steer
+from .steering import anchors_of, holding, misses_mm, steer
 from .teeth import fit_teeth
 from .warp import Warp
 
 LEAST_FIT = {"upper": 0.42, "lower": 0.33}
 """A jaw that the scan covers is not there if it fits less than this share as well as the better jaw."""
+DISPUTED_MM = 3.5
+"""Once two of a jaw's tooth landmarks are moved this far, the teeth-level fit alone places its teeth."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Alignment:
 
 
 def align(
+    grey: Volume,
     targets: Targets,
     given: Mapping[str, Point],
     parameters: Parameters,
@@ -62,7 +66,7 @@ def align(
     automatic: Warps | None = None,
     progress: Progress = SILENT,
 ) -> Alignment:
-    """Align the model with a scan, obeying the ``given`` landmarks. ``automatic`` warps of the same scan are reused."""
+    """Align the model with a scan, obeying the ``given`` landmarks and reusing its ``automatic`` warps."""
     if automatic is None:
         try:
             check_scale(targets[1.0].feature.grid, guided=False)
@@ -77,27 +81,42 @@ def align(
         except AnatomyError:
             if len(given) < 3:
                 raise
-    head = steer(targets, automatic, given, progress.part(0.85, 0.95))
-    teeth, fit = dict(head), {}
-    for side, anchors in anchors_of(given, on_teeth=True).items():
-        samples = templates().jaws[side].samples
-        if parameters.teeth_alignment and 1.0 in levels_for(targets):
-            names = [name for name, d in DEFINITIONS.items() if d.on_tooth and d.jaw == side]
-            points = np.array([head_model().landmarks_mm[name] for name in names])
-            teeth[side] = fit_teeth(
-                head[side],
-                points,
-                holding(head[side], anchors),
-                samples[1.0],
-                targets[1.0],
+    homes_mm = _homes(grey, automatic)
+    head = steer(targets, automatic, anchors_of(given, homes_mm), progress.part(0.85, 0.95))
+    teeth = dict(head)
+    if parameters.teeth_alignment and 1.0 in levels_for(targets):
+        for side, anchors in anchors_of(given, homes_mm, on_teeth=True).items():
+            points = np.array(
+                [homes_mm[name] for name, d in DEFINITIONS.items() if d.on_tooth and d.jaw == side]
+            )
+            samples, to_teeth_mm = (
+                templates().jaws[side].samples[1.0],
                 templates().distances_mm[f"{side}_teeth"],
             )
-        fit[side] = jaw_fit(side, targets, head)
+            teeth[side] = fit_teeth(
+                head[side], points, holding(head[side], anchors), samples, targets[1.0], to_teeth_mm
+            )
+            if (
+                automatic is not None
+                and np.count_nonzero(misses_mm(automatic[side], anchors) > DISPUTED_MM) > 1
+            ):
+                head[side] = teeth[side]
+    fit = {side: jaw_fit(side, targets, head) for side in SIDES}
     if not any(correlation > 0.4 and coverage > 0.02 for correlation, coverage in fit.values()):
         advice = "Check the landmarks." if len(given) >= 3 else HELP
         raise AnatomyError(f"No jaws found: the head model does not fit the scan. {advice}")
     progress(1)
     return Alignment(head, teeth, automatic, fit)
+
+
+def _homes(grey: Volume, automatic: Warps | None) -> dict[str, np.ndarray]:
+    """The landmarks in the model. A root that was traced to be longer than the model's is no correction."""
+    homes_mm = dict(head_model().landmarks_mm)
+    for name, tip in TIPS.items():
+        if automatic is not None:
+            warp = automatic[DEFINITIONS[name].jaw]
+            homes_mm[name] = warp.to_model(trace_tip(tip, homes_mm[name], warp, grey))
+    return homes_mm
 
 
 def jaw_fit(side: str, targets: Targets, warps: Warps) -> tuple[float, float]:

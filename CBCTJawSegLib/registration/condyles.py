@@ -26,7 +26,7 @@ REACH_MM = 22.0
 def seat_condyles(templates: Mapping[str, Template], targets: Targets, warps: Warps) -> Warp:
     """The mandible's warp, with each condyle wherever the two jaws together explain the joint best."""
     lower, target = warps["lower"], targets[2.0]
-    seats = [warps["upper"].to_scan(HEADS_MM + np.float32(seat)) for seat in SEATS_MM]
+    seats = [warps["upper"].to_scan(HEADS_MM + np.array(seat, np.float32)) for seat in SEATS_MM]
     if not (target.trust_at(seats[0]) > 0.5).any():
         return lower
     points, back = lower.field.grid.points_mm(), np.linalg.inv(lower.matrix)
@@ -34,7 +34,9 @@ def seat_condyles(templates: Mapping[str, Template], targets: Targets, warps: Wa
     shares = np.stack(
         [
             np.exp(
-                -np.square(np.linalg.norm((points - head) * np.float32([1, 1.4, 0.8]), axis=-1) / REACH_MM)
+                -np.square(
+                    np.linalg.norm((points - head) * np.array([1, 1.4, 0.8], np.float32), axis=-1) / REACH_MM
+                )
             )
             for head in HEADS_MM
         ],

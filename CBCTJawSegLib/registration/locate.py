@@ -1,4 +1,4 @@
-"""Finding the jaws: each candidate pose gets an affine fit for each jaw, and the best account of the scan wins."""
+"""Finding the jaws: each candidate pose gets an affine fit per jaw; the best account of the scan wins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,8 +40,8 @@ class Pose:
 
     @property
     def score(self) -> float:
-        """A sliver of the model matches anything, so coverage counts too; and so do an odd size, a loose joint
-        and jaws that pass through each other."""
+        """A sliver of the model matches anything, so coverage counts too; and so do an odd size, a loose
+        joint and jaws that pass through each other."""
         oddness = 2 * sum(np.log(size_of(matrix) / USUAL_SIZE) ** 2 for matrix in self.matrices.values())
         oddness += (
             np.linalg.norm(apply(self.matrices["upper"] - self.matrices["lower"], head_model().hinge_mm)) / 45
@@ -70,10 +70,9 @@ def _heads() -> list[Samples]:
 
 
 def _joined(parts: dict[str, Samples]) -> Samples:
-    columns = ("points_mm", "values", "weights")
-    return Samples(
-        *(np.concatenate([getattr(part, column) for part in parts.values()]) for column in columns)
-    )
+        rows = [(part.points_mm, part.values, part.weights) for part in parts.values()]
+    points_mm, values, weights = (np.concatenate(column) for column in zip(*rows, strict=True))
+    return Samples(points_mm, values, weights)
 
 
 def _opened(degrees: float, back_mm: float) -> np.ndarray:
@@ -99,7 +98,7 @@ def rough_poses(
 
 
 def locate_jaws(targets: Targets, progress: Progress = SILENT) -> Pose | None:
-    """The best pose of a head that is tilted by up to about 45 degrees; None if the scan holds nothing dense."""
+    """The best pose of a head tilted by up to about 45 degrees; None if the scan holds nothing dense."""
     starts: list[np.ndarray] = []
     rough = rough_poses(targets, TILTS, 7, progress.part(0, 0.7))
     for pose in rough:

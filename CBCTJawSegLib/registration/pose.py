@@ -23,8 +23,15 @@ TILTS = [
     if np.linalg.norm(np.divide(angles, (48, 30, 30))) < 1.3
 ]
 PITCHES = [rotation(pitch) for pitch in range(-24, 37, 12)]
-TURNS = {"upside down": (0, 180, 0), "back to front": (0, 0, 180), "upside down and back to front": (180, 0, 0),
-         "face up": (-90, 0, 0), "face down": (90, 0, 0), "on its side": (0, 0, 90), "on its other side": (0, 0, -90)}  # fmt: skip
+TURNS = {
+    "upside down": (0, 180, 0),
+    "back to front": (0, 0, 180),
+    "upside down and back to front": (180, 0, 0),
+    "face up": (-90, 0, 0),
+    "face down": (90, 0, 0),
+    "on its side": (0, 0, 90),
+    "on its other side": (0, 0, -90),
+}
 """The ways in which a wrong header turns a head, as pitch, roll and yaw."""
 
 
@@ -116,6 +123,6 @@ def _correlate(table: np.ndarray, places: np.ndarray, offsets: np.ndarray, value
             tt += weight * expected * expected
             ft += weight * seen * expected
         if w > 0.05 * len(offsets):
-            spread = np.sqrt(max((ff - f * f / w) * (tt - t * t / w), 0)) + 1e-3 * w
+            spread = np.sqrt(np.maximum((ff - f * f / w) * (tt - t * t / w), 0)) + 1e-3 * w
             scores[n] = (ft - f * t / w) / spread * np.sqrt(w / len(offsets))
     return scores

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..geometry import apply
 from ..landmarks.definitions import DEFINITIONS, Point
-from ..model.head_model import head_model
 from ..model.templates import templates
 from ..progress import SILENT, Progress
 from ..threads import thread_map
@@ -26,16 +25,16 @@ REACH_MM = 24.0
 """How far a smaller correction spreads."""
 
 
-def anchors_of(given: Mapping[str, Point], *, on_teeth: bool = False) -> dict[str, Anchors]:
-    """The user's landmarks by jaw."""
+def anchors_of(
+    given: Mapping[str, Point], homes_mm: Mapping[str, np.ndarray], *, on_teeth: bool = False
+) -> dict[str, Anchors]:
+    """The user's landmarks by jaw, each paired with its home in the model."""
     anchors = {}
     for side in SIDES:
         names = [
             n for n, d in DEFINITIONS.items() if n in given and d.jaw == side and (d.on_tooth or not on_teeth)
         ]
-        pairs = np.array([(head_model().landmarks_mm[n], given[n]) for n in names], np.float32).reshape(
-            -1, 2, 3
-        )
+        pairs = np.array([(homes_mm[n], given[n]) for n in names], np.float32).reshape(-1, 2, 3)
         anchors[side] = Anchors(pairs[:, 0], pairs[:, 1])
     return anchors
 
@@ -45,14 +44,13 @@ def misses_mm(warp: Warp, anchors: Anchors) -> np.ndarray:
 
 
 def steer(
-    targets: Targets, automatic: Warps | None, given: Mapping[str, Point], progress: Progress = SILENT
+    targets: Targets, automatic: Warps | None, anchors: dict[str, Anchors], progress: Progress = SILENT
 ) -> Warps:
-    """Warps that pass through the ``given`` landmarks. Without ``automatic`` ones, three points are needed.
+    """Warps that pass through the user's landmarks. Without ``automatic`` ones, three points are needed.
 
     Small corrections change the automatic warps nearby and nowhere else. After a gross one, the
     registration starts again from an affine fit to the landmarks.
     """
-    anchors = anchors_of(given)
     if automatic is not None and all((misses_mm(automatic[s], anchors[s]) < GROSS_MM).all() for s in SIDES):
         corrected = thread_map(
             lambda side: _correct(side, targets, automatic, anchors[side]), SIDES, progress
@@ -84,7 +82,7 @@ def _correct(side: str, targets: Targets, warps: Warps, anchors: Anchors) -> War
 
 
 def holding(warp: Warp, anchors: Anchors) -> Anchors:
-    """Anchors that the image cannot overrule, where a pinned warp has put those that it had to be bent for."""
+    """The anchors that a warp was bent for, held where it puts them, so that the image cannot overrule."""
     bent = anchors.model_mm[misses_mm(warp, anchors) > 0.8 * SLACK_MM]
     return Anchors(bent, warp.to_scan(bent), tolerance_mm=0.1)
 

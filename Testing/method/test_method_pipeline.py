@@ -1,4 +1,4 @@
-"""The whole method on the demo scan. That scan comes from the model, so these test behaviour, not accuracy."""
+"""The whole method on the demo scan. It comes from the model, so these test behaviour, not accuracy."""
 
 from pathlib import Path
 
@@ -78,7 +78,7 @@ def test_putting_displaced_tooth_landmarks_back_improves_the_teeth(demo, result)
         for name, mark in demo.landmarks.items()
         if name[:2] in ("UR", "UL", "LR", "LL")
     }
-    displaced = {name: np.add(point, (0, 0, 5)) for name, point in true.items()}
+    displaced = {name: np.add(point, (0, 3, -4)) for name, point in true.items()}
     bad = segment(demo.image, landmarks=displaced, previous=result, teeth=True, **FEW)
     good = segment(demo.image, landmarks=true, previous=bad, teeth=True, **FEW)
     assert bad.landmarks["UR1O"].status == "edited" and bad.landmarks["N"].status == "automatic"
@@ -161,9 +161,14 @@ def test_a_tilted_8_bit_field_of_8_cm_works(demo):
 
 @pytest.mark.parametrize(
     ("scale", "cause"),
-    [((1, 1, -1), "upside down"), ((1, -1, 1), "back to front"), ((2, 2, 2), "Impossible scale"), ((10, 10, 10), "Impossible scale"),
-     ((0.3, 0.3, 0.3), "too small")],
-)  # fmt: skip
+    [
+        ((1, 1, -1), "upside down"),
+        ((1, -1, 1), "back to front"),
+        ((2, 2, 2), "Impossible scale"),
+        ((10, 10, 10), "Impossible scale"),
+        ((0.3, 0.3, 0.3), "too small"),
+    ],
+)
 def test_a_wrong_header_is_refused_by_name(demo, scale, cause):
     with pytest.raises(InputError, match=cause):
         segment(changed(demo.image, matrix=np.diag([*scale, 1.0])))
@@ -221,7 +226,7 @@ def test_progress_rises_and_cancel_stops(demo):
 
 @pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
 def test_a_real_ct_cut_to_a_dental_field():
-    """The Visible Human male is one of the model's subjects, so this shows only that real grey values work."""
+    """The Visible Human male is one of the model's subjects, so this shows only that real greys work."""
     head, cut = Volume.of(sitk.ReadImage(HEADS / "visible-male.nii.gz")), Degradation(voxel_mm=1.0)
     found = segment(cut.scan(head, (253, 178, 1078)).to_image(), **FEW)
     labels = Volume.of(found.labels)

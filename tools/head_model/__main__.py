@@ -51,7 +51,7 @@ def open_joints(upper: Shape, lower: Shape) -> Shape:
     def source(drop_mm: float, points: np.ndarray) -> np.ndarray:
         return points + np.clip(points[..., 2:] / 35, 0, 1) * np.clip(
             (points[..., 1:2] - 25) / 20, 0, 1
-        ) * np.float32([0, 0, drop_mm])
+        ) * np.array([0, 0, drop_mm], np.float32)
 
     for drop_mm in np.arange(0, 5, 0.25):
         bone = Resampler(grid, partial(source, drop_mm)).values(lower.bone)

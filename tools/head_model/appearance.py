@@ -25,7 +25,7 @@ def _grey(member: Member) -> Volume:
 
 
 def _symmetric(grid: Grid, voxel_mm: float) -> Grid:
-    return Grid.spanning(*grid.corners_mm()[[0, -1]], voxel_mm)
+    return Grid.spanning(grid.corners_mm()[0], grid.corners_mm()[-1], voxel_mm)
 
 
 def _filled(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:

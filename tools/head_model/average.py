@@ -129,11 +129,11 @@ def align(
 
 
 def mirrored_field(field: np.ndarray) -> np.ndarray:
-    return field[:, :, ::-1] * np.float32([-1, 1, 1])
+    return field[:, :, ::-1] * np.array([-1, 1, 1], np.float32)
 
 
 def centred(members: Sequence[Member], part: str, teeth_mm: Volume) -> list[Member]:
-    """The same alignments from a model that has been moved to the mean of the subjects and their mirror images."""
+    """The same alignments, from a model moved to the mean of the subjects and their mirror images."""
     total, weight = 0.0, 0.3
     for member in members:
         assert member.warp is not None

@@ -29,7 +29,7 @@ def label_head(scan: Normalised, face: tuple[Seed, Warps], neck: tuple[Seed, War
         MANDIBLE: carried(face, "lower", (2, 4)),
         OTHER_DENSE: carried(neck, "upper", (5,)),
     }
-    box = bounding_box(sum(guesses.values()) > 0, 20 / whole.grid.spacing_mm)
+    box = bounding_box(np.logical_or.reduce(list(guesses.values())), 20 / whole.grid.spacing_mm)
     assert box is not None
     grey = whole.crop(box)
     away = {value: distance_mm(grey.holding(mask[box])) for value, mask in guesses.items()}

@@ -10,9 +10,15 @@ from .average import Member
 from .population import HEADS
 
 ON_MEAN_TEETH_MM = {
-    "UR1O": (-3.8, -20.2, -1.5), "UR1R": (-3.5, -13.2, 19.0), "UR6MB": (-24.5, 5.8, 3.0), "UL6MB": (24.5, 5.8, 3.0),
-    "LR1O": (-2.6, -20.2, -1.2), "LR1R": (-2.5, -12.8, -18.3), "LR6MB": (-24.0, 3.8, -0.3), "LL6MB": (24.0, 3.8, -0.3),
-}  # fmt: skip
+    "UR1O": (-3.8, -20.2, -1.5),
+    "UR1R": (-3.5, -13.2, 19.0),
+    "UR6MB": (-24.5, 5.8, 3.0),
+    "UL6MB": (24.5, 5.8, 3.0),
+    "LR1O": (-2.6, -20.2, -1.2),
+    "LR1R": (-2.5, -12.8, -18.3),
+    "LR6MB": (-24.0, 3.8, -0.3),
+    "LL6MB": (24.0, 3.8, -0.3),
+}
 """Read off renderings of the mean dentition, since only one of the four heads has its teeth."""
 MIRROR = np.array([-1, 1, 1])
 

@@ -1,0 +1,51 @@
+"""Sets up a private environment in .venv, then runs the demo, the tests or the linters in it.
+
+python run.py demo [-o DIR]      python run.py test [PYTEST OPTIONS]      python run.py lint
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from hashlib import sha256
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+EXTRAS = {"demo": "", "test": "[test]", "lint": "[test,lint]"}
+
+
+def module(*arguments: str, folder: Path | None = ROOT) -> None:
+    if code := subprocess.call([str(PYTHON), "-m", *arguments], cwd=folder):
+        sys.exit(code)
+
+
+def install(task: str) -> None:
+    done = ENVIRONMENT / f"installed-{task}-{sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()[:12]}"
+    if not done.exists():
+        print("Installing packages into .venv. The first time, this takes a few minutes.", flush=True)
+        if not any(ENVIRONMENT.glob("installed-*")):
+            venv.create(ENVIRONMENT, with_pip=True)
+        module("pip", "install", "--quiet", "--editable", f".{EXTRAS[task]}")
+        done.touch()
+
+
+def main(task: str = "", *options: str) -> None:
+    if task not in EXTRAS:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("CBCTJawSeg needs Python 3.11 or 3.12.")
+    install(task)
+    if task == "demo":
+        module("CBCTJawSegLib", "demo", *(options or ("-o", "demo", "--overwrite")), folder=None)
+    elif task == "test":
+        module("pytest", *options)
+    else:
+        module("ruff", "check", ".")
+        module("ruff", "format", "--check", ".")
+        module("mypy")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
