@@ -70,7 +70,7 @@ def _heads() -> list[Samples]:
 
 
 def _joined(parts: dict[str, Samples]) -> Samples:
-        rows = [(part.points_mm, part.values, part.weights) for part in parts.values()]
+    rows = [(part.points_mm, part.values, part.weights) for part in parts.values()]
     points_mm, values, weights = (np.concatenate(column) for column in zip(*rows, strict=True))
     return Samples(points_mm, values, weights)
 
