@@ -16,7 +16,7 @@ from CBCTJawSegLib.threads import using_threads
 
 from .appearance import air_share, bone_greys, shape_modes
 from .average import Member, Shape, improve
-from .landmarks import model_landmarks
+from .landmarks import model_landmarks, with_cusps_snapped
 from .population import gather
 from .seed import HINGE_MM
 
@@ -93,7 +93,7 @@ def main() -> None:
         for part, first in population.first.items():
             mean, members, _ = improve(first, population.members[part], part)
             averaged[part] = improve(mean, members, part)
-        assemble(averaged).save(args.output)
+        with_cusps_snapped(assemble(averaged)).save(args.output)
 
 
 if __name__ == "__main__":

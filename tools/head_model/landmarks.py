@@ -1,10 +1,15 @@
 """The model's landmarks. All of them are model-labelled."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from CBCTJawSegLib.geometry import Grid
 from CBCTJawSegLib.landmarks.definitions import DEFINITIONS
+from CBCTJawSegLib.model.head_model import HeadModel
+from CBCTJawSegLib.model.render import occlusal_height_mm
+from CBCTJawSegLib.sampling import Resampler
 
 from .average import Member
 from .population import HEADS
@@ -21,6 +26,7 @@ ON_MEAN_TEETH_MM = {
 }
 """Read off renderings of the mean dentition, since only one of the four heads has its teeth."""
 MIRROR = np.array([-1, 1, 1])
+CUSP_RADIUS_MM, CUSP_CAP_MM = 2.5, 0.4
 
 
 def model_landmarks(members: Mapping[str, Sequence[Member]]) -> dict[str, np.ndarray]:
@@ -34,3 +40,16 @@ def model_landmarks(members: Mapping[str, Sequence[Member]]) -> dict[str, np.nda
             )
     opposite = {"ROr": "LOr", "LOr": "ROr", "RGo": "LGo", "LGo": "RGo", "N": "N", "PNS": "PNS", "Me": "Me"}
     return found | {name: (found[name] + MIRROR * found[other]) / 2 for name, other in opposite.items()}
+
+
+def with_cusps_snapped(model: HeadModel) -> HeadModel:
+    """Each landmark on a crown goes to the middle of the tallest part of the mean tooth around it."""
+    found = dict(model.landmarks_mm)
+    for name in (name for name in ON_MEAN_TEETH_MM if not name.endswith("R")):
+        jaw, rough = DEFINITIONS[name].jaw, found[name]
+        grid, teeth = Grid.spanning(rough - 3, rough + 3, 0.1), model.parts[jaw].teeth
+        points = grid.points_mm()[Resampler(grid).values(teeth).array < 0]
+        points = points[np.linalg.norm((points - rough)[:, :2], axis=1) < CUSP_RADIUS_MM]
+        height_mm = occlusal_height_mm(model, points) * (-1 if jaw == "upper" else 1)
+        found[name] = points[height_mm > height_mm.max() - CUSP_CAP_MM].mean(axis=0, dtype=float)
+    return replace(model, landmarks_mm=found)
