@@ -61,8 +61,8 @@ def fused_prior(
     coarse: Volume,
     alignment: Alignment,
     parameters: Parameters,
-    own: Sequence[AtlasLoader],
-    with_builtin: bool,
+    own: Sequence[AtlasLoader] = (),
+    with_builtin: bool = False,
     progress: Progress = SILENT,
 ) -> tuple[Prior, dict[str, Volume]]:
     """Step 1: the prior for step 2, and the probability of each jaw."""
