@@ -127,7 +127,8 @@ def _add_marrow(
     """Marrow is the second Gaussian of bone. It applies only where that bone's own cortex lies all around."""
     wall = evidence + 0.3 * odds > -1
     space = band.grey.holding(band.spread(np.where(wall, own, BLOCKED * air.view(np.uint8))))
-    at_best = np.clip((rise - 0.06) * 30, -0.5, 5)
+    # The skull encloses sinuses and canals, which may be as dark as fatty marrow. The mandible does not.
+    at_best = np.clip((rise - 0.06) * 30, np.where(own == MANDIBLE, np.float32(1.5), np.float32(-0.5)), 5)
     dim = np.flatnonzero(
         ~air & (at_best > evidence) & (at_best + odds > 0) & (evidence + odds < 2) & (own != OTHER_DENSE)
     )

@@ -28,10 +28,8 @@ def register(
         choices, key=lambda warp: agreement(check, targets[2.0], warp.to_scan(check.points_mm))[0]
     )
     progress(0.35)
-    warps = deform(jaws, targets, warps, (2.0,), anchors, progress.part(0.35, 0.55))
-    warps["lower"] = seat_condyles(jaws, targets, warps)
-    progress(0.65)
-    return deform(jaws, targets, warps, levels_for(targets)[1:], anchors, progress.part(0.65, 1))
+    warps = deform(jaws, targets, warps, levels_for(targets), anchors, progress.part(0.35, 0.9))
+    return warps | {"lower": seat_condyles(targets, warps)}
 
 
 def levels_for(targets: Targets) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 import CBCTJawSegLib.pipeline
 from benchmarks.degrade import Degradation
@@ -136,6 +137,18 @@ def test_a_stroke_brings_back_bone_that_the_scan_hides(demo):
         segment(scan, strokes=changed(scan, painted * np.uint8(2)), previous=without, **FEW).labels
     )
     assert np.count_nonzero(labels[hidden] == 2) > 3 * np.count_nonzero(painted)
+
+
+def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
+    mandible = array(demo.labels) == 2
+    height_mm = Grid.of(demo.image).points_mm()[..., 2]
+    behind = Grid.of(demo.image).points_mm()[..., 1] > 12
+    heads = mandible & behind & (height_mm > height_mm[mandible & behind].max() - 12)
+    values = array(demo.image)
+    values[grow(heads, 1) & (array(demo.labels) == 0)] = 150
+    values[heads] = np.where(ndimage.binary_erosion(mandible), 100, 500)[heads]
+    labels = array(segment(changed(demo.image, values), **FEW).labels)[heads]
+    assert np.mean(labels == 2) > 0.9 and np.mean(labels == 1) < 0.02
 
 
 @pytest.mark.parametrize(("gone", "kept"), [((2, 4), "maxilla"), ((1, 3), "mandible")])
