@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from ..errors import JawSegError
 from ..structures import STRUCTURES
 from ..writing.atomic import atomic_file
-from ..writing.grids import Grid
+from ..writing.grids import ImageGrid
 from ..writing.preview import FROM_BELOW, FROM_FRONT, FROM_LEFT, FROM_RIGHT, Axes
 from ..writing.shading import Cloud
 from ..writing.surfaces import Surface, build_surfaces, unit
@@ -49,7 +49,7 @@ class DistanceMap:
 
 def distance_maps(result: sitk.Image, reference: sitk.Image) -> list[DistanceMap]:
     """One for each jaw that both have, within the reference's field."""
-    grid = Grid.of(reference)
+    grid = ImageGrid.of(reference)
     arrays = [sitk.GetArrayFromImage(image) for image in (on_grid(result, reference), reference)]
     maps = []
     for jaw in TEETH_OF:
@@ -120,7 +120,7 @@ def write_distance_model(one: DistanceMap, path: Path) -> None:
             raise JawSegError("The distance model cannot be written. Check the free space.")
 
 
-def _signed(surface: Surface, other: Surface, other_mask: np.ndarray, grid: Grid) -> np.ndarray:
+def _signed(surface: Surface, other: Surface, other_mask: np.ndarray, grid: ImageGrid) -> np.ndarray:
     """The distance from each vertex to the other surface, negative inside it."""
     distances, nearest = KDTree(other.vertices_mm, balanced_tree=False).query(surface.vertices_mm, workers=-1)
     # Close by, the way to the nearest vertex runs mostly along the surface, so only its normal part counts.

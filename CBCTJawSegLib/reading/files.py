@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from .grid import Grid, Stated
+from .grid import HeaderGrid, Stated
 from .itk_files import read_header, read_itk_file
 from .nifti import read_nifti
 from .quiet import quiet
@@ -21,7 +21,7 @@ def is_volume_file(path: Path) -> bool:
     return path.name.lower().endswith(VOLUME_SUFFIXES) and not path.is_dir()
 
 
-def read_volume_file(path: Path, stated: Stated) -> tuple[np.ndarray, Grid]:
+def read_volume_file(path: Path, stated: Stated) -> tuple[np.ndarray, HeaderGrid]:
     """The voxels of a NIfTI, NRRD or MetaImage file as (z, y, x) or (z, y, x, channel), and their grid."""
     return (read_nifti if path.name.lower().endswith(_NIFTI_SUFFIXES) else read_itk_file)(path, stated)
 

@@ -58,7 +58,7 @@ class Stated:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class HeaderGrid:
     """A header's geometry in LPS millimetres. ``direction`` has a unit column for each of x, y and z.
 
     What the header leaves open is NaN, and the two messages then say why.
@@ -70,7 +70,7 @@ class Grid:
     no_spacing: str = f"The file gives no voxel size. {ASK_SPACING}"
     no_direction: str = f"The file gives no orientation. {ASK_ORIENTATION}"
 
-    def completed(self, stated: Stated) -> "Grid":
+    def completed(self, stated: Stated) -> "HeaderGrid":
         """This grid with what the user states. Raises InputError if anything would have to be guessed."""
         spacing, direction = stated.spacing(self.spacing_mm), self.direction
         if stated.orientation:
@@ -84,7 +84,7 @@ class Grid:
             problems.append("The file's origin is not a finite position.")
         if problems:
             raise InputError(" ".join(problems))
-        return Grid(spacing_mm=spacing, direction=direction, origin_mm=self.origin_mm)
+        return HeaderGrid(spacing_mm=spacing, direction=direction, origin_mm=self.origin_mm)
 
     def place(self, image: sitk.Image) -> sitk.Image:
         image.SetSpacing(self.spacing_mm.tolist())

@@ -14,7 +14,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .grid import ASK_SPACING, Grid, Stated
+from .grid import ASK_SPACING, HeaderGrid, Stated
 from .limits import check_size
 from .units import unit_mm
 from .voxels import rescaled
@@ -53,7 +53,7 @@ def read_header(path: Path) -> Header:
         return Header(kind, fields, file.tell())
 
 
-def read_itk_file(path: Path, stated: Stated) -> tuple[np.ndarray, Grid]:
+def read_itk_file(path: Path, stated: Stated) -> tuple[np.ndarray, HeaderGrid]:
     """The voxels as (z, y, x), with a fourth axis if there are several channels, and their grid."""
     header = read_header(path)
     if not header.first("sizes", "dimsize"):
@@ -96,7 +96,7 @@ def _check_shape(reader: sitk.ImageFileReader) -> None:
     check_size(size[:3], component_bytes * reader.GetNumberOfComponents())
 
 
-def _grid(reader: sitk.ImageFileReader, header: Header) -> Grid:
+def _grid(reader: sitk.ImageFileReader, header: Header) -> HeaderGrid:
     if header.kind == "NRRD":
         has_spacing = header.first("spacedirections", "spacings")
         # ITK writes a fourth axis without naming the space, which is its own: LPS.
@@ -114,7 +114,7 @@ def _grid(reader: sitk.ImageFileReader, header: Header) -> Grid:
 
     spacing = np.array(reader.GetSpacing()[:3])
     direction = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1))[:3, :3] * np.sign(spacing)
-    return Grid(
+    return HeaderGrid(
         spacing_mm=np.abs(spacing) * (scale if scale and has_spacing else np.nan),
         direction=direction if has_direction else direction * np.nan,
         origin_mm=np.array(reader.GetOrigin()[:3]) * (scale or 1),

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from ..errors import InputError
 from ..structures import JAW_OF, LOWER_TEETH, MANDIBLE, MAXILLA, NOT_BONE_STROKE, UPPER_TEETH
 from .files import header_fields, is_volume_file, read_volume_file, reading
-from .grid import Grid, Stated, right_angled
+from .grid import HeaderGrid, Stated, right_angled
 
 # The first that matches wins. The canal belongs to the mandible, as bones are solid; a sinus does not.
 _NAMES = (
@@ -74,7 +74,7 @@ def read_strokes(path: str | PathLike[str]) -> sitk.Image:
     return image
 
 
-def _read(file: Path, what: str, stated: dict[str, Any]) -> tuple[np.ndarray, Grid]:
+def _read(file: Path, what: str, stated: dict[str, Any]) -> tuple[np.ndarray, HeaderGrid]:
     if not is_volume_file(file):
         raise InputError(f"The {what} must be NIfTI, NRRD or MetaImage.")
     try:
@@ -83,7 +83,7 @@ def _read(file: Path, what: str, stated: dict[str, Any]) -> tuple[np.ndarray, Gr
         raise InputError(f"The {what} cannot be used. {error}") from error
 
 
-def _image(values: np.ndarray, grid: Grid, what: str) -> sitk.Image:
+def _image(values: np.ndarray, grid: HeaderGrid, what: str) -> sitk.Image:
     if values.ndim > 3:
         raise InputError(f"The {what} has several layers or channels; merge them, or name its segments.")
     if values.dtype.kind == "f" or values.min() < 0:

@@ -18,7 +18,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .grid import ASK_ORIENTATION, ASK_SPACING, Grid, Stated, is_length
+from .grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated, is_length
 from .limits import check_size
 from .voxels import rescaled
 
@@ -69,7 +69,7 @@ _SCANNER = 1
 _CHUNK = 1 << 20
 
 
-def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, Grid]:
+def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, HeaderGrid]:
     """The voxels as (z, y, x), and their grid."""
     with path.open("rb") as file:
         stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
@@ -134,12 +134,12 @@ def _voxels(stream: io.BufferedIOBase, offset: float, size: list[int], dtype: np
     return voxels
 
 
-def _grid(header: dict[str, Any]) -> Grid:
+def _grid(header: dict[str, Any]) -> HeaderGrid:
     """The sform if it is the scanner's or the only form, and otherwise the qform, as in ITK and Slicer."""
     unit_mm = _UNIT_MM.get(header["xyzt_units"] & 7, 1.0)
     pixdim = header["pixdim"][1:] * unit_mm
     qform_code, sform_code = header["codes"]
-    grid = Grid(
+    grid = HeaderGrid(
         spacing_mm=np.abs(pixdim),
         no_direction=f"The NIfTI file gives no orientation (no usable qform or sform). {ASK_ORIENTATION}",
     )
@@ -160,7 +160,7 @@ def _grid(header: dict[str, Any]) -> Grid:
     direction = sform[:, :3] / lengths
     if np.linalg.det(direction) * np.linalg.det(grid.direction) < 0:
         mirrored = f"The NIfTI file's qform and sform mirror each other. {ASK_ORIENTATION}"
-        return Grid(spacing_mm=grid.spacing_mm, origin_mm=grid.origin_mm, no_direction=mirrored)
+        return HeaderGrid(spacing_mm=grid.spacing_mm, origin_mm=grid.origin_mm, no_direction=mirrored)
     if qform_code > 0 and sform_code != _SCANNER:
         return grid
 

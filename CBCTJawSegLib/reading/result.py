@@ -17,7 +17,7 @@ from ..parameters import Parameters
 from ..result import Doubt, Quality, Result
 from ..writing import names
 from ..writing.exchange import recover
-from ..writing.grids import Grid
+from ..writing.grids import ImageGrid
 from ..writing.report import read_report
 from ..writing.state import read_state
 from .labels import read_labels
@@ -43,7 +43,7 @@ def load_result(folder: str | PathLike[str]) -> Result:
     try:
         known = {spec.name for spec in fields(Parameters)}
         return Result(
-            labels=_on_exact_grid(labels, Grid(**report["grid"])),
+            labels=_on_exact_grid(labels, ImageGrid(**report["grid"])),
             landmarks={label: _landmark(**entry) for label, entry in report["landmarks"].items()},
             quality=_quality(**report["quality"]),
             parameters=Parameters(**{k: v for k, v in report["parameters"].items() if k in known}),
@@ -58,9 +58,9 @@ def load_result(folder: str | PathLike[str]) -> Result:
         raise InputError(f"The result's {names.REPORT} is damaged: an entry is missing or wrong.") from error
 
 
-def _on_exact_grid(labels: sitk.Image, grid: Grid) -> sitk.Image:
+def _on_exact_grid(labels: sitk.Image, grid: ImageGrid) -> sitk.Image:
     """NIfTI rounds geometry to 32 bits, and the report does not. Labels saved on another grid keep theirs."""
-    stored = Grid.of(labels)
+    stored = ImageGrid.of(labels)
     corners = np.vstack([np.zeros(3), np.diag(stored.size)])
     close = np.allclose(stored.index_to_lps(corners), grid.index_to_lps(corners), rtol=0, atol=0.01)
     if labels.GetPixelID() != sitk.sitkUInt8:

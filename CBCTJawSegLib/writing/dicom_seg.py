@@ -22,7 +22,7 @@ from ..errors import InputError
 from ..structures import STRUCTURES, Structure
 from .atomic import atomic_file
 from .dicom_references import refer_to_sources
-from .grids import Grid, label_array, structure_boxes
+from .grids import ImageGrid, label_array, structure_boxes
 from .notices import DISCLAIMER
 
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
@@ -60,7 +60,7 @@ def write_dicom_seg(
     import highdicom as hd
 
     check_sources(sources)
-    array, grid = label_array(labels), Grid.of(labels)
+    array, grid = label_array(labels), ImageGrid.of(labels)
     boxes = structure_boxes(array)
     if not boxes:
         raise InputError("The segmentation is empty, so there is nothing to write.")
@@ -107,7 +107,7 @@ def _decimals(values: Any) -> list[DSfloat]:
     return [DSfloat(round(float(value), 9), auto_format=True) for value in values]
 
 
-def _stand_in(grid: Grid, source: Dataset) -> Dataset:
+def _stand_in(grid: ImageGrid, source: Dataset) -> Dataset:
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian

@@ -12,7 +12,7 @@ Box = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
-class Grid:
+class ImageGrid:
     """The size and placement of an image, as plain numbers in x, y, z order and LPS millimetres."""
 
     size: tuple[int, ...]
@@ -21,7 +21,7 @@ class Grid:
     direction: tuple[float, ...]
 
     @classmethod
-    def of(cls, image: sitk.Image) -> "Grid":
+    def of(cls, image: sitk.Image) -> "ImageGrid":
         return cls(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
 
     @property

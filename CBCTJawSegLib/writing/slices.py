@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from ..structures import STRUCTURES
-from .grids import Grid
+from .grids import ImageGrid
 
 
 class SliceCutter:
@@ -53,7 +53,7 @@ def _window(scan: sitk.Image, bone_mm: np.ndarray) -> tuple[float, float]:
 
 def _indices(image: sitk.Image, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The points' z, y, x indices, along the first axis, and which of the points lie in the image."""
-    index = Grid.of(image).lps_to_index(points_mm)
+    index = ImageGrid.of(image).lps_to_index(points_mm)
     inside = ((index >= -0.5) & (index <= np.array(image.GetSize()) - 0.5)).all(axis=-1)
     return np.moveaxis(index[..., ::-1], -1, 0), inside
 

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import sparse
 
-from .grids import Box, Grid, label_array, structure_boxes
+from .grids import Box, ImageGrid, label_array, structure_boxes
 
 SMOOTHING_STEPS = 8
 MAX_SHIFT_VOXELS = 0.48
@@ -38,7 +38,7 @@ Surfaces = dict[int, Surface]
 
 def build_surfaces(labels: sitk.Image, *, threads: int | None = None) -> Surfaces:
     """One surface for each structure that is present. Where the scan cuts a bone off, a cap closes it."""
-    array, grid = label_array(labels), Grid.of(labels)
+    array, grid = label_array(labels), ImageGrid.of(labels)
     boxes = structure_boxes(array)
     with ThreadPoolExecutor(threads) as pool:
         return dict(zip(boxes, pool.map(lambda v: _surface(array, v, boxes[v], grid), boxes), strict=True))
@@ -61,7 +61,7 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
 
 
-def _surface(array: np.ndarray, value: int, box: Box, grid: Grid) -> Surface:
+def _surface(array: np.ndarray, value: int, box: Box, grid: ImageGrid) -> Surface:
     block = np.ones(3, int)
     if array[box].size > LARGE_VOXELS:
         block = np.round(BLOCK_MM / np.array(grid.spacing_mm)).clip(1, 6).astype(int)

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from ..errors import InputError, JawSegError
 from ..structures import STRUCTURES
 from .atomic import atomic_file
-from .grids import Grid, label_array, structure_boxes
+from .grids import ImageGrid, label_array, structure_boxes
 
 _HEADER_BYTES = {".nii.gz": 352, ".nii": 352, ".nrrd": 0}
 """What lies before the voxels, apart from NRRD's lines of text."""
@@ -91,4 +91,4 @@ def write_segmentation(labels: sitk.Image, path: str | PathLike[str]) -> None:
 
 def _bare(labels: sitk.Image) -> sitk.Image:
     """An 8-bit copy that holds no metadata, which could name the patient."""
-    return Grid.of(labels).place(sitk.GetImageFromArray(label_array(labels).astype("uint8", copy=False)))
+    return ImageGrid.of(labels).place(sitk.GetImageFromArray(label_array(labels).astype("uint8", copy=False)))

@@ -18,7 +18,7 @@ from CBCTJawSegLib import Cancelled, InputError, JawSegError, load_result, save_
 from CBCTJawSegLib.result import Quality
 from CBCTJawSegLib.writing import folder as folder_module
 from CBCTJawSegLib.writing.folder import check_output
-from CBCTJawSegLib.writing.grids import Grid
+from CBCTJawSegLib.writing.grids import ImageGrid
 from CBCTJawSegLib.writing.report import files_as_written
 from CBCTJawSegLib.writing.volumes import write_labels
 
@@ -45,7 +45,7 @@ def saved(first, tmp_path):
 
 def same_image(a, b, tolerance=0):
     arrays = sitk.GetArrayFromImage(a), sitk.GetArrayFromImage(b)
-    alike = Grid.of(a) == Grid.of(b) and a.GetPixelID() == b.GetPixelID()
+    alike = ImageGrid.of(a) == ImageGrid.of(b) and a.GetPixelID() == b.GetPixelID()
     return alike and np.allclose(*arrays, rtol=0, atol=tolerance)
 
 

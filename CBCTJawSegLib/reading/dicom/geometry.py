@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ...errors import InputError
-from ..grid import ASK_ORIENTATION, ASK_SPACING, Grid, Stated, is_length
+from ..grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated, is_length
 from .frames import Frame
 
 _SAME_PLACE_MM = 0.005
@@ -24,7 +24,7 @@ class Stack:
     """
 
     slices: list[list[Frame]]
-    grid: Grid
+    grid: HeaderGrid
     places: np.ndarray
 
 
@@ -32,7 +32,7 @@ def stack_of(frames: list[Frame], stated: Stated, notes: list[str]) -> Stack:
     """The stack as its headers have it, with NaN in the grid for what they leave open."""
     first = frames[0]
     axes = _axes(first.orientation)
-    grid = Grid(
+    grid = HeaderGrid(
         spacing_mm=np.append(first.pixel_mm, np.nan),
         direction=axes,
         origin_mm=np.nan_to_num(first.position_mm),
@@ -69,7 +69,7 @@ def _positions(frames: list[Frame], normal: np.ndarray) -> np.ndarray:
 
 
 def _by_position(
-    frames: list[Frame], positions: np.ndarray, grid: Grid, stated: Stated, notes: list[str]
+    frames: list[Frame], positions: np.ndarray, grid: HeaderGrid, stated: Stated, notes: list[str]
 ) -> Stack:
     normal = grid.direction[:, 2]
     if np.isnan(normal).any():  # The user will have to state it; the order can be told all the same.
@@ -122,7 +122,7 @@ def _places(depths: np.ndarray, max_gap_mm: float | None, notes: list[str]) -> n
     return depths / depths[-1] * round(depths[-1] / finest)
 
 
-def _by_number(frames: list[Frame], grid: Grid, stated: Stated, notes: list[str]) -> Stack:
+def _by_number(frames: list[Frame], grid: HeaderGrid, stated: Stated, notes: list[str]) -> Stack:
     """Without positions. One file's frames advance along its normal; separate files might go either way."""
     one_file = any(frame.index for frame in frames)
     numbers = np.array([frame.index if one_file else frame.number("InstanceNumber") for frame in frames])

@@ -7,7 +7,7 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from ...errors import InputError
-from ..grid import Grid, Stated
+from ..grid import HeaderGrid, Stated
 from ..limits import check_size
 from ..voxels import rescaled
 from .files import DicomFile, dicom_files
@@ -29,7 +29,7 @@ _READABLE = (
 
 def read_dicom(
     path: Path, series: str | int | None, stated: Stated, notes: list[str]
-) -> tuple[np.ndarray, Grid, list[Dataset]]:
+) -> tuple[np.ndarray, HeaderGrid, list[Dataset]]:
     """The voxels as (z, y, x), their grid, and the files' headers unless the user has contradicted them."""
     with dicom_files(path, whole_folder=series is not None) as files:
         frames = choose_series(files, series, notes)
@@ -120,7 +120,7 @@ def _evened(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
     return even
 
 
-def _contradicts(final: Grid, header: Grid) -> bool:
+def _contradicts(final: HeaderGrid, header: HeaderGrid) -> bool:
     """What the header leaves open is NaN, which differs from nothing."""
     differences = [*(final.spacing_mm - header.spacing_mm), *(final.direction - header.direction).ravel()]
     return bool((np.abs(differences) > 1e-4).any())
