@@ -12,7 +12,7 @@ from ..registration.pose import PITCHES, TURNS, turned
 from ..threads import thread_map
 
 SMALLEST_FIELD_MM, THINNEST_FIELD_MM, WIDEST_FIELD_MM, COARSEST_VOXEL_MM = 60.0, 25.0, 900.0, 6.0
-LEAST_SCORE, DOUBTFUL_SCORE, CERTAIN_SCORE = 0.28, 0.46, 0.62
+LEAST_SCORE, DOUBTFUL_SCORE, CERTAIN_SCORE = 0.32, 0.46, 0.62
 WRONG_SIZES = (0.5, 0.6, 1.4, 1.6, 2.0, 2.5, 3.3)
 HELP = "If it does show jaws, place at least three landmarks by hand."
 
@@ -64,7 +64,7 @@ def checked_pose(targets: Targets, pose: Pose | None, progress: Progress = SILEN
                 strict=True,
             )
         )
-        if best > max(1.1 * score, LEAST_SCORE + 0.1):
+        if best > max(1.1 * score, LEAST_SCORE + 0.06):
             raise AnatomyError(
                 f"The head seems to be stored {name}, so its left and right cannot be trusted. "
                 "State its true orientation (--orientation), or place the landmarks by hand."
@@ -72,7 +72,7 @@ def checked_pose(targets: Targets, pose: Pose | None, progress: Progress = SILEN
     if score < DOUBTFUL_SCORE:
         scores = thread_map(lambda size: rival(_shrunk(targets, size), PITCHES, 0.3), WRONG_SIZES)
         best, size = max(zip(scores, WRONG_SIZES, strict=True))
-        if best > max(1.2 * score, LEAST_SCORE + 0.12):
+        if best > max(1.2 * score, LEAST_SCORE + 0.08):
             raise AnatomyError(
                 f"Impossible scale: the head is about {size:g} times an adult's size. "
                 "Check the voxel size (--spacing)."

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..geometry import about, apply
 from ..model.head_model import head_model
+from ..model.render import occlusal_height_mm
 from ..model.templates import templates
 from ..progress import SILENT, Progress
 from ..sampling import sample
@@ -18,6 +19,8 @@ from .matching import Anchors, Samples, agreement
 from .pose import TILTS, USUAL_SIZE, candidate_poses
 
 AJAR_DEG = 9.0
+RIDGE_MM = 13.0
+"""How far from the plane of the bite a toothless jaw ends."""
 OPENINGS = ((0, 0), (-7, -4), (10, 0), (22, -6), (0, -9), (0, 8))
 """Degrees about the hinge, and millimetres backward: closed, overclosed, open, wide open, forward, back."""
 FREE = {side: Anchors() for side in SIDES}
@@ -67,6 +70,30 @@ def _heads() -> list[Samples]:
     bare = {s: face[s].weighted(sample(away[f"{s}_teeth"], face[s].points_mm, outside=50) > 4) for s in SIDES}
     bare["lower"] = replace(bare["lower"], points_mm=apply(_opened(AJAR_DEG, 0), bare["lower"].points_mm))
     return [_joined(face), _joined(bare)]
+
+
+def _toothless(side: str, samples: Samples) -> Samples:
+    """The same samples of a jaw that has lost its teeth, and some of its ridge with them."""
+    by_teeth = np.clip(
+        3 - sample(templates().distances_mm[f"{side}_teeth"], samples.points_mm, outside=50) / 3, 0, 1
+    )
+    depth_mm = occlusal_height_mm(head_model(), samples.points_mm) * (1 if side == "upper" else -1)
+    gone = by_teeth * np.clip((RIDGE_MM - depth_mm) / 8 + 0.5, 0, 1)
+    return replace(samples, values=(samples.values * (1 - gone)).astype(np.float32))
+
+
+@cache
+def _dentitions(side: str, of_face: bool) -> tuple[Samples, Samples]:
+    """A jaw's coarse samples with its teeth and without them."""
+    own = templates().jaws[side].samples[4.0].at_most(4000 if side == "upper" else 2500)
+    samples = _face()[side].at_most(5000) if of_face else own
+    return samples, _toothless(side, samples)
+
+
+def _best_match(choices: Sequence[Samples], targets: Targets, matrix: np.ndarray) -> tuple[float, float, int]:
+    """The correlation, coverage and number of the best of ``choices``, which share their points."""
+    placed = apply(matrix, choices[0].points_mm)
+    return max((*agreement(samples, targets[4.0], placed), n) for n, samples in enumerate(choices))
 
 
 def _joined(parts: dict[str, Samples]) -> Samples:
@@ -122,7 +149,8 @@ def locate_jaws(targets: Targets, progress: Progress = SILENT) -> Pose | None:
 
 
 def _fit(side: str, targets: Targets, start: np.ndarray, anchors: dict[str, Anchors] = FREE) -> np.ndarray:
-    samples = templates().jaws[side].samples[4.0].at_most(4000 if side == "upper" else 2500)
+    choices = _dentitions(side, False)
+    samples = choices[_best_match(choices, targets, start)[2]]
     return fit_linear(samples, targets[4.0], start, stretch=0.04, anchors=anchors[side], iterations=20)
 
 
@@ -140,12 +168,10 @@ def pose_jaws(targets: Targets, head: np.ndarray, anchors: dict[str, Anchors] = 
 
 
 def assess(targets: Targets, matrices: dict[str, np.ndarray]) -> Pose:
-    face = {side: samples.at_most(5000) for side, samples in _face().items()}
     # Each jaw is correlated on its own, or the mandible's strong contrast would hide a misplaced skull.
-    fits, shares = np.transpose(
-        [agreement(face[s], targets[4.0], apply(matrices[s], face[s].points_mm)) for s in SIDES]
-    )
-    seen = shares * [face[side].weights.sum() for side in SIDES] / _joined(face).weights.sum()
+    fits, shares, _ = np.transpose([_best_match(_dentitions(s, True), targets, matrices[s]) for s in SIDES])
+    totals = np.array([_face()[side].weights.sum() for side in SIDES])
+    seen = shares * totals / totals.sum()
     coverage = float(seen.sum())
     correlation = float(fits @ seen) / max(coverage, 1e-6)
     in_model = {side: apply(np.linalg.inv(matrices[side]), targets[2.0].dense_mm) for side in SIDES}
