@@ -55,22 +55,25 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     blank = np.zeros(sparse.grid.shape, bool) if padding is None else _blanked(sparse.array == padding)
     if padding is not None and np.mean(sparse.array > padding) < 0.05:
         blank = sparse.array == padding  # Bright padding: even slivers of it would pass for bone.
+    elif padding is not None and _hides_soft_tissue(sparse, padding, _field(~blank)):
+        blank = ~grow(_field(~blank), 3)
     soft, bone = _soft_and_bone(sparse, ~blank)
     air = float(np.percentile(sparse.array[~blank], 1))
     # Padding a little below everything else is the air itself, cut off by the scanner or an 8-bit window.
     like_air = padding is not None and soft - 1.6 * max(bone - soft, soft - air) < padding < soft
     if like_air and padding is not None:
         air = min(air, padding)
-    air = min(air, soft - 0.25 * (bone - soft))
+    # Where a window has cut the air off, stretching what is left to -1 would make air of the noise.
+    air = min(air, soft - 0.6 * (bone - soft))
     trust = np.where(blank, BLANK_TRUST * _field(~blank) if like_air else 0, 1).astype(np.float32)
 
     factors = _working_factors(scan.grid, voxel_mm)
     grey = rescale(scan, factors)
-    padded = None
-    if padding is not None and not like_air:
-        padded = Resampler(grey.grid).values(sparse.holding(grow(blank, 1).view(np.uint8))).array > 0
-        if (factors == 1).all():
-            padded &= grey.array == padding
+    # Beyond the field is drawn as soft tissue. Next to air, the field's rim would pass for a thin wall.
+    padded = Resampler(grey.grid).values(sparse.holding(grow(trust == 0, 1).view(np.uint8))).array > 0
+    dark_padding = padding is None or padding <= soft
+    if not dark_padding and (factors == 1).all():
+        padded &= grey.array == padding
     shading = Resampler(grey.grid).values(_shading(sparse, ~blank, air, soft, bone)).array
 
     # Where the scanner's range ends far above bone, what reaches that end is metal.
@@ -85,8 +88,7 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
         part /= np.where(part > 0, np.float32(bone - soft), np.maximum(level - air, (soft - air) / 2))
         np.clip(part, -1, BRIGHTEST, out=part)
         part[saturated] = BRIGHTEST
-        if padded is not None:
-            part[padded[start:stop]] = 0
+        part[padded[start:stop] & (part < 0 if dark_padding else True)] = 0
 
     in_chunks(convert, len(grey.array), 4)
     return Normalised(grey, sparse.holding(trust))
@@ -137,18 +139,28 @@ def _field(measured: np.ndarray) -> np.ndarray:
     return inside & measured.any(axis=(1, 2), keepdims=True)
 
 
+def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
+    """On a grid of 3 mm: what lies 4 to 14 mm from the brightest things. Most of it is soft tissue."""
+    coarse, whole = shrink(scan, 3.0), shrink(scan.holding(measured), 3.0).array > 0.999
+    if not whole.any():
+        return whole
+    away_mm = distance_mm(coarse.holding(whole & (coarse.array >= np.percentile(coarse.array[whole], 99))))
+    return whole & (away_mm > 4) & (away_mm < 14)
+
+
+def _hides_soft_tissue(scan: Volume, padding: float, field: np.ndarray) -> bool:
+    """Whether a window that is set for bone has given the soft tissue the padding's value too."""
+    hidden = shrink(scan.holding(scan.array == padding), 3.0).array[_around_the_brightest(scan, field)]
+    return hidden.sum() > 0.45 * hidden.size
+
+
 def _soft_and_bone(scan: Volume, measured: np.ndarray) -> tuple[float, float]:
     """Soft tissue is what surrounds the brightest things; bone is the bright end of what stands out."""
     refusal = AnatomyError("No jaws found: the scan shows no bone standing out from soft tissue.")
     values = scan.array[measured]
     if values.size < 1000:
         raise refusal
-    coarse = shrink(scan.holding(np.where(measured, scan.array, values.min())), 3.0)
-    whole = shrink(scan.holding(measured), 3.0).array > 0.99
-    if not whole.any():
-        raise refusal
-    away_mm = distance_mm(coarse.holding(whole & (coarse.array >= np.percentile(coarse.array[whole], 99))))
-    around = coarse.array[whole & (away_mm > 4) & (away_mm < 14)]
+    around = shrink(scan, 3.0).array[_around_the_brightest(scan, measured)]
     if around.size < 50:
         raise refusal
     soft = _mode(around)

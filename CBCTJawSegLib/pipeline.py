@@ -14,6 +14,7 @@ from .atlases.entry import Entry
 from .atlases.library import Library
 from .convex.strokes import strokes_on
 from .errors import InputError
+from .filters import enlarged, grow
 from .geometry import Grid, Volume, apply, bounding_box
 from .labelling import Labelled, label_scan
 from .landmarks.definitions import Landmarks, LandmarksLike
@@ -91,6 +92,7 @@ def segment(
         labelled = _label(
             ready, memory, parameters, steps.part(0.4, 0.95), painted, own=loaders, with_builtin=with_builtin
         )
+        _clear_beyond_the_field(labelled.labels, ready.scan.trust)
         checking = steps.part(0.95, 1, "Checking the result")
         checking(0)
         result = Result(
@@ -167,6 +169,11 @@ def _label(
                 inner,
             )
     return whole
+
+
+def _clear_beyond_the_field(labels: Volume, trust: Volume) -> None:
+    """The atlases go on where the scanner's field ends, but nothing was measured there."""
+    labels.array[...] *= enlarged(trust.holding(grow(trust.array > 0, 1)), labels.grid)
 
 
 def _as_strokes(strokes: sitk.Image | FilePath, scan: Grid) -> Volume | None:
