@@ -59,7 +59,15 @@ def imagine(number: int) -> Person:
     metal = tuple(
         (("upper", "lower")[n % 2], rng.choice([-1, 1]) * rng.uniform(40, 100)) for n in range(crowns)
     )
-    return Person(number, 1.0, missing, rng.uniform(0, 4), metal, mouth_air=number % 2 == 1)
+    return Person(
+        number,
+        1.0,
+        missing,
+        rng.uniform(0, 4),
+        metal,
+        mouth_air=number % 2 == 1,
+        faint_condyles=number % 3 == 1,
+    )
 
 
 def vary_shape(

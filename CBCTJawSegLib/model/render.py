@@ -33,6 +33,7 @@ class Person:
         resorbed_mm: How far the ridge has sunk where teeth are missing.
         metal: For each jaw, the angles of metal crowns.
         mouth_air: Whether air lies against the crowns.
+        faint_condyles: Whether they are thin shells around fatty marrow, as is common in the old.
     """
 
     seed: int = 0
@@ -41,6 +42,7 @@ class Person:
     resorbed_mm: float = 0.0
     metal: tuple[tuple[str, float], ...] = ()
     mouth_air: bool = False
+    faint_condyles: bool = False
 
 
 def occlusal_height_mm(model: HeadModel, points_mm: np.ndarray) -> np.ndarray:
@@ -96,6 +98,9 @@ def _paint(
     shell = np.clip(0.5 + (bone_mm + cortex_mm) / 0.8, 0, 1)
     marrow = np.minimum(interior * 0.75 * np.exp(0.45 * marrow_change), cortex)
     value = marrow + shell * (cortex * np.exp(0.12 * density) - marrow)
+    if name == "lower" and person.faint_condyles:
+        head = np.clip((points[:, 2] - 20) / 8, 0, 1) * (points[:, 1] > 42)
+        value += head * (0.45 * np.clip(1.6 + bone_mm / 0.8, 0, 1) - value)
 
     around = grey.array[at]
     if name != "spine":

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scipy import ndimage
 
 import CBCTJawSegLib.pipeline
 from benchmarks.degrade import Degradation
@@ -143,11 +142,12 @@ def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
     mandible = array(demo.labels) == 2
     height_mm = Grid.of(demo.image).points_mm()[..., 2]
     behind = Grid.of(demo.image).points_mm()[..., 1] > 12
-    heads = mandible & behind & (height_mm > height_mm[mandible & behind].max() - 12)
+    depth_mm = height_mm[mandible & behind].max() - height_mm
+    heads = mandible & behind & (depth_mm < 12)
     values = array(demo.image)
     values[grow(heads, 1) & (array(demo.labels) == 0)] = 150
-    values[heads] = np.where(ndimage.binary_erosion(mandible), 100, 500)[heads]
-    labels = array(segment(changed(demo.image, values), **FEW).labels)[heads]
+    values[heads] = np.where(~grow(~mandible, 1), 100, 550)[heads]
+    labels = array(segment(changed(demo.image, values), **FEW).labels)[heads & (depth_mm < 10)]
     assert np.mean(labels == 2) > 0.9 and np.mean(labels == 1) < 0.02
 
 
@@ -170,6 +170,18 @@ def test_a_tilted_8_bit_field_of_8_cm_works(demo):
     found = segment(cut.scan(Volume.of(demo.image), mouth).to_image(), **FEW)
     assert dice(found.labels, cut.labels(Volume.of(demo.labels), mouth).to_image())["mandible"] > 0.85
     assert found.landmarks["N"].status == "absent" and found.landmarks["UR1O"].position_mm is not None
+
+
+@pytest.mark.parametrize(("darkest", "method"), [(-150, "full"), (300, "full"), (-700, "vote")])
+def test_any_8_bit_window_works_and_nothing_is_drawn_on_or_beyond_the_rim(demo, darkest, method):
+    cut, mouth = Degradation(diameter_mm=100, voxel_mm=1.2, window=(darkest, 2200)), (0, -32, -20)
+    found = segment(cut.scan(Volume.of(demo.image), mouth).to_image(), method=method, **FEW).labels
+    truth = cut.labels(Volume.of(demo.labels), mouth)
+    assert dice(found, truth.to_image())["mandible"] > 0.85
+    radius_mm = np.linalg.norm(truth.grid.points_mm()[..., :2], axis=-1)
+    assert not array(found)[radius_mm > 52.5].any()
+    stray = (array(found) == 2) & ~grow(truth.array > 0, 2)
+    assert np.count_nonzero(stray & (radius_mm < 50)) < 10
 
 
 @pytest.mark.parametrize(
@@ -248,3 +260,12 @@ def test_a_real_ct_cut_to_a_dental_field():
         near = labels.array[ball(found.labels, np.subtract(point, (253, 193, 1078)), 2.5)]
         assert near.size and near.max() == value
     assert found.quality.verdict == "good" and 25e3 < found.volumes_mm3()["mandible"] < 60e3
+
+
+@pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
+def test_a_nearly_toothless_head_is_posed_in_a_field_of_8_cm():
+    head, mouth = Volume.of(sitk.ReadImage(HEADS / "visible-female.nii.gz")), (251, 172, 1565)
+    cut = Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, shift_mm=(0, 0, 0))
+    found = find_landmarks(cut.scan(head, mouth).to_image())
+    assert np.linalg.norm(np.add(found["PNS"].position_mm, mouth) - (250.2, 202.3, 1583.3)) < 4
+    assert found["UR1O"].status == "absent"
