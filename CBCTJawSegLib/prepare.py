@@ -77,7 +77,7 @@ def prepare(
     levels = targets(normalised)
     finding = progress.part(0.2, 1, "Finding landmarks and registering")
     finding(0)
-    alignment = align(normalised.grey, levels, given, parameters, automatic=automatic, progress=finding)
+    alignment = align(normalised, levels, given, parameters, automatic=automatic, progress=finding)
     level = bone_level(normalised, alignment)
     warps = alignment.automatic or alignment.head
     head_mm = [

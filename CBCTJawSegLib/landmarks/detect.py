@@ -11,7 +11,6 @@ from ..registration.jaws import Targets
 from ..registration.matching import agreement
 from ..sampling import sample
 from .definitions import DEFINITIONS, Landmark, Landmarks
-from .tips import TIPS, trace_tip
 
 AROUND_MM = 9.0
 DOUBTFUL_BELOW = 0.5
@@ -29,7 +28,7 @@ def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, u
 def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment) -> Landmark:
     definition, model = DEFINITIONS[name], head_model()
     warp, home = alignment.head[definition.jaw], model.landmarks_mm[name]
-    position = warp.to_scan(home)
+    position = warp.to_scan(alignment.homes_mm[name])
     if sample(scan.trust, position, outside=0) < 0.2:
         return Landmark(None, "absent", 0.0, "outside the field")
     if definition.jaw not in alignment.sides:
@@ -47,7 +46,5 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
     near = samples.weighted(np.linalg.norm(samples.points_mm - home, axis=1) < AROUND_MM)
     correlation, coverage = agreement(near, targets[1.0], warp.to_scan(near.points_mm))
     confidence = round(float(np.clip(correlation, 0, 1) * min(1.0, 0.4 + coverage)), 2)
-    if name in TIPS:
-        position = trace_tip(TIPS[name], home, warp, scan.grey)
     x, y, z = (round(float(mm), 3) for mm in position)
     return Landmark((x, y, z), "doubtful" if confidence < DOUBTFUL_BELOW else "automatic", confidence)

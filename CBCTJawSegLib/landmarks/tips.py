@@ -16,24 +16,29 @@ COARSEST_VOXEL_MM = 1.6
 @dataclass(frozen=True)
 class Tip:
     """A trace starts ``back_mm`` before the tip in the model, and ends where the grey falls under ``share``
-    of what it was at the start. The true tip, too thin to see, is ``beyond_mm`` further."""
+    of what it was at the start. The true tip, too thin to see, is ``beyond_mm`` further. What is not
+    clearly brighter than its ``surroundings`` is not traced: the trace would run on along the cortex."""
 
     direction: tuple[float, float, float]
     back_mm: float
     share: float
     beyond_mm: float
+    surroundings: float
     bends: bool = True
 
 
 TIPS = {
-    "PNS": Tip((0.0, 1.0, 0.0), 18.0, 0.4, 0.0, bends=False),  # A trace that bends would climb the vomer.
-    "UR1R": Tip((0.0, 0.3, 0.95), 9.0, 0.72, 1.0),
-    "LR1R": Tip((0.0, 0.42, -0.91), 9.0, 0.78, 1.0),
+    "PNS": Tip((0.0, 1.0, 0.0), 18.0, 0.4, 0.0, 0.1, bends=False),  # Or it would climb the vomer.
+    "UR1R": Tip((0.0, 0.3, 0.95), 9.0, 0.72, 1.0, 0.6),
+    "LR1R": Tip((0.0, 0.42, -0.91), 9.0, 0.78, 1.0, 1.0),
 }
 
 
-def trace_tip(tip: Tip, home_mm: np.ndarray, warp: Warp, grey: Volume) -> np.ndarray:
-    """The scan point where the bright ridge that runs toward the model point ``home_mm`` ends."""
+def trace_tip(tip: Tip, home_mm: np.ndarray, warp: Warp, grey: Volume, bone: float) -> np.ndarray:
+    """The scan point where the bright ridge that runs toward the model point ``home_mm`` ends.
+
+    ``bone`` is the grey of dense bone.
+    """
     here, guess = warp.to_scan([home_mm - tip.back_mm * np.array(tip.direction), home_mm]).astype(float)
     if grey.grid.spacing_mm.max() > COARSEST_VOXEL_MM:
         return guess
@@ -45,7 +50,7 @@ def trace_tip(tip: Tip, home_mm: np.ndarray, warp: Warp, grey: Volume) -> np.nda
     path, values = [], []
     for _ in range(int((length_mm + 14) / STEP_MM)):
         across = disc @ np.array([sideways, np.cross(heading, sideways)])
-        seen = sample(grey, here + across).clip(0, 2)
+        seen = (sample(grey, here + across) / bone).clip(0, 2)
         weights = central * seen**4 + 1e-9
         shift = weights @ across / weights.sum()
         path.append(here + (0.5 * shift if tip.bends else shift - sideways * (shift @ sideways)))
@@ -54,9 +59,10 @@ def trace_tip(tip: Tip, home_mm: np.ndarray, warp: Warp, grey: Volume) -> np.nda
             here, heading = path[-1], (heading + 0.06 * shift) / np.linalg.norm(heading + 0.06 * shift)
         here = here + STEP_MM * heading
     level = float(np.median(values[:10]))
-    if level < 0.25:
+    if level < tip.surroundings + 0.15:
         return guess
-    evidence = np.cumsum(np.clip((np.array(values) / level - tip.share) / 0.12, -1, 1)) * STEP_MM
+    least = max(tip.share * level, tip.surroundings)
+    evidence = np.cumsum(np.clip((np.array(values) - least) / (0.12 * level), -1, 1)) * STEP_MM
     lost = np.cumsum(np.maximum.accumulate(evidence) - evidence > 1.5) > 0
     plausible = -np.square((STEP_MM * np.arange(len(path)) - length_mm) / USUAL_ERROR_MM) / 2
     end = int(np.argmax(np.where(lost, -np.inf, evidence + plausible)))

@@ -39,12 +39,14 @@ class Alignment:
         teeth: The same, with the teeth regions moved by the teeth-level fit.
         automatic: The head-level warps before the user's landmarks; None if the jaws were not found unaided.
         fit: For each jaw, its correlation with the scan and the share of it that the scan covers.
+        homes_mm: This person's landmarks in the model: its own, but for the tips that could be traced.
     """
 
     head: Warps
     teeth: Warps
     automatic: Warps | None
     fit: dict[str, tuple[float, float]]
+    homes_mm: dict[str, np.ndarray]
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -58,7 +60,7 @@ class Alignment:
 
 
 def align(
-    grey: Volume,
+    scan: Normalised,
     targets: Targets,
     given: Mapping[str, Point],
     parameters: Parameters,
@@ -81,7 +83,7 @@ def align(
         except AnatomyError:
             if len(given) < 3:
                 raise
-    homes_mm = _homes(grey, automatic)
+    homes_mm = _homes(scan, automatic)
     head = steer(targets, automatic, anchors_of(given, homes_mm), progress.part(0.85, 0.95))
     teeth = dict(head)
     if parameters.teeth_alignment and 1.0 in levels_for(targets):
@@ -106,16 +108,16 @@ def align(
         advice = "Check the landmarks." if len(given) >= 3 else HELP
         raise AnatomyError(f"No jaws found: the head model does not fit the scan. {advice}")
     progress(1)
-    return Alignment(head, teeth, automatic, fit)
+    return Alignment(head, teeth, automatic, fit, homes_mm)
 
 
-def _homes(grey: Volume, automatic: Warps | None) -> dict[str, np.ndarray]:
-    """The landmarks in the model. A root that was traced to be longer than the model's is no correction."""
+def _homes(scan: Normalised, automatic: Warps | None) -> dict[str, np.ndarray]:
     homes_mm = dict(head_model().landmarks_mm)
-    for name, tip in TIPS.items():
-        if automatic is not None:
+    if automatic is not None:
+        bone = _bone_level(scan, automatic, SIDES)
+        for name, tip in TIPS.items():
             warp = automatic[DEFINITIONS[name].jaw]
-            homes_mm[name] = warp.to_model(trace_tip(tip, homes_mm[name], warp, grey))
+            homes_mm[name] = warp.to_model(trace_tip(tip, homes_mm[name], warp, scan.grey, bone))
     return homes_mm
 
 
@@ -144,8 +146,11 @@ def _rounded(warp: Warp) -> Warp:
 
 def bone_level(scan: Normalised, alignment: Alignment) -> float:
     """The grey of dense bone, read where the mandible was found, or failing that the skull."""
-    warps = alignment.automatic or alignment.head
-    for side in sorted(alignment.sides):
+    return _bone_level(scan, alignment.automatic or alignment.head, alignment.sides)
+
+
+def _bone_level(scan: Normalised, warps: Warps, sides: tuple[str, ...]) -> float:
+    for side in sorted(sides):
         samples = templates().jaws[side].samples[1.0]
         bone = (samples.values > 0.3) & (
             sample(templates().distances_mm[f"{side}_teeth"], samples.points_mm) > 3
