@@ -23,6 +23,8 @@ SETTINGS = {
     "NumberOfResolutions": ["1"],
     "NumberOfHistogramBins": ["16"],
     "ImageSampler": ["RandomSparseMask"],
+    # By default elastix erodes the mask, and if nothing is left of it this sampler crashes the process.
+    "ErodeMask": ["false"],
     "NumberOfSpatialSamples": ["2000"],
     "NewSamplesEveryIteration": ["true"],
     "FixedImagePyramid": ["FixedShrinkingImagePyramid"],
@@ -39,7 +41,8 @@ SETTINGS = {
 def fit_bspline(model: Volume, target: Target, start: Warp) -> Warp:
     """Add an elastix B-spline to ``start``, matching the ``model`` image with the scan where it is not NaN.
 
-    It runs on one thread, so that it always gives the same answer, and writes no file.
+    It runs on one thread, so that it always gives the same answer, and writes no file. Where the scan
+    covers too little of the model, the answer is ``start``.
     """
     box = bounding_box(~np.isnan(model.array))
     assert box is not None
@@ -58,7 +61,10 @@ def fit_bspline(model: Volume, target: Target, start: Warp) -> Warp:
     elastix.SetFixedMask(model.holding(mask.view(np.uint8)).to_image())
     elastix.SetMovingImage(onto.values(target.feature).to_image())
     elastix.SetParameterMap(SETTINGS)
-    elastix.Execute()
+    try:
+        elastix.Execute()
+    except RuntimeError:  # The mask is so thin that elastix's own grid of samples misses it.
+        return start
     found = elastix.GetTransformParameterMap(0)
 
     spline = sitk.BSplineTransform(3, 3)

@@ -87,6 +87,16 @@ def test_a_known_deformation_is_recovered_and_no_file_is_written(how, tmp_path, 
     assert not list(tmp_path.iterdir()) and capfd.readouterr().out == ""
 
 
+@pytest.mark.parametrize("slab_mm, contrast", [(3, 1), (9, 1), (9, 0), (40, 0)])
+def test_elastix_leaves_a_thin_or_blank_field_about_where_it_is(slab_mm, contrast):
+    template = templates().jaws["upper"]
+    start = Warp.linear(np.eye(4), template.field_grid)
+    feature = template.image.holding(contrast * np.nan_to_num(template.image.array))
+    slab = np.abs(feature.grid.points_mm()[..., 2] - 20) < slab_mm / 2
+    found = fit_bspline(template.image, Target(feature, feature.holding(np.float32(slab))), start)
+    assert np.linalg.norm(found.field.array, axis=-1).max() < 5
+
+
 @pytest.mark.parametrize(
     ("gain", "offset", "padding"), [(0.05, 80, 0), (3, 9000, -32000), (1e-4, 0, 5), (1, 0, -1000)]
 )
