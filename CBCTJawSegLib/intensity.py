@@ -58,7 +58,9 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     elif padding is not None and _hides_soft_tissue(sparse, padding, _field(~blank)):
         blank = ~grow(_field(~blank), 3)
     soft, bone = _soft_and_bone(sparse, ~blank)
-    air = float(np.percentile(sparse.array[~blank], 1))
+    # Slivers of the padding, and voxels that are blended with it, may lie far below the air.
+    clean = ~grow(blank, 1) & (sparse.array != padding)
+    air = float(np.percentile(sparse.array[clean], 1)) if clean.any() else soft
     # Padding a little below everything else is the air itself, cut off by the scanner or an 8-bit window.
     like_air = padding is not None and soft - 1.6 * max(bone - soft, soft - air) < padding < soft
     if like_air and padding is not None:

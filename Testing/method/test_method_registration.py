@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from CBCTJawSegLib.filters import grow
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 from CBCTJawSegLib.intensity import normalise
 from CBCTJawSegLib.model.demo import demo_scan
@@ -111,6 +112,19 @@ def test_normalising_is_blind_to_the_grey_scale_and_the_padding(gain, offset, pa
     assert np.abs(other - plain)[labels > 0].mean() < 0.03
     assert 0.7 < np.percentile(other[labels == 2], 85) < 1.3
     assert abs(np.median(other[inside & (labels == 0) & (plain > -0.5)])) < 0.03
+
+
+@pytest.mark.parametrize("rim", ["sliver", "blend"])
+def test_what_is_left_of_the_padding_at_the_rim_is_not_taken_for_air(rim):
+    scan = Volume.of(demo_scan(voxel_mm=1.5).image)
+    padding, values = scan.array == -3024, scan.array.copy()
+    if rim == "sliver":
+        values[padding] = -1000
+        values[:, [0, -1]] = -3024
+    else:
+        values[grow(padding, 1) & ~padding] = -2200
+    air = (values > -1100) & (values < -900)
+    assert np.median(normalise(scan.holding(values)).grey.array[air]) < -0.8
 
 
 def test_the_model_is_small_holds_no_pickle_and_has_its_right_on_the_right():
