@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..filters import blur, enlarged, grow
+from ..filters import blur, enlarged, grow, local_mean
 from ..geometry import Volume
 from ..parameters import Parameters
 from ..progress import SILENT, Progress
@@ -167,13 +167,16 @@ def _specks(band: Band, bones: np.ndarray, painted: np.ndarray) -> np.ndarray:
 
 def _split_teeth(grey: Volume, labels: np.ndarray, prior: Prior, beta: float) -> None:
     """Eq. 10 inside the jaws, for tooth against bone. Teeth are the denser."""
-    likely = prior.bone.holding(grow(prior.teeth * prior.bone.array > 0.02, 2))
-    band = Band(grey, (labels > 0) & enlarged(likely, grey.grid))
+    # A long crown reaches where no atlas has any bone. It goes with what is nearest.
+    bone = prior.bone.array
+    around = local_mean(prior.bone.holding(prior.teeth), bone, 2.5, default=0.0, trust=1e-4)
+    share = (bone * prior.teeth + 0.03 * Resampler(prior.bone.grid).values(around).array) / (bone + 0.03)
+    band = Band(grey, (labels > 0) & enlarged(prior.bone.holding(grow(share > 0.05, 2)), grey.grid))
     if not len(band):
         return
-    chance, values = band.sample(prior.bone.holding(prior.teeth))[:, 0], band.of(grey.array).clip(max=1.6)
-    tooth, bone = (np.average(values, weights=w**4 + 1e-6) for w in (chance, 1 - chance))
-    margin = np.log((chance + 0.02) / (1.02 - chance)) + np.clip((values - (tooth + bone) / 2) * 8, -4, 3)
+    chance, values = band.sample(prior.bone.holding(share))[:, 0], band.of(grey.array).clip(max=1.6)
+    middle = sum(np.average(values, weights=w**4 + 1e-6) for w in (chance, 1 - chance)) / 2
+    margin = np.log((chance + 0.02) / (1.02 - chance)) + np.clip((values - middle) * 8, -4, 3)
     costs = np.stack([margin, np.zeros_like(margin)], axis=1)
     found = solve_memberships(costs, band, beta / (1 + np.square(band.edges() / 0.5)), iterations=60)
     teeth = band.flat[found.memberships[:, 1] > 0.5]

@@ -11,6 +11,7 @@ from sklearn.linear_model import ElasticNet
 from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.convex.band import Band
 from CBCTJawSegLib.convex.enclosure import enclosure
+from CBCTJawSegLib.convex.refine import Prior, convex_segmentation
 from CBCTJawSegLib.convex.solver import solve_memberships
 from CBCTJawSegLib.fusion.elastic_net import sparse_code
 from CBCTJawSegLib.fusion.fuse import AlignedAtlases, fuse
@@ -157,3 +158,15 @@ def test_marrow_is_enclosed_but_a_gap_in_the_bone_is_not():
         on_grid(tube.astype(np.uint8)), voxels, np.ones(3, np.uint8), reach_mm=14, least=0
     )
     assert marrow > 0.9 and gap < 0.2 and outside < 0.6
+
+
+def test_a_crown_that_outgrows_every_atlas_is_still_a_tooth():
+    grid = Grid.spanning((-10, -10, -20), (10, 10, 20), 0.5)
+    x, y, z = np.moveaxis(grid.points_mm(), -1, 0)
+    jaw, tooth = (np.hypot(x, y) < 6) & (z < -4), (np.hypot(x, y) < 3) & (z >= -4) & (z < 9)
+    expected = Volume(np.float32(jaw | tooth & (z < 5)), grid)
+    lower = np.broadcast_to(np.float32([0, 1, 0]), (*grid.shape, 3))
+    prior = Prior(expected, lower, expected.array * tooth, np.ones(grid.shape, bool), np.float32(0.6))
+    grey = Volume(np.float32(0.9 * jaw + 1.4 * tooth), grid)
+    labels = convex_segmentation(grey, prior, Parameters(teeth=True)).array
+    assert np.mean(labels[tooth & (z > 6)] == 4) > 0.95 and np.mean(labels[jaw] == 2) > 0.95
