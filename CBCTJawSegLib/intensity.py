@@ -9,6 +9,7 @@ from scipy.spatial import ConvexHull, QhullError
 from .errors import AnatomyError
 from .filters import distance_mm, grow, local_mean, rescale, shrink
 from .geometry import Grid, Volume, about
+from .rim import dim_rim
 from .sampling import Resampler
 from .threads import in_chunks
 
@@ -59,7 +60,8 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
         blank = ~grow(_field(~blank), 3)
     soft, bone = _soft_and_bone(sparse, ~blank)
     # Slivers of the padding, and voxels that are blended with it, may lie far below the air.
-    clean = ~grow(blank, 1) & (sparse.array != padding)
+    clean = ~grow(blank, 2) & (sparse.array != padding)
+    clean[:, [0, -1]] = clean[:, :, [0, -1]] = False
     air = float(np.percentile(sparse.array[clean], 1)) if clean.any() else soft
     # Padding a little below everything else is the air itself, cut off by the scanner or an 8-bit window.
     like_air = padding is not None and soft - 1.6 * max(bone - soft, soft - air) < padding < soft
@@ -93,6 +95,8 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
         part[padded[start:stop] & (part < 0 if dark_padding else True)] = 0
 
     in_chunks(convert, len(grey.array), 4)
+    if blank.any():
+        dim_rim(grey, sparse.holding(~blank))
     return Normalised(grey, sparse.holding(trust))
 
 
