@@ -7,7 +7,7 @@ import numpy as np
 from ..geometry import Volume
 from ..threads import in_chunks, kernel
 
-OPEN, BLOCKED, _BEYOND = 0, 254, 255
+OPEN, BLOCKED, BEYOND = 0, 254, 255
 _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)], float)
 
 
@@ -17,7 +17,8 @@ def enclosure(
     """For (n, 3) voxel indices, the share of 26 rays that end on the voxel's ``own`` label within reach.
 
     ``space`` holds labels on the walls and OPEN between them. A ray fails on any other label, such as
-    BLOCKED for air; one that leaves the grid is not counted. Shares under about ``least`` are given as 0.
+    BLOCKED for air; one that leaves the grid, or meets BEYOND, is not counted. Shares under about ``least``
+    are given as 0.
     """
     spacing = space.grid.spacing_mm
     steps = _DIRECTIONS / spacing
@@ -25,7 +26,7 @@ def enclosure(
     counts = np.maximum(reach_mm / np.linalg.norm(steps * spacing, axis=1), 1).astype(np.int64)
     paths = np.round(steps[:, None] * np.arange(1, counts.max() + 1)[:, None]).astype(np.int64)
     # A rim that stops every ray saves a test of the bounds at each step.
-    array = np.pad(space.array.astype(np.uint8, copy=False), 1, constant_values=_BEYOND)
+    array = np.pad(space.array.astype(np.uint8, copy=False), 1, constant_values=BEYOND)
     strides = np.array(array.strides)
     starts, offsets = (voxels + 1) @ strides, paths @ strides
     shares, allowed = np.zeros(len(voxels), np.float32), int((1 - least) * len(steps))
@@ -56,7 +57,7 @@ def _cast(
                 if met != OPEN:
                     break
             hits += met == own[n]
-            misses += met != own[n] and met != _BEYOND
+            misses += met != own[n] and met != BEYOND
             if misses > allowed:
                 break
         out[n] = hits / max(hits + misses, 1) if misses <= allowed else 0

@@ -7,6 +7,7 @@ from .condyles import seat_condyles
 from .jaws import SIDES, Targets, Warps, deform
 from .linear import fit_linear
 from .locate import FREE, Pose
+from .marrow import with_marrow
 from .matching import Anchors, agreement
 from .warp import Warp
 
@@ -16,11 +17,15 @@ def register(
 ) -> Warps:
     """A warp for each jaw: affine, modes of shape, an elastix B-spline for the skull, then finer detail."""
     jaws, warps = templates().jaws, {}
+    posed = Warp.linear(pose.matrices["lower"], jaws["lower"].field_grid)
+    seen = {"upper": targets, "lower": with_marrow(targets, posed)}
     for side in SIDES:
         samples = jaws[side].samples[2.0].at_most(8000)
-        matrix = fit_linear(samples, targets[2.0], pose.matrices[side], stretch=0.04, anchors=anchors[side])
+        matrix = fit_linear(
+            samples, seen[side][2.0], pose.matrices[side], stretch=0.04, anchors=anchors[side]
+        )
         warps[side] = Warp.linear(matrix, jaws[side].field_grid)
-    warps = deform(jaws, targets, warps, (4.0,), anchors, progress.part(0, 0.15))
+    warps = deform(jaws, seen, warps, (4.0,), anchors, progress.part(0, 0.15))
     # Streaks and cut-off fields can lead mutual information astray, so the spline has to prove itself.
     check = jaws["upper"].samples[2.0]
     choices = (warps["upper"], fit_bspline(jaws["upper"].image, targets[2.0], warps["upper"]))
@@ -28,7 +33,7 @@ def register(
         choices, key=lambda warp: agreement(check, targets[2.0], warp.to_scan(check.points_mm))[0]
     )
     progress(0.35)
-    warps = deform(jaws, targets, warps, levels_for(targets), anchors, progress.part(0.35, 0.9))
+    warps = deform(jaws, seen, warps, levels_for(targets), anchors, progress.part(0.35, 0.9))
     return warps | {"lower": seat_condyles(targets, warps)}
 
 

@@ -33,19 +33,19 @@ def unexplained(side: str, level: float, templates: Mapping[str, Template], warp
 
 def deform(
     templates: Mapping[str, Template],
-    targets: Targets,
+    targets: Mapping[str, Targets],
     warps: Warps,
     levels: tuple[float, ...],
     anchors: Mapping[str, Anchors],
     progress: Progress = SILENT,
 ) -> Warps:
-    """Deform both jaws, level by level."""
+    """Deform both jaws, level by level, each to its own targets."""
     for step, level in enumerate(levels):
 
         def fit(side: str, level: float = level, warps: Warps = warps) -> Warp:
             return fit_deformation(
                 unexplained(side, level, templates, warps),
-                targets[level],
+                targets[side][level],
                 warps[side],
                 bumps_mm=BUMPS_MM[level],
                 modes=templates[side].modes if level > 1 else None,

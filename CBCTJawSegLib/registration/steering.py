@@ -14,6 +14,7 @@ from .deformable import fit_deformation
 from .jaws import BUMPS_MM, SIDES, Targets, Warps, unexplained
 from .linear import fit_landmarks
 from .locate import pose_jaws
+from .marrow import with_marrow
 from .matching import Anchors
 from .warp import Warp
 
@@ -70,6 +71,8 @@ def _correct(side: str, targets: Targets, warps: Warps, anchors: Anchors) -> War
     moved = anchors.model_mm[misses_mm(warps[side], anchors) > SLACK_MM]
     if not len(moved):
         return warps[side]
+    if side == "lower":
+        targets = with_marrow(targets, warps[side])
     warp = pinned = pin(warps[side], anchors)
     held = holding(pinned, anchors)
     for level in levels_for(targets):

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from benchmarks.degrade import Degradation
 from CBCTJawSegLib.filters import grow
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.intensity import normalise
+from CBCTJawSegLib.intensity import Normalised, normalise
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.model.head_model import MODEL_FILE, head_model
 from CBCTJawSegLib.model.templates import templates
 from CBCTJawSegLib.registration.bspline import fit_bspline
 from CBCTJawSegLib.registration.deformable import Bumps, fit_deformation
 from CBCTJawSegLib.registration.linear import fit_landmarks
-from CBCTJawSegLib.registration.matching import Anchors, Target
+from CBCTJawSegLib.registration.marrow import with_marrow
+from CBCTJawSegLib.registration.matching import Anchors, Target, targets
 from CBCTJawSegLib.registration.steering import SLACK_MM, misses_mm, pin
 from CBCTJawSegLib.registration.warp import Warp
 from CBCTJawSegLib.sampling import Resampler
@@ -125,6 +127,32 @@ def test_what_is_left_of_the_padding_at_the_rim_is_not_taken_for_air(rim):
         values[grow(padding, 1) & ~padding] = -2200
     air = (values > -1100) & (values < -900)
     assert np.median(normalise(scan.holding(values)).grey.array[air]) < -0.8
+
+
+def test_a_bright_rim_is_dimmed_but_the_bone_that_crosses_it_is_not():
+    demo = demo_scan(voxel_mm=1.0)
+    cut = Degradation(diameter_mm=90, height_mm=70, voxel_mm=0.7, window=None, shading=0, chin_rest=False)
+    scan = cut.scan(Volume.of(demo.image), (0, -32, -20))
+    bone = cut.labels(Volume.of(demo.labels), (0, -32, -20)).array > 0
+    depth_mm = 45 - np.linalg.norm(scan.grid.points_mm()[..., :2], axis=-1)
+    ringed = scan.holding(scan.array + 700 * np.exp(-np.abs(depth_mm) / 2) * (scan.array > -500))
+    plain, dimmed = normalise(scan).grey.array, normalise(ringed).grey.array
+    rim = (depth_mm > 0) & (depth_mm < 2)
+    assert np.percentile(dimmed[rim & ~grow(bone, 2) & (np.abs(plain) < 0.1)], 80) < 0.12
+    assert np.mean(dimmed[rim & bone]) == pytest.approx(np.mean(plain[rim & bone]), abs=0.1)
+
+
+def test_a_hollow_mandible_is_lit_inside_and_nowhere_else():
+    grid = Grid.spanning((-30, -30, -60), (30, 45, 10), 0.8)
+    x, y, z = np.moveaxis(grid.points_mm(), -1, 0)
+    to_axis_mm = np.hypot(y, z + 25)
+    tube, plate = np.abs(to_axis_mm - 6) < 0.7, np.abs(y - 20) < 0.7
+    scan = Normalised(Volume(np.float32(tube | plate), grid), Volume(np.ones_like(x), grid))
+    plain = targets(scan)
+    lit = with_marrow(plain, Warp.linear(np.eye(4), templates().jaws["lower"].field_grid))
+    rise = lit[1.0].feature.array - plain[1.0].feature.array
+    middle = (np.abs(x) < 15) & (np.abs(z + 25) < 15)
+    assert rise[middle & (to_axis_mm < 3)].min() > 0.35 and rise[middle & (to_axis_mm > 8)].max() < 0.02
 
 
 def test_the_model_is_small_holds_no_pickle_and_has_its_right_on_the_right():

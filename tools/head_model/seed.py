@@ -79,7 +79,7 @@ class Seed:
         openings = [skull @ about(HINGE_MM, rotation(degrees)) for degrees in (0, -8, 8, 16)]
         matrices = {"upper": skull, "lower": best_affine(self.jaws["lower"], targets, openings)}
         warps = {side: Warp.linear(matrices[side], self.jaws[side].field_grid) for side in SIDES}
-        return deform(self.jaws, targets, warps, (4.0, 2.0, *LEVELS_MM[1:]), FREE)
+        return deform(self.jaws, dict.fromkeys(SIDES, targets), warps, (4.0, 2.0, *LEVELS_MM[1:]), FREE)
 
 
 def model_frame(face: Subject) -> np.ndarray:
