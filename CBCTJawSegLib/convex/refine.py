@@ -7,12 +7,13 @@ part where they are narrowest and darkest rather than where the atlases happened
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from ..filters import blur, enlarged, grow, local_mean
-from ..geometry import Volume
+from ..geometry import Volume, apply, bounding_box
 from ..parameters import Parameters
 from ..progress import SILENT, Progress
-from ..sampling import Resampler
+from ..sampling import Resampler, sample
 from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..threads import in_chunks
 from .band import CHUNK, Band
@@ -60,6 +61,7 @@ def convex_segmentation(
     bones = _which_bone(band, prior, parameters.beta, painted, progress.part(0.65, 0.95))
     bones[(bones == OTHER_DENSE) | _specks(band, bones, painted)] = 0
     labels = band.spread(bones)
+    _fill_mandible(grey.holding(labels), prior.bone)
     if parameters.teeth:
         _split_teeth(grey, labels, prior, parameters.beta)
     return grey.holding(labels)
@@ -163,6 +165,23 @@ def _specks(band: Band, bones: np.ndarray, painted: np.ndarray) -> np.ndarray:
     volumes = np.bincount(pieces) * np.prod(band.grey.grid.spacing_mm)
     volumes[pieces[painted > 0]] = np.inf
     return volumes[pieces] < np.where(bones == MANDIBLE, 60, 25)
+
+
+def _fill_mandible(labels: Volume, expected: Volume) -> None:
+    """A closed cavity is marrow that is as dark as air, unless the atlases or a stroke leave it empty too."""
+    box = bounding_box(labels.array == MANDIBLE, 1)
+    if box is None:
+        return
+    part = labels.crop(box)
+    spaces, _ = ndimage.label(part.array != MANDIBLE)
+    closed = np.ones(spaces.max() + 1, bool)
+    closed[0] = False
+    for axis in range(3):
+        closed[spaces.take([0, -1], axis)] = False
+    voxels = np.argwhere(closed[spaces])
+    owners = spaces[tuple(voxels.T)]
+    support = np.bincount(owners, sample(expected, apply(part.grid.index_to_mm, voxels)) - 0.25)
+    part.array[tuple(voxels[support[owners] > 0].T)] = MANDIBLE
 
 
 def _split_teeth(grey: Volume, labels: np.ndarray, prior: Prior, beta: float) -> None:

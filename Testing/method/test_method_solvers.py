@@ -170,3 +170,17 @@ def test_a_crown_that_outgrows_every_atlas_is_still_a_tooth():
     grey = Volume(np.float32(0.9 * jaw + 1.4 * tooth), grid)
     labels = convex_segmentation(grey, prior, Parameters(teeth=True)).array
     assert np.mean(labels[tooth & (z > 6)] == 4) > 0.95 and np.mean(labels[jaw] == 2) > 0.95
+
+
+@pytest.mark.parametrize("hollow_atlases", [False, True])
+def test_marrow_as_dark_as_air_is_filled_unless_the_atlases_are_hollow(hollow_atlases):
+    grid = Grid.spanning((-12, -12, -12), (12, 12, 12), 0.5)
+    away_mm = np.linalg.norm(grid.points_mm(), axis=-1)
+    jaw, cavity = away_mm < 8, away_mm < 4
+    expected = Volume(np.float32(jaw & ~(cavity & hollow_atlases)), grid)
+    lower = np.broadcast_to(np.float32([0, 1, 0]), (*grid.shape, 3))
+    prior = Prior(expected, lower, 0 * away_mm, np.ones(grid.shape, bool), np.float32(0.6))
+    labels = convex_segmentation(
+        Volume(np.float32(jaw) - 1.6 * np.float32(cavity), grid), prior, Parameters()
+    )
+    assert np.mean(labels.array[away_mm < 3] == 2) == (not hollow_atlases)
