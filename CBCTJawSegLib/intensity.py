@@ -10,8 +10,8 @@ from .errors import AnatomyError
 from .filters import distance_mm, grow, local_mean, rescale, shrink
 from .geometry import Grid, Volume, about
 from .rim import dim_rim
-from .sampling import Resampler
-from .threads import in_chunks
+from .sampling import Resampler, by_plane
+from .threads import thread_map
 
 BRIGHTEST = 3.0
 """Normalised values are cut off here, so that metal cannot swamp a mean."""
@@ -74,27 +74,27 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     factors = _working_factors(scan.grid, voxel_mm)
     grey = rescale(scan, factors)
     # Beyond the field is drawn as soft tissue. Next to air, the field's rim would pass for a thin wall.
-    padded = Resampler(grey.grid).values(sparse.holding(grow(trust == 0, 1).view(np.uint8))).array > 0
+    beyond = by_plane(sparse.holding(grow(trust == 0, 1)), grey.grid)
     dark_padding = padding is None or padding <= soft
-    if not dark_padding and (factors == 1).all():
-        padded &= grey.array == padding
-    shading = Resampler(grey.grid).values(_shading(sparse, ~blank, air, soft, bone)).array
+    shading = by_plane(_shading(sparse, ~blank, air, soft, bone), grey.grid)
 
     # Where the scanner's range ends far above bone, what reaches that end is metal.
     top = float(sparse.array[~blank].max())
     rare = np.count_nonzero(sparse.array[~blank] == top) * np.prod(sparse.grid.spacing_mm) < 2500
     ceiling = top if rare and top > soft + 2 * (bone - soft) else np.inf
 
-    def convert(start: int, stop: int) -> None:
-        part, level = grey.array[start:stop], shading[start:stop]
+    def convert(plane: int) -> None:
+        part, level, padded = grey.array[plane], shading(plane), beyond(plane) >= 0.5
+        if not dark_padding and (factors == 1).all():
+            padded &= part == padding
         saturated = part >= ceiling
         part -= level
         part /= np.where(part > 0, np.float32(bone - soft), np.maximum(level - air, (soft - air) / 2))
         np.clip(part, -1, BRIGHTEST, out=part)
         part[saturated] = BRIGHTEST
-        part[padded[start:stop] & (part < 0 if dark_padding else True)] = 0
+        part[padded & (part < 0 if dark_padding else True)] = 0
 
-    in_chunks(convert, len(grey.array), 4)
+    thread_map(convert, range(len(grey.array)))
     if blank.any():
         dim_rim(grey, sparse.holding(~blank))
     return Normalised(grey, sparse.holding(trust))
@@ -102,8 +102,11 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
 
 def with_bone_at(grey: Volume, level: float) -> None:
     """Stretch the values above soft tissue, in place, so that ``level`` becomes 1."""
-    for plane in grey.array:
-        np.minimum(plane / np.float32(level), BRIGHTEST, out=plane, where=plane > 0)
+
+    def stretch(plane: np.ndarray) -> None:
+        np.add(np.minimum(plane, 0), np.clip(plane / np.float32(level), 0, BRIGHTEST), out=plane)
+
+    thread_map(stretch, list(grey.array))
 
 
 def _working_factors(grid: Grid, voxel_mm: float) -> np.ndarray:

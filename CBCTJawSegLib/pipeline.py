@@ -30,7 +30,7 @@ from .result import Result
 from .reuse import Memory, key, paste, scan_digest
 from .sampling import Resampler
 from .structures import JAW_OF, MANDIBLE, MAXILLA, NOT_BONE_STROKE
-from .threads import using_threads
+from .threads import side_by_side, using_threads
 
 
 def segment(
@@ -78,8 +78,10 @@ def segment(
         image = as_image(scan)
         source = upright_view(image)
         painted = None if strokes is None else _as_strokes(strokes, source.grid)
-        earlier = load_result(previous) if isinstance(previous, str | PathLike) else previous
-        digest = scan_digest(source)
+        earlier, digest = side_by_side(
+            lambda: load_result(previous) if isinstance(previous, str | PathLike) else previous,
+            lambda: scan_digest(source),
+        )
         memory = Memory(
             earlier.state if earlier else {},
             key(digest, parameters.voxel_mm, parameters.use_landmarks),
@@ -95,15 +97,19 @@ def segment(
         _clear_beyond_the_field(labelled.labels, ready.scan.trust)
         checking = steps.part(0.95, 1, "Checking the result")
         checking(0)
+        labels, quality = side_by_side(
+            lambda: _on_scan(labelled.labels, image, painted),
+            lambda: judge(ready.scan, ready.alignment, labelled, ready.landmarks),
+        )
         result = Result(
-            labels=_on_scan(labelled.labels, image, painted),
+            labels=labels,
             landmarks=ready.landmarks,
             probabilities={jaw: volume.to_image() for jaw, volume in labelled.probabilities.items()},
             transforms={
                 jaw: _displacements(ready.alignment.head[side], ready.scan.grey.grid)
                 for jaw, side in (("maxilla", "upper"), ("mandible", "lower"))
             },
-            quality=judge(ready.scan, ready.alignment, labelled, ready.landmarks),
+            quality=quality,
             parameters=parameters,
             atlases=own.describe(parameters.max_atlases, parameters.generated_atlases, with_builtin),
             seconds=clock.seconds,

@@ -22,6 +22,7 @@ from .reading.scan import check_scan, read_scan
 from .registration.alignment import Alignment, align, bone_level
 from .registration.jaws import Warps
 from .registration.matching import targets
+from .threads import side_by_side
 
 FilePath = str | PathLike[str]
 
@@ -73,7 +74,7 @@ def prepare(
     check_scale(scan.grid, guided=len(given) >= 3)
     check_on_scan(given, scan.grid)
     progress.part(0, 0.2, "Normalising grey values")(0)
-    normalised = normalise(scan, voxel_mm=parameters.voxel_mm)
+    normalised, model = side_by_side(lambda: normalise(scan, voxel_mm=parameters.voxel_mm), templates)
     levels = targets(normalised)
     finding = progress.part(0.2, 1, "Finding landmarks and registering")
     finding(0)
@@ -81,7 +82,7 @@ def prepare(
     level = bone_level(normalised, alignment)
     warps = alignment.automatic or alignment.head
     head_mm = [
-        w[side].to_scan(templates().jaws[side].samples[4.0].points_mm)
+        w[side].to_scan(model.jaws[side].samples[4.0].points_mm)
         for w in (warps, alignment.head)
         for side in w
     ]

@@ -196,3 +196,17 @@ class Resampler:
             16,
         )
         return Volume(out, self.grid)
+
+
+def by_plane(coarse: Volume, grid: Grid) -> Callable[[int], np.ndarray]:
+    """Trilinear values on a finer grid with parallel axes, one plane at a time, so that none is held long."""
+    to_coarse = coarse.grid.mm_to_index @ grid.index_to_mm
+    mixed = np.vstack([[1, 0, 0, 0], to_coarse[1:]])
+    planes = Grid((len(coarse.array), *grid.shape[1:]), coarse.grid.index_to_mm @ mixed)
+    array = Resampler(planes).values(coarse.holding(coarse.array.astype(np.float32))).array
+
+    def plane(number: int) -> np.ndarray:
+        low, high, share = cell(number * to_coarse[0, 0] + to_coarse[0, 3], len(array))
+        return array[low] + np.float32(share) * (array[high] - array[low])
+
+    return plane

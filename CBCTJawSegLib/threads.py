@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 from threadpoolctl import threadpool_limits
@@ -50,6 +50,13 @@ def thread_map(
         return answers
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(first: Callable[[], Item], second: Callable[[], Answer]) -> tuple[Item, Answer]:
+    """Two jobs at once, where neither would keep all cores busy."""
+    jobs: list[Callable[[], Any]] = [first, second]
+    one, other = thread_map(lambda job: job(), jobs)
+    return one, other
 
 
 def in_chunks(

@@ -1,6 +1,8 @@
 """Parses the command line, runs one subcommand and turns its failure into one line."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -28,6 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    # Searching the imported libraries for garbage, as they load and again at the exit, takes over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with clean_interrupts():
             args = build_parser().parse_args(argv)

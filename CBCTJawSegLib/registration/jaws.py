@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..geometry import Volume
 from ..progress import SILENT, Progress
 from ..sampling import Resampler, sample
 from ..threads import thread_map
@@ -21,12 +22,17 @@ BUMPS_MM = {4.0: {30.0: 2.5}, 2.0: {24.0: 1.5, 12.0: 1.2}, 1.0: {12.0: 0.6, 6.0:
 """For each level of detail: the usual displacement, by the width of its bumps."""
 
 
-def unexplained(side: str, level: float, templates: Mapping[str, Template], warps: Warps) -> Samples:
-    """A jaw's samples, less those that expect no bone where the other jaw now lies."""
-    samples, other = templates[side].samples[level], OTHER[side]
-    own = templates[side].distance_mm
+def other_jaw_mm(side: str, templates: Mapping[str, Template], warps: Warps) -> Volume:
+    """Around one jaw of the model, the distance to where the other jaw now lies."""
+    own, other = templates[side].distance_mm, OTHER[side]
     across = Resampler(own.grid, lambda p: warps[other].to_model(warps[side].to_scan(p)))
-    to_other_mm = sample(across.values(templates[other].distance_mm, outside=20), samples.points_mm)
+    return across.values(templates[other].distance_mm, outside=20)
+
+
+def unexplained(template: Template, level: float, other_mm: Volume) -> Samples:
+    """A jaw's samples, less those that expect no bone where the other jaw lies."""
+    samples = template.samples[level]
+    to_other_mm = sample(other_mm, samples.points_mm)
     theirs = np.clip(1.5 - to_other_mm / (1 + level / 2), 0, 1) * np.clip(1.3 - 2 * samples.values, 0, 1)
     return samples.weighted(1 - theirs)
 
@@ -44,7 +50,7 @@ def deform(
 
         def fit(side: str, level: float = level, warps: Warps = warps) -> Warp:
             return fit_deformation(
-                unexplained(side, level, templates, warps),
+                unexplained(templates[side], level, other_jaw_mm(side, templates, warps)),
                 targets[side][level],
                 warps[side],
                 bumps_mm=BUMPS_MM[level],

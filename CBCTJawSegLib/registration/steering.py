@@ -11,7 +11,7 @@ from ..progress import SILENT, Progress
 from ..threads import thread_map
 from .automatic import levels_for, register
 from .deformable import fit_deformation
-from .jaws import BUMPS_MM, SIDES, Targets, Warps, unexplained
+from .jaws import BUMPS_MM, SIDES, Targets, Warps, other_jaw_mm, unexplained
 from .linear import fit_landmarks
 from .locate import pose_jaws
 from .marrow import with_marrow
@@ -74,9 +74,9 @@ def _correct(side: str, targets: Targets, warps: Warps, anchors: Anchors) -> War
     if side == "lower":
         targets = with_marrow(targets, warps[side])
     warp = pinned = pin(warps[side], anchors)
-    held = holding(pinned, anchors)
+    held, other_mm = holding(pinned, anchors), other_jaw_mm(side, templates().jaws, warps)
     for level in levels_for(targets):
-        samples = unexplained(side, level, templates().jaws, warps)
+        samples = unexplained(templates().jaws[side], level, other_mm)
         nearby = samples.weighted(_falloff(samples.points_mm, moved).max(axis=-1) > 0)
         warp = fit_deformation(nearby, targets[level], warp, bumps_mm=BUMPS_MM[level], anchors=held)
     share = np.minimum(4 * _falloff(warp.field.grid.points_mm(), moved).max(axis=-1, keepdims=True), 1)

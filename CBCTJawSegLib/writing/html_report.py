@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from importlib import resources
 from os import PathLike
@@ -57,6 +58,7 @@ def write_page(
     result: Result | None = None,
     edited: bool = False,
     notes: Sequence[str] = (),
+    threads: int | None = None,
 ) -> None:
     """Write the report from pictures that are already drawn."""
     parts = [f'<p class="banner simulated">{SIMULATED}</p>'] if result and result.simulated else []
@@ -67,7 +69,7 @@ def write_page(
     parts += ["<h2>Pictures</h2>", _figures(pictures)]
     parts.append("<p>R, L, A, P and I mark the patient's right, left, front, back and underside.</p>")
     if result:
-        parts += ["<h2>Places to check</h2>", _doubts(result.quality.doubts, views)]
+        parts += ["<h2>Places to check</h2>", _doubts(result.quality.doubts, views, threads)]
         parts += ["<h2>Landmarks</h2>", _landmarks(result.landmarks)]
         parts += ["<h2>How it was made</h2>", _settings(result)]
     template = Template(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
@@ -101,17 +103,19 @@ def _volumes(volumes_mm3: dict[str, float]) -> str:
     return f"<table>{''.join(rows)}</table><p>Of the part that lies in the scan, marrow included.</p>"
 
 
-def _doubts(doubts: Sequence[Doubt], views: Views) -> str:
+def _doubts(doubts: Sequence[Doubt], views: Views, threads: int | None) -> str:
     if not doubts:
         return "<p>The automatic checks marked no place.</p>"
-    items = []
-    for number, doubt in enumerate(doubts):
+
+    def entry(number: int, doubt: Doubt) -> str:
         item = f"<p>{escape(doubt.reason)} <small>At LPS {_position(doubt.position_mm)} mm.</small></p>"
         if number < PICTURED_DOUBTS:
             planes = ("Axial", FROM_BELOW), ("Coronal", FROM_FRONT), ("Sagittal", FROM_LEFT)
             item += _figures(views.close_up(caption, doubt.position_mm, axes) for caption, axes in planes)
-        items.append(f"<li>{item}</li>")
-    return f"<ol>{''.join(items)}</ol>"
+        return f"<li>{item}</li>"
+
+    with ThreadPoolExecutor(threads or 4) as pool:
+        return f"<ol>{''.join(pool.map(entry, range(len(doubts)), doubts))}</ol>"
 
 
 def _landmarks(landmarks: Landmarks) -> str:

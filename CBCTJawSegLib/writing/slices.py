@@ -70,20 +70,21 @@ def _sample(scan: sitk.Image, points_mm: np.ndarray) -> np.ndarray:
 def _smooth_labels(labels: sitk.Image, points_mm: np.ndarray) -> np.ndarray:
     """The label with the greatest linear weight at each point, which gives outlines without voxel steps."""
     index, inside = _indices(labels, points_mm)
-    array = sitk.GetArrayViewFromImage(labels)
-    index = index[:, inside]
-    base = np.floor(index).astype(int)
-    shares = np.zeros((len(STRUCTURES) + 1, index.shape[1]), np.float32)
-    ends = [
-        ((np.maximum(start, 0), 1 - part), (np.minimum(start + 1, size - 1), part))
-        for start, part, size in zip(base, (index - base).astype(np.float32), array.shape, strict=True)
-    ]
-    columns = np.arange(index.shape[1])
-    for z, wz in ends[0]:
-        for y, wy in ends[1]:
-            for x, wx in ends[2]:
-                shares[array[z, y, x], columns] += wz * wy * wx
-    shares[0] *= 0.999  # A tie goes to bone, whatever the rounding.
     values = np.zeros(inside.shape, np.uint8)
-    values[inside] = shares.argmax(axis=0)
+    values[inside] = _heaviest(sitk.GetArrayViewFromImage(labels), index[:, inside])
+    return values
+
+
+def _heaviest(array: np.ndarray, index: np.ndarray) -> np.ndarray:
+    base = np.floor(index).astype(int)
+    z, y, x = (
+        np.clip([start, start + 1], 0, size - 1) for start, size in zip(base, array.shape, strict=True)
+    )
+    around = array[z[:, None, None], y[:, None], x].reshape(8, -1)
+    values, mixed = around[0], (around != around[0]).any(axis=0)
+    wz, wy, wx = (np.array([1 - part, part], np.float32) for part in index[:, mixed] - base[:, mixed])
+    weights, around = (wz[:, None, None] * wy[:, None] * wx).reshape(8, -1), around[:, mixed]
+    shares = np.array([(weights * (around == value)).sum(axis=0) for value in range(len(STRUCTURES) + 1)])
+    shares[0] *= 0.999  # A tie goes to bone, whatever the rounding.
+    values[mixed] = shares.argmax(axis=0)
     return values

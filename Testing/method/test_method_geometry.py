@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib.filters import blur, enlarged, grow, rescale, shrink
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.sampling import Resampler, gather, sample, scatter
+from CBCTJawSegLib.sampling import Resampler, by_plane, gather, sample, scatter
 
 seeds = pytest.mark.parametrize("seed", range(12))
 
@@ -53,6 +53,15 @@ def test_resampling_agrees_with_itk(seed):
     transform = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
     theirs = sitk.GetArrayFromImage(sitk.Resample(image, ours.to_image(), transform, sitk.sitkLinear, 99))
     assert np.mean(np.abs(ours.array - theirs) < 2e-3) > 0.999
+
+
+@seeds
+def test_planes_are_those_of_the_whole_resampling(seed):
+    image, rng = random_image(seed)
+    volume = Volume.of(image)
+    finer = volume.grid.scaled(rng.uniform(0.2, 1, 3))
+    planes = list(map(by_plane(volume, finer), range(finer.shape[0])))
+    assert np.array(planes) == pytest.approx(Resampler(finer).values(volume).array, abs=2e-3)
 
 
 @seeds
