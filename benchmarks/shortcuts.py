@@ -1,26 +1,31 @@
-"""What the fusion's shortcuts cost: the defaults against Eq. 1 at every 0.4 mm voxel, on sample blocks."""
+"""What the fusion's shortcuts cost: the defaults against Eq. 1 at every 0.4 mm voxel, on sample blocks.
 
-from functools import cache
+The exact solve is only affordable inside the blocks. Around them, both sides have the default fusion.
+"""
 
 import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib import Parameters
 from CBCTJawSegLib.atlases.layers import Placement
-from CBCTJawSegLib.atlases.patient import carry_all, generated
+from CBCTJawSegLib.atlases.patient import carry_all, generated, patient_atlas
+from CBCTJawSegLib.convex.prior import make_prior
+from CBCTJawSegLib.convex.refine import convex_segmentation
 from CBCTJawSegLib.filters import shrink
 from CBCTJawSegLib.fusion.fuse import fuse
-from CBCTJawSegLib.geometry import Volume
+from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.labelling import label_scan
 from CBCTJawSegLib.model.templates import templates
 from CBCTJawSegLib.prepare import prepare
+from CBCTJawSegLib.registration.alignment import Alignment
 from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import JAW_OF, MANDIBLE, MAXILLA
+from CBCTJawSegLib.structures import JAW_OF, LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.threads import using_threads
 
 from .bench import Bench, Figures
 
-BLOCKS, SIDE, MARGIN = 24, 10, 13
-"""Half the blocks are on each jaw's surface. The margin holds the patches and windows."""
+BLOCKS, SIDE = 120, 10
+"""Half the blocks are on each jaw's surface."""
 
 
 def run(bench: Bench) -> Figures:
@@ -28,48 +33,52 @@ def run(bench: Bench) -> Figures:
         return _measure(bench)
 
 
-def _measure(bench: Bench) -> Figures:
-    case, parameters, rng = (
-        bench.simulated(1),
-        Parameters(method="sparse"),
-        np.random.default_rng(0),
-    )
-    ready = prepare(Volume.of(sitk.ReadImage(case / "scan.nii.gz")), {}, parameters)
-    grey, atlases = ready.scan.grey, [cache(load) for load in generated(parameters)]
-    truth = np.array(JAW_OF)[
-        Resampler(grey.grid).labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array
-    ]
-
-    def labels(part: Volume, seen: Volume, where: np.ndarray | None) -> np.ndarray:
-        placement = Placement(seen.grid, ready.alignment.head, templates().distances_mm)
-        aligned, _ = carry_all([placement, placement.through(ready.alignment.teeth)], atlases)
-        shares = fuse(seen, aligned, parameters, where=where, exact=where is not None)
-        jaws = (shares[0] + shares[5], shares[1] + shares[3], shares[2] + shares[4])
-        return np.argmax([Resampler(part.grid).values(seen.holding(share)).array for share in jaws], axis=0)
-
-    found: dict[str, list[np.ndarray]] = {"truth": [], "shortcuts": [], "exact": []}
-    inner = (slice(MARGIN, MARGIN + SIDE),) * 3
+def _blocks(truth: np.ndarray) -> np.ndarray:
+    rng, inside = np.random.default_rng(0), np.zeros(truth.shape, bool)
     for jaw in (MAXILLA, MANDIBLE):
         surface = np.argwhere((truth == jaw) & (np.roll(truth, 1, axis=2) != jaw))
         surface = surface[((surface > 20) & (surface < np.array(truth.shape) - 20)).all(axis=1)]
-        for corner in rng.choice(surface, BLOCKS // 2) - SIDE // 2 - MARGIN:
-            box = tuple(slice(c, c + SIDE + 2 * MARGIN) for c in corner)
-            part = grey.crop(box)
-            where = np.zeros(part.grid.shape, bool)
-            where[inner] = True
-            found["truth"].append(truth[box][inner])
-            found["shortcuts"].append(labels(part, shrink(part, parameters.fusion_voxel_mm), None)[inner])
-            found["exact"].append(labels(part, part, where)[inner])
-    true = np.array(found.pop("truth"))
+        for corner in rng.choice(surface, BLOCKS // 2) - SIDE // 2:
+            inside[tuple(slice(c, c + SIDE) for c in corner)] = True
+    return inside
+
+
+def _placements(grid: Grid, alignment: Alignment) -> list[Placement]:
+    placement = Placement(grid, alignment.head, templates().distances_mm)
+    return [placement, placement.through(alignment.teeth)]
+
+
+def _likeliest(shares: np.ndarray) -> np.ndarray:
+    maxilla, mandible = shares[MAXILLA] + shares[UPPER_TEETH], shares[MANDIBLE] + shares[LOWER_TEETH]
+    return np.argmax([1 - maxilla - mandible, maxilla, mandible], axis=0)
+
+
+def _dice(found: np.ndarray, true: np.ndarray) -> Figures:
     return {
-        f"{name}_{how}": round(
-            2
-            * float(
-                np.sum((np.array(blocks) == jaw) & (true == jaw))
-                / (np.sum(np.array(blocks) == jaw) + np.sum(true == jaw))
-            ),
-            4,
+        name: round(
+            float(2 * np.sum((found == jaw) & (true == jaw)) / np.sum([found == jaw, true == jaw])), 4
         )
         for name, jaw in (("maxilla", MAXILLA), ("mandible", MANDIBLE))
-        for how, blocks in found.items()
     }
+
+
+def _measure(bench: Bench) -> Figures:
+    case, parameters = bench.simulated(1), Parameters()
+    ready = prepare(Volume.of(sitk.ReadImage(case / "scan.nii.gz")), {}, parameters)
+    grey, onto = ready.scan.grey, Resampler(ready.scan.grey.grid)
+    truth = np.array(JAW_OF, np.uint8)[onto.labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array]
+    blocks = _blocks(truth)
+
+    coarse = shrink(grey, parameters.fusion_voxel_mm)
+    shares, _ = patient_atlas(coarse, _placements(coarse.grid, ready.alignment), parameters)
+    shares = np.stack([onto.values(coarse.holding(share)).array for share in shares])
+    found = {"step_1_shortcuts": _likeliest(shares[:, blocks])}
+    found["result_shortcuts"] = label_scan(grey, ready.alignment, parameters).labels.array[blocks]
+
+    fine = _placements(grey.grid, ready.alignment)
+    aligned, _ = carry_all(fine, generated(parameters))
+    shares[:, blocks] = fuse(grey, aligned, parameters, where=blocks, exact=True)[:, blocks]
+    found["step_1_exact"] = _likeliest(shares[:, blocks])
+    prior = make_prior(shares, grey.grid, fine[0].away_mm, fine[0].near, np.zeros_like(blocks))
+    found["result_exact"] = convex_segmentation(grey, prior, parameters).array[blocks]
+    return {name: _dice(labels, truth[blocks]) for name, labels in sorted(found.items())}
