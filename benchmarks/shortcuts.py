@@ -3,6 +3,8 @@
 The exact solve is only affordable inside the blocks. Around them, both sides have the default fusion.
 """
 
+from functools import partial
+
 import numpy as np
 import SimpleITK as sitk
 
@@ -22,7 +24,8 @@ from CBCTJawSegLib.sampling import Resampler
 from CBCTJawSegLib.structures import JAW_OF, LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.threads import using_threads
 
-from .bench import Bench, Figures
+from .bench import Bench, Figures, means
+from .simulated import SEEDS
 
 BLOCKS, SIDE = 120, 10
 """Half the blocks are on each jaw's surface."""
@@ -30,7 +33,7 @@ BLOCKS, SIDE = 120, 10
 
 def run(bench: Bench) -> Figures:
     with using_threads(None):
-        return _measure(bench)
+        return means([bench.kept(f"shortcuts-{seed}", partial(_measure, bench, seed)) for seed in SEEDS])
 
 
 def _blocks(truth: np.ndarray) -> np.ndarray:
@@ -53,17 +56,12 @@ def _likeliest(shares: np.ndarray) -> np.ndarray:
     return np.argmax([1 - maxilla - mandible, maxilla, mandible], axis=0)
 
 
-def _dice(found: np.ndarray, true: np.ndarray) -> Figures:
-    return {
-        name: round(
-            float(2 * np.sum((found == jaw) & (true == jaw)) / np.sum([found == jaw, true == jaw])), 4
-        )
-        for name, jaw in (("maxilla", MAXILLA), ("mandible", MANDIBLE))
-    }
+def _dice(found: np.ndarray, true: np.ndarray) -> float:
+    return float(2 * np.sum(found & true) / (found.sum() + true.sum()))
 
 
-def _measure(bench: Bench) -> Figures:
-    case, parameters = bench.simulated(1), Parameters()
+def _measure(bench: Bench, seed: int) -> Figures:
+    case, parameters = bench.simulated(seed), Parameters()
     ready = prepare(Volume.of(sitk.ReadImage(case / "scan.nii.gz")), {}, parameters)
     grey, onto = ready.scan.grey, Resampler(ready.scan.grey.grid)
     truth = np.array(JAW_OF, np.uint8)[onto.labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array]
@@ -81,4 +79,8 @@ def _measure(bench: Bench) -> Figures:
     found["step_1_exact"] = _likeliest(shares[:, blocks])
     prior = make_prior(shares, grey.grid, fine[0].away_mm, fine[0].near, np.zeros_like(blocks))
     found["result_exact"] = convex_segmentation(grey, prior, parameters).array[blocks]
-    return {name: _dice(labels, truth[blocks]) for name, labels in sorted(found.items())}
+    return {
+        f"{name}_{how}": _dice(labels == jaw, truth[blocks] == jaw)
+        for name, jaw in (("mandible", MANDIBLE), ("maxilla", MAXILLA))
+        for how, labels in sorted(found.items())
+    }
