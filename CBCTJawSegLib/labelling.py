@@ -53,7 +53,7 @@ def label_scan(
             grey, prior, parameters, strokes=painted, progress=progress.part(0.65, 1, REFINING)
         )
     else:
-        labels = _most_probable(grey, prior, parameters.teeth)
+        labels = most_probable(grey, prior, parameters.teeth)
     return Labelled(labels, probabilities)
 
 
@@ -90,7 +90,7 @@ def fused_prior(
     return make_prior(shares, coarse.grid, placement.away_mm, placement.near, decided), probabilities
 
 
-def _most_probable(grey: Volume, prior: Prior, teeth: bool) -> Volume:
+def most_probable(grey: Volume, prior: Prior, teeth: bool) -> Volume:
     """Labels from step 1 alone."""
     onto = Resampler(grey.grid)
     bone = onto.values(prior.bone).array > 0.5

@@ -16,12 +16,12 @@ from CBCTJawSegLib.convex.refine import convex_segmentation
 from CBCTJawSegLib.filters import shrink
 from CBCTJawSegLib.fusion.fuse import fuse
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.labelling import label_scan
+from CBCTJawSegLib.labelling import label_scan, most_probable
 from CBCTJawSegLib.model.templates import templates
 from CBCTJawSegLib.prepare import prepare
 from CBCTJawSegLib.registration.alignment import Alignment
 from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import JAW_OF, LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
+from CBCTJawSegLib.structures import JAW_OF, MANDIBLE, MAXILLA
 from CBCTJawSegLib.threads import using_threads
 
 from .bench import Bench, Figures, means
@@ -51,11 +51,6 @@ def _placements(grid: Grid, alignment: Alignment) -> list[Placement]:
     return [placement, placement.through(alignment.teeth)]
 
 
-def _likeliest(shares: np.ndarray) -> np.ndarray:
-    maxilla, mandible = shares[MAXILLA] + shares[UPPER_TEETH], shares[MANDIBLE] + shares[LOWER_TEETH]
-    return np.argmax([1 - maxilla - mandible, maxilla, mandible], axis=0)
-
-
 def _dice(found: np.ndarray, true: np.ndarray) -> float:
     return float(2 * np.sum(found & true) / (found.sum() + true.sum()))
 
@@ -70,14 +65,16 @@ def _measure(bench: Bench, seed: int) -> Figures:
     coarse = shrink(grey, parameters.fusion_voxel_mm)
     shares, _ = patient_atlas(coarse, _placements(coarse.grid, ready.alignment), parameters)
     shares = np.stack([onto.values(coarse.holding(share)).array for share in shares])
-    found = {"step_1_shortcuts": _likeliest(shares[:, blocks])}
-    found["result_shortcuts"] = label_scan(grey, ready.alignment, parameters).labels.array[blocks]
+    found = {
+        f"{name}_shortcuts": label_scan(grey, ready.alignment, Parameters(method=method)).labels.array[blocks]
+        for name, method in (("step_1", "sparse"), ("result", "full"))
+    }
 
     fine = _placements(grey.grid, ready.alignment)
     aligned, _ = carry_all(fine, generated(parameters))
     shares[:, blocks] = fuse(grey, aligned, parameters, where=blocks, exact=True)[:, blocks]
-    found["step_1_exact"] = _likeliest(shares[:, blocks])
     prior = make_prior(shares, grey.grid, fine[0].away_mm, fine[0].near, np.zeros_like(blocks))
+    found["step_1_exact"] = most_probable(grey, prior, teeth=False).array[blocks]
     found["result_exact"] = convex_segmentation(grey, prior, parameters).array[blocks]
     return {
         f"{name}_{how}": _dice(labels == jaw, truth[blocks] == jaw)

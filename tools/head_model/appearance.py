@@ -51,13 +51,11 @@ def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volu
             Resampler(grid, member.warp.to_scan),
             Resampler(grid).values(member.knowledge(part, teeth_mm)),
         )
-        for total, values in zip(
-            sums, (ndimage.maximum_filter(grey.array * own, 3), grey.array, 1), strict=True
-        ):
-            total += (
-                known.array
-                * onto.values(shrink(grey.holding(own * np.float32(values)), 1.6), outside=0).array
-            )
+        weight: np.ndarray = own.astype(np.float32)
+        inside: np.ndarray = weight * grey.array.astype(np.float32)
+        brightest: np.ndarray = weight * ndimage.maximum_filter(inside, 3)
+        for total, values in zip(sums, (brightest, inside, weight), strict=True):
+            total += known.array * onto.values(shrink(grey.holding(values), 1.6), outside=0).array
     return _filled(Volume(sums[0], grid), sums[2], 2.5), _filled(Volume(sums[1], grid), sums[2], 1.5)
 
 
