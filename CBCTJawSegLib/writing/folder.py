@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -155,8 +154,16 @@ def _write_files(
         pictures = drawing.result()
         step(0.8)
         start(names.PREVIEW, write_sheet, pictures, list(views.surfaces), simulated=result.simulated)
-        page = partial(write_page, result=result, notes=notes, threads=threads)
-        start(names.HTML_REPORT, page, views, pictures, volumes.result())
+        start(
+            names.HTML_REPORT,
+            write_page,
+            views,
+            pictures,
+            volumes.result(),
+            result=result,
+            notes=notes,
+            threads=threads,
+        )
         for job in jobs.values():
             job.result()
     finally:
