@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ..appearance.cells import MARGIN, to_cells, to_voxels
-from ..appearance.network import STRIDE, load_network
+from ..appearance.network import STRIDE
 from ..filters import blur
 from ..geometry import Grid, Volume, apply
 from ..sampling import Resampler, sample
+from ..system.onnx_runtime import load_network
 
 WEIGHTS_FILE = Path(__file__).with_name("teeth.onnx")
 VOXEL_MM = 0.9

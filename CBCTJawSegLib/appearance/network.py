@@ -5,13 +5,13 @@ from pathlib import Path
 from threading import Semaphore
 
 import numpy as np
-import onnxruntime
 
 from ..filters import blur, grow, rescale, shrink
 from ..geometry import Box, Grid, Volume, apply, bounding_box
 from ..parameters import Parameters
 from ..progress import SILENT, Progress
 from ..sampling import Resampler
+from ..system.onnx_runtime import Session, load_network
 from ..system.threads import kernel, thread_map
 from .cells import AIR, BONE, FOREIGN, MARGIN, OWNERS, SOFT, TOOTH, VOXEL_MM, network_input
 from .tissues import STEP, STRONGEST, Tissues, logit, to_probability, to_steps
@@ -121,7 +121,7 @@ class Appearance:
         sharpened = np.minimum(dense.array + WALL_BOOST * sheets, 1)
         return [to_steps(logit(p, 1e-4)) for p in (sharpened, np.minimum(tooth / (dense.array + 1e-4), 1))]
 
-    def _read(self, session: onnxruntime.InferenceSession, tile: Tile) -> Answer | None:
+    def _read(self, session: Session, tile: Tile) -> Answer | None:
         whole = tuple(slice(cuts[n], cuts[n + 1]) for cuts, n in zip(self._cuts, tile, strict=True))
         read = _widened(whole)
         greys = self._greys(read)
@@ -172,18 +172,6 @@ def _within(part: Box, whole: Box, step: int = 1) -> Box:
         slice((p.start - w.start) // step, (p.stop - w.start) // step)
         for p, w in zip(part, whole, strict=True)
     )
-
-
-def load_network(weights: Path) -> onnxruntime.InferenceSession:
-    """One thread runs each tile, so that the sums never depend on the number of cores.
-
-    The session keeps its buffers from tile to tile, which halves the time. They go when it does.
-    """
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(weights.read_bytes(), options, providers=["CPUExecutionProvider"])
 
 
 @kernel

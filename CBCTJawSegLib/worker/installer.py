@@ -68,8 +68,9 @@ def install(
 
 def _try_out(_job: None, _progress: ProgressCallback) -> None:
     """Loads the packages that hold compiled code."""
-    for name in ("numba", "psutil", "scipy.ndimage", "SimpleITK", "onnxruntime", "imagecodecs"):
+    for name in ("numba", "psutil", "scipy.ndimage", "SimpleITK", "imagecodecs"):
         import_module(name)
+    import_module("..system.onnx_runtime", __package__)
 
 
 def pip_arguments(requirements: Sequence[str], wheels: Path | None = None) -> list[str]:

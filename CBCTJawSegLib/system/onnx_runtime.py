@@ -1,0 +1,28 @@
+"""The only place that imports onnxruntime, so that its telemetry never starts.
+
+Importing it stores a device ID and tries to upload that, unless ORT_DISABLE_TELEMETRY is set first.
+"""
+
+import os
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+# Windows has telemetry of its own kind, which only this call turns off.
+onnxruntime.disable_telemetry_events()
+
+Session = onnxruntime.InferenceSession
+
+
+def load_network(weights: Path) -> Session:
+    """A session that runs on one thread, so that its sums never depend on the number of cores.
+
+    The session keeps its buffers from one call to the next, which halves the time. They go when it does.
+    """
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False
+    return Session(weights.read_bytes(), options, providers=["CPUExecutionProvider"])
