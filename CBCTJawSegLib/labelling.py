@@ -7,19 +7,19 @@ import numpy as np
 
 from .convex.prior import BONES, Prior, make_prior
 from .convex.refine import Segmentation, convex_segmentation
-from .filters import enlarged, grow, shrink
+from .core.filters import enlarged, grow, shrink
+from .core.landmark_types import Landmarks
+from .core.parameters import Parameters
+from .core.progress import SILENT, Progress
+from .core.sampling import Resampler
+from .core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from .fusion.patient_atlas import AtlasLoader, Carrier, patient_atlas
 from .geometry import Volume
-from .landmark_types import Landmarks
 from .model.atlas import Placement
-from .parameters import Parameters
-from .prepare import Prepared
-from .progress import SILENT, Progress
+from .model.distances import model_distances_mm
 from .registration.alignment import Alignment
 from .registration.paper import PaperPlacement
-from .registration.templates import templates
-from .sampling import Resampler
-from .structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from .registration.prepare import Prepared
 
 FUSING, REFINING = "Fusing the atlases", "Refining the surfaces"
 COARSER = 1.5
@@ -77,7 +77,7 @@ def fused_prior(
     The user's ``own`` atlases decide what they label. The paper's registration needs the ``landmarks``.
     """
     placement = Placement(
-        coarse.grid, {jaw: alignment.head[jaw] for jaw in alignment.jaws}, templates().distances_mm
+        coarse.grid, {jaw: alignment.head[jaw] for jaw in alignment.jaws}, model_distances_mm()
     )
     placements: list[Carrier] = [placement]
     if parameters.registration == "paper":

@@ -67,8 +67,8 @@ def draw_analyses(app, folder, sagittal, three_d):
     import slicer
 
     from benchmarks.rescans import Rescan
-    from CBCTJawSegLib.pictures.radiographs import Radiographs
     from CBCTJawSegLib.scene import analyses, cephalometry, markups, operations, references, results, volumes
+    from CBCTJawSegLib.writing.pictures.radiographs import Radiographs
 
     def run(button, *answers):
         app.click(button, *answers)

@@ -9,12 +9,12 @@ from scipy.spatial import KDTree
 
 from CBCTJawSegLib import InputError, Result, segment
 from CBCTJawSegLib.anatomy.teeth import COARSEST_VOXEL_MM
-from CBCTJawSegLib.filters import blur, grow, signed_distance_mm
+from CBCTJawSegLib.anatomy.tubes import centre_line
+from CBCTJawSegLib.core.filters import blur, grow, signed_distance_mm
+from CBCTJawSegLib.core.numerics.labels import dice
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import EXTRAS, MANDIBLE, MAXILLA, PHARYNX, SINUSES
 from CBCTJawSegLib.geometry import Volume, apply
-from CBCTJawSegLib.numerics.labels import dice
-from CBCTJawSegLib.numerics.tubes import centre_line
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import EXTRAS, MANDIBLE, MAXILLA, PHARYNX, SINUSES
 from tools.appearance.bones import canal_courses, paint_bone
 from tools.appearance.generate import HELD_OUT_SEEDS, generate, someone, source_at
 from tools.appearance.scanner import Protocol, scan

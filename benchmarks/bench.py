@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from CBCTJawSegLib.system.code import code_digest
-from CBCTJawSegLib.system.digests import digest, file_digest
+from CBCTJawSegLib.core.system.code import code_digest
+from CBCTJawSegLib.core.system.digests import digest, file_digest
 
 from .simulator import simulate
 

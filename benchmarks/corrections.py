@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from CBCTJawSegLib import Library, Result, Workbench, segment
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.evaluation.metrics import dice
-from CBCTJawSegLib.landmark_types import DEFINITIONS
 from CBCTJawSegLib.model.head_model import head_model
-from CBCTJawSegLib.numerics.warp import Warp
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import SLACK_MM, pin
 from tools.appearance.anatomy import Source

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.sampling import Resampler
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from CBCTJawSegLib import InputError, segment
+from CBCTJawSegLib.anatomy.cephalometry.placement import Placement
+from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.evaluation.metrics import dice
 from CBCTJawSegLib.geometry import Volume
-from CBCTJawSegLib.landmarks.cephalometry.placement import Placement
-from CBCTJawSegLib.numerics.labels import on_grid
 
 from .bench import Bench, Figures
 from .real_cbct import CBCT, CT, clean_result, read

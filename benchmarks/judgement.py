@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from CBCTJawSegLib import InputError, segment
-from CBCTJawSegLib.filters import grow
+from CBCTJawSegLib.anatomy.quality.places import pieces
+from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.numerics.labels import dice
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.geometry import Volume
-from CBCTJawSegLib.numerics.labels import dice
-from CBCTJawSegLib.quality.places import pieces
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from tools.appearance.generate import HELD_OUT_SEEDS, generate
 from tools.appearance.truth import CANAL, UNKNOWN
 

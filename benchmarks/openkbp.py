@@ -11,8 +11,8 @@ import SimpleITK as sitk
 
 from CBCTJawSegLib import AnatomyError, Library, Workbench, segment
 from CBCTJawSegLib.atlases.entry import Entry
+from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.evaluation.metrics import compare
-from CBCTJawSegLib.structures import MANDIBLE
 
 from .bench import Bench, Figures, means
 

@@ -7,12 +7,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib import Result, load_result, save_result, segment
+from CBCTJawSegLib.core.filters import distance_mm
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.evaluation.metrics import dice
-from CBCTJawSegLib.filters import distance_mm
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import MANDIBLE
 from tools.appearance.scanner import Protocol, scan
 
 from .bench import Bench, Figures

@@ -6,8 +6,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib import segment
+from CBCTJawSegLib.core.structures import BACKGROUND, MANDIBLE, MAXILLA
 from CBCTJawSegLib.geometry import Volume, apply
-from CBCTJawSegLib.structures import BACKGROUND, MANDIBLE, MAXILLA
 from CBCTJawSegLib.writing.preview import write_preview
 
 from .bench import Bench, Figures

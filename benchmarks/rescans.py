@@ -6,14 +6,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib.analysis.distances import jaw_mask
-from CBCTJawSegLib.filters import grow
+from CBCTJawSegLib.anatomy.cephalometry.placement import Placement
+from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.landmark_types import ALL_DEFINITIONS, Landmark
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.result import Result
+from CBCTJawSegLib.core.sampling import Resampler, sample
+from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.landmark_types import ALL_DEFINITIONS, Landmark
-from CBCTJawSegLib.landmarks.cephalometry.placement import Placement
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.result import Result
-from CBCTJawSegLib.sampling import Resampler, sample
-from CBCTJawSegLib.structures import LOWER_TEETH, MANDIBLE
 
 NOISE = 0.1
 """Added noise, as a share of the contrast between soft tissue and the mandible."""

@@ -11,19 +11,19 @@ import SimpleITK as sitk
 from CBCTJawSegLib import Parameters
 from CBCTJawSegLib.convex.prior import make_prior
 from CBCTJawSegLib.convex.refine import convex_segmentation
-from CBCTJawSegLib.filters import shrink
+from CBCTJawSegLib.core.filters import shrink
+from CBCTJawSegLib.core.numerics.labels import dice
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import JAW_OF, MANDIBLE, MAXILLA
+from CBCTJawSegLib.core.system.threads import using_threads
 from CBCTJawSegLib.fusion.fuse import fuse
 from CBCTJawSegLib.fusion.patient_atlas import carry_all, generated, patient_atlas
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.labelling import label_scan, most_probable
 from CBCTJawSegLib.model.atlas import Placement
-from CBCTJawSegLib.numerics.labels import dice
-from CBCTJawSegLib.prepare import prepare
+from CBCTJawSegLib.model.distances import model_distances_mm
 from CBCTJawSegLib.registration.alignment import Alignment
-from CBCTJawSegLib.registration.templates import templates
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import JAW_OF, MANDIBLE, MAXILLA
-from CBCTJawSegLib.system.threads import using_threads
+from CBCTJawSegLib.registration.prepare import prepare
 
 from .bench import Bench, Figures, means
 from .simulated import SEEDS
@@ -48,7 +48,7 @@ def _blocks(truth: np.ndarray) -> np.ndarray:
 
 
 def _placements(grid: Grid, alignment: Alignment) -> list[Placement]:
-    placement = Placement(grid, alignment.head, templates().distances_mm)
+    placement = Placement(grid, alignment.head, model_distances_mm())
     return [placement, placement.through(alignment.teeth)]
 
 

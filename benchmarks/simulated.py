@@ -9,8 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib import Result, Workbench, segment
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.evaluation.metrics import compare, landmark_errors
-from CBCTJawSegLib.landmark_types import DEFINITIONS
 from CBCTJawSegLib.reading.landmark_checks import as_landmarks
 
 from .bench import Bench, Figures, means

@@ -17,9 +17,9 @@ import psutil
 import SimpleITK as sitk
 
 from CBCTJawSegLib import Workbench, load_result, read_scan, segment
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.demo import demo_scan
-from CBCTJawSegLib.sampling import Resampler
 from CBCTJawSegLib.writing.volumes import write_image
 
 from .bench import Bench, Figures

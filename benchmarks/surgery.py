@@ -15,11 +15,11 @@ from CBCTJawSegLib.analysis.comparing import compare_scans
 from CBCTJawSegLib.analysis.distances import jaw_mask
 from CBCTJawSegLib.analysis.measuring import measure
 from CBCTJawSegLib.analysis.printing import print_models
+from CBCTJawSegLib.core.meshes.crossings import crossing_triangles
+from CBCTJawSegLib.core.meshes.light_surfaces import lightened
+from CBCTJawSegLib.core.meshes.surfaces import Surface, build_surfaces, mask_surface, triangle_normals, unit
+from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.geometry import apply
-from CBCTJawSegLib.numerics.crossings import crossing_triangles
-from CBCTJawSegLib.numerics.light_surfaces import lightened
-from CBCTJawSegLib.numerics.surfaces import Surface, build_surfaces, mask_surface, triangle_normals, unit
-from CBCTJawSegLib.structures import MANDIBLE
 
 from .bench import Bench, Figures
 from .rescans import Rescan, forward

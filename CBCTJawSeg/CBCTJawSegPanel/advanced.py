@@ -7,7 +7,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.parameters import Parameters
+from CBCTJawSegLib.core.parameters import Parameters
 from CBCTJawSegLib.scene import operations
 
 from . import application

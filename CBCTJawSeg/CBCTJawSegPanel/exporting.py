@@ -5,7 +5,7 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.errors import DoubtfulAtlas, InputError
+from CBCTJawSegLib.core.errors import DoubtfulAtlas, InputError
 from CBCTJawSegLib.scene import exports, results
 
 from . import application

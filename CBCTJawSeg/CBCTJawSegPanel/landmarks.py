@@ -6,7 +6,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.scene import markups, operations, references
 from CBCTJawSegLib.scene.placing import Placement
 

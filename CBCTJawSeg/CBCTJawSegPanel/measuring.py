@@ -6,8 +6,8 @@ import qt
 from slicer.i18n import tr as _
 
 from CBCTJawSegLib.analysis import files
-from CBCTJawSegLib.landmark_types import CEPHALOMETRIC
-from CBCTJawSegLib.landmarks.cephalometry.planes import head_frame
+from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame
+from CBCTJawSegLib.core.landmark_types import CEPHALOMETRIC
 from CBCTJawSegLib.scene import analyses, cephalometry, distance_maps, head_position, markups
 from CBCTJawSegLib.scene.placing import Placement
 

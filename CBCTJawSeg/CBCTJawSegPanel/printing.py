@@ -5,7 +5,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from CBCTJawSegLib.analysis import files
-from CBCTJawSegLib.landmarks.cephalometry.planes import head_frame
+from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame
 from CBCTJawSegLib.scene import analyses, cephalometry
 
 from .files import chooseOutput, writtenText

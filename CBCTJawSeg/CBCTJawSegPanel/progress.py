@@ -8,7 +8,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.errors import AnatomyError, Cancelled, JawSegError
+from CBCTJawSegLib.core.errors import AnatomyError, Cancelled, JawSegError
 from CBCTJawSegLib.scene import operations
 from CBCTJawSegLib.scene.run import Run
 from CBCTJawSegLib.worker import packages

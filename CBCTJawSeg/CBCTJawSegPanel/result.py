@@ -4,8 +4,8 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
+from CBCTJawSegLib.core.structures import STRUCTURES
 from CBCTJawSegLib.scene import edits, mouth, references, results, strokes
-from CBCTJawSegLib.structures import STRUCTURES
 
 from . import application
 from .section import Section

@@ -5,9 +5,9 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
+from CBCTJawSegLib.core.structures import ALL_EXTRAS
 from CBCTJawSegLib.scene import edits, operations, references, results
 from CBCTJawSegLib.scene.volumes import is_simulated
-from CBCTJawSegLib.structures import ALL_EXTRAS
 
 from . import application
 from .section import Section

@@ -6,10 +6,10 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
-from CBCTJawSegLib.numerics.labels import dice
+from CBCTJawSegLib.core.numerics.labels import dice
+from CBCTJawSegLib.core.structures import JAW_OF, MANDIBLE, MAXILLA, STRUCTURES
 from CBCTJawSegLib.scene import install_packages, results, volumes
 from CBCTJawSegLib.scene.run import Run
-from CBCTJawSegLib.structures import JAW_OF, MANDIBLE, MAXILLA, STRUCTURES
 from CBCTJawSegLib.worker import packages
 from CBCTJawSegLib.worker.job import Job
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.formats.notices import CANAL_NOTICE
-from CBCTJawSegLib.result import Anatomy, Tooth
+from CBCTJawSegLib.core.formats.notices import CANAL_NOTICE
+from CBCTJawSegLib.core.result import Anatomy, Tooth
+from CBCTJawSegLib.core.structures import EXTRAS, FDI, IMPLANTS, UNNUMBERED
 from CBCTJawSegLib.scene import extras, numbering, references, results
-from CBCTJawSegLib.structures import EXTRAS, FDI, IMPLANTS, UNNUMBERED
 
 from . import application
 from .section import Section

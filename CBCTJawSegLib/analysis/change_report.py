@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..formats import names
+from ..anatomy.cephalometry.condyles import measure_labels
+from ..anatomy.cephalometry.measurements import Measurement
+from ..anatomy.cephalometry.placement import Placement
+from ..anatomy.cephalometry.probing import Block
+from ..core.formats import names
+from ..core.landmark_types import ALL_DEFINITIONS
 from ..geometry import Grid, Volume, apply
-from ..landmark_types import ALL_DEFINITIONS
-from ..landmarks.cephalometry.condyles import measure_labels
-from ..landmarks.cephalometry.measurements import Measurement
-from ..landmarks.cephalometry.placement import Placement
-from ..landmarks.cephalometry.probing import Block
-from ..pictures.distance_views import colour_limit_mm, distance_picture
-from ..pictures.radiographs import tissue_levels
-from ..pictures.views import FROM_BELOW, FROM_FRONT, FROM_RIGHT, Picture
 from ..writing import page
 from ..writing.cephalometry import write_rows, write_transform
 from ..writing.meshes import write_distance_surface
 from ..writing.page import Row
+from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
+from ..writing.pictures.radiographs import tissue_levels
+from ..writing.pictures.views import FROM_BELOW, FROM_FRONT, FROM_RIGHT, Picture
 from . import files
 from .comparing import Change, Movement
 from .output import Output, write_record

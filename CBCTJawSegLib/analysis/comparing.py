@@ -7,18 +7,18 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from ..errors import InputError
+from ..anatomy.cephalometry.placement import Placement
+from ..anatomy.cephalometry.planes import head_axes
+from ..anatomy.cephalometry.points import IN_MODEL_MM, with_cephalometric_points
+from ..core.errors import InputError
+from ..core.landmark_types import ALL_DEFINITIONS, Landmarks
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.result import Result
+from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
+from ..core.system.threads import using_threads
 from ..geometry import Grid, about, apply
-from ..landmark_types import ALL_DEFINITIONS, Landmarks
-from ..landmarks.cephalometry.placement import Placement
-from ..landmarks.cephalometry.planes import head_axes
-from ..landmarks.cephalometry.points import IN_MODEL_MM, with_cephalometric_points
-from ..prepare import as_image
-from ..progress import CancelCheck, Progress, ProgressCallback
 from ..reading.edited import ResultLike, as_edited
-from ..result import Result
-from ..structures import MANDIBLE, MAXILLA, STRUCTURES
-from ..system.threads import using_threads
+from ..registration.prepare import as_image
 from .distances import DistanceMap, change_map
 from .pairing import check_same_scan
 from .regions import REGIONS, Region, Sampled, first_guess, sample_region

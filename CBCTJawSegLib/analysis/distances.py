@@ -6,14 +6,14 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial import KDTree
 
+from ..anatomy.cephalometry.placement import Field, Placement
+from ..anatomy.cephalometry.planes import Plane, reference_planes
+from ..core.meshes.surfaces import Surface, mask_surface
+from ..core.numerics.labels import label_array
+from ..core.result import Result
+from ..core.sampling import sample
+from ..core.structures import JAW_OF, MANDIBLE
 from ..geometry import Grid, Volume, apply, bounding_box
-from ..landmarks.cephalometry.placement import Field, Placement
-from ..landmarks.cephalometry.planes import Plane, reference_planes
-from ..numerics.labels import label_array
-from ..numerics.surfaces import Surface, mask_surface
-from ..result import Result
-from ..sampling import sample
-from ..structures import JAW_OF, MANDIBLE
 
 CUT_MM = 2.0
 """Nearer to the edge of a field, a surface may be the cap on a bone that the scan cuts off."""

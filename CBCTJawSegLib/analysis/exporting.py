@@ -7,13 +7,13 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from ..formats import names
+from ..anatomy.cephalometry.planes import HeadFrame, head_frame
+from ..core.formats import names
+from ..core.landmark_types import Landmark
+from ..core.meshes.light_surfaces import lightened
+from ..core.meshes.surfaces import build_surfaces
+from ..core.structures import MANDIBLE, STRUCTURES
 from ..geometry import Grid, Volume, apply
-from ..landmark_types import Landmark
-from ..landmarks.cephalometry.planes import HeadFrame, head_frame
-from ..numerics.light_surfaces import lightened
-from ..numerics.surfaces import build_surfaces
-from ..structures import MANDIBLE, STRUCTURES
 from ..writing.cephalometry import write_transform
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_surface

@@ -1,7 +1,7 @@
 """The names of the files that each analysis can write."""
 
-from ..formats import names
-from ..structures import STRUCTURES
+from ..core.formats import names
+from ..core.structures import STRUCTURES
 
 MEASUREMENTS, MEASUREMENTS_TABLE = "measurements.json", "measurements.csv"
 PLANES, HEAD_FRAME = "planes.mrk.json", "head_frame.tfm"

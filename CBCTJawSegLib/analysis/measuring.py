@@ -6,28 +6,21 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from ..formats import names
-from ..landmark_types import Landmarks
-from ..landmarks.cephalometry.condyles import measure_labels
-from ..landmarks.cephalometry.measurements import Measurements
-from ..landmarks.cephalometry.placement import Placement
-from ..landmarks.cephalometry.planes import (
-    HeadFrame,
-    Plane,
-    Undefined,
-    head_axes,
-    head_frame,
-    reference_planes,
-)
-from ..landmarks.cephalometry.points import with_cephalometric_points
-from ..pictures.distance_views import colour_limit_mm, distance_picture
-from ..prepare import as_image
+from ..anatomy.cephalometry.condyles import measure_labels
+from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.cephalometry.placement import Placement
+from ..anatomy.cephalometry.planes import HeadFrame, Plane, Undefined, head_axes, head_frame, reference_planes
+from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..core.formats import names
+from ..core.landmark_types import Landmarks
+from ..core.result import Result
 from ..reading.edited import ResultLike, as_edited, edited_files
-from ..result import Result
+from ..registration.prepare import as_image
 from ..writing.cephalometry import describe_measurements, write_measurements, write_planes, write_transform
 from ..writing.html_report import write_html_report
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_distance_surface
+from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
 from . import files
 from .distances import DistanceMap, asymmetry_map
 from .output import Output, write_record

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..errors import InputError
-from ..formats.notices import DISCLAIMER, SIMULATED
-from ..formats.report import written_digests
-from ..system.atomic import check_writable, explain_write_errors
-from ..system.backups import keeping_edits, remove_keeping_edits
+from ..core.errors import InputError
+from ..core.formats.notices import DISCLAIMER, SIMULATED
+from ..core.formats.report import written_digests
+from ..core.system.atomic import check_writable, explain_write_errors
+from ..core.system.backups import keeping_edits, remove_keeping_edits
 
 FORMAT_VERSION = 1
 """Of every JSON file that an analysis writes."""

@@ -3,12 +3,12 @@
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.numerics.labels import label_array
+from ..core.result import Result
+from ..core.sampling import sample
+from ..core.structures import TEETH_OF
 from ..geometry import Grid, Volume, apply
-from ..numerics.labels import label_array
-from ..result import Result
-from ..sampling import sample
-from ..structures import TEETH_OF
 
 TRIAL_SHIFT_MM = 2.0
 MISFIT = 0.02

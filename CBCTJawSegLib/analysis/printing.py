@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from ..errors import InputError
+from ..anatomy.cephalometry.placement import Placement
+from ..anatomy.cephalometry.planes import head_frame
+from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..core.errors import InputError
+from ..core.meshes.decimation import decimate
+from ..core.meshes.surfaces import Surface, mask_surface, triangle_normals
+from ..core.meshes.voxelising import voxelised
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.result import Result
+from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
+from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
-from ..landmarks.cephalometry.placement import Placement
-from ..landmarks.cephalometry.planes import head_frame
-from ..landmarks.cephalometry.points import with_cephalometric_points
-from ..numerics.decimation import decimate
-from ..numerics.surfaces import Surface, mask_surface, triangle_normals
-from ..numerics.voxelising import voxelised
-from ..progress import CancelCheck, Progress, ProgressCallback
 from ..reading.edited import ResultLike, as_edited
-from ..result import Result
-from ..structures import MANDIBLE, MAXILLA, STRUCTURES
-from ..system.threads import thread_map, using_threads
 from ..writing.meshes import write_surface
 from .distances import jaw_mask
 from .files import OF_PRINTING, PRINT

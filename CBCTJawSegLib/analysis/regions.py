@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..anatomy.cephalometry.placement import Placement, fit_rigid
+from ..core.numerics.labels import label_array
+from ..core.result import Result
+from ..core.structures import JAW_OF, MANDIBLE, MAXILLA
 from ..geometry import Grid, apply
-from ..landmarks.cephalometry.placement import Placement, fit_rigid
-from ..numerics.labels import label_array
-from ..result import Result
-from ..structures import JAW_OF, MANDIBLE, MAXILLA
 
 SAMPLE_MM = 0.9
 """One point for each cube of bone of about this side."""

@@ -11,10 +11,10 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from ..filters import blur, shrink
+from ..anatomy.cephalometry.placement import Field
+from ..core.filters import blur, shrink
+from ..core.sampling import sample
 from ..geometry import Volume, about, apply
-from ..landmarks.cephalometry.placement import Field
-from ..sampling import sample
 
 BLURS_MM = (2.0, 1.0, 0.6)
 """From coarse to fine. The first draws in a start that is 5 mm off; the last is as sharp as a scan."""

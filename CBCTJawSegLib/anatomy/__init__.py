@@ -1,1 +1,1 @@
-"""What is found once the jaws are labelled: single teeth, the nerve canals, air spaces and the skin."""
+"""Finds teeth, canals, air spaces and cephalometric points from the labelled jaws, and judges the result."""

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..filters import blur, grow, shrink, signed_distance_mm
+from ..core.filters import blur, grow, shrink, signed_distance_mm
+from ..core.landmark_types import Point
+from ..core.numerics.basins import basins
+from ..core.numerics.rotations import rigid_part
+from ..core.sampling import Resampler, sample
+from ..core.structures import PHARYNX, SINUSES
 from ..geometry import Grid, Volume, apply
-from ..landmark_types import Point
+from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
-from ..numerics.basins import basins
-from ..numerics.rotations import rigid_part
-from ..prepare import Prepared
-from ..registration.templates import templates
-from ..sampling import Resampler, sample
-from ..structures import PHARYNX, SINUSES
+from ..registration.prepare import Prepared
 
 AIR = -0.5
 """The grey of the skin's surface."""
@@ -72,7 +72,7 @@ def find_air(ready: Prepared) -> AirSpaces:
     apart = (apart > 0) & ~np.isin(apart, apart[..., ~aside])
     for voxels in _spaces(radius_mm, apart, np.inf) + _spaces(radius_mm, (radius_mm > WIDE_MM) & ~apart):
         centre = skull.to_model(apply(grid.index_to_mm, voxels.mean(axis=0)))
-        is_sinus = _within(centre, SINUS_MM) and sample(templates().distances_mm["hollows"], centre) < 1.5
+        is_sinus = _within(centre, SINUS_MM) and sample(model_distances_mm()["hollows"], centre) < 1.5
         zones[tuple(voxels.T)] = SINUSES["Left" if centre[0] > 0 else "Right"] if is_sinus else _OTHER
     for _ in range(round(2 * WIDE_MM / VOXEL_MM)):
         zones = np.where(air & (zones == 0), grow(zones, 1), zones)

@@ -6,8 +6,8 @@ from functools import cache, cached_property, partial
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from ..numerics.surfaces import unit
-from ..numerics.warp import Warp
+from ..core.meshes.surfaces import unit
+from ..core.numerics.warp import Warp
 
 _LEFT_HALF_MM = {
     "upper": ((0, -19), (10, -16), (17, -8), (21, 3), (24, 17), (26, 45)),

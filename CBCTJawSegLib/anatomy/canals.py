@@ -13,14 +13,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
+from ..core.intensity import Normalised
+from ..core.meshes.surfaces import unit
+from ..core.numerics import perceptron
+from ..core.numerics.warp import Warp
+from ..core.result import Canal
+from ..core.sampling import Resampler, sample
+from ..core.structures import LOWER_TEETH, MANDIBLE
 from ..geometry import Volume
-from ..intensity import Normalised
-from ..numerics import perceptron
-from ..numerics.surfaces import unit
-from ..numerics.warp import Warp
-from ..result import Canal
-from ..sampling import Resampler, sample
-from ..structures import LOWER_TEETH, MANDIBLE
 
 COURSE_MM = np.array(
     [(40, 42, 16), (40.8, 38, 6.3), (38.7, 32.5, -2.6), (35.6, 25.7, -10.4), (31.5, 18, -16.6),

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..core.intensity import Normalised
+from ..core.landmark_types import Landmark
+from ..core.numerics.rotations import rigid_part
+from ..core.numerics.warp import Warp
+from ..core.sampling import sample
+from ..core.structures import MANDIBLE
 from ..geometry import Volume, apply
-from ..intensity import Normalised
-from ..landmark_types import Landmark
-from ..numerics.rotations import rigid_part
-from ..numerics.warp import Warp
-from ..sampling import sample
-from ..structures import MANDIBLE
 
 OUTWARD = np.array([0, -0.7, -0.7])
 """In the model, the way that the chin points."""

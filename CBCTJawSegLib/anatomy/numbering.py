@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logsumexp
 
-from ..structures import FDI
+from ..core.structures import FDI
 from .arch import Shape
 
 STATISTICS_FILE = Path(__file__).with_name("teeth.npz")

@@ -5,12 +5,12 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import log_softmax
 
-from ..filters import blur, grow
+from ..core.filters import blur, grow
+from ..core.numerics.rotations import rigid_part
+from ..core.numerics.warp import Warp
 from ..geometry import Grid, Volume, apply
-from ..numerics.rotations import rigid_part
-from ..numerics.warp import Warp
+from ..networks.teeth import votes_of
 from .arch import Shape
-from .votes import votes_of
 
 BIN_MM, SPREAD_MM = 0.5, 0.8
 """Votes are counted in bins, and smoothed by about as much as they scatter."""

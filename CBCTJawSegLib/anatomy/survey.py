@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..convex.refine import Segmentation
+from ..core.landmark_types import Landmarks
+from ..core.result import Anatomy, Canal
+from ..core.structures import CANALS
+from ..core.system.threads import thread_map
 from ..geometry import Volume
-from ..landmark_types import Landmarks
-from ..numerics.tubes import described_tooth, draw_tube
-from ..prepare import Prepared
-from ..result import Anatomy, Canal
-from ..structures import CANALS
-from ..system.threads import thread_map
+from ..registration.prepare import Prepared
 from . import canals, teeth
 from .air import draw_air, draw_skin, find_air
 from .chin import centred_menton
+from .tubes import described_tooth, draw_tube
 
 Drawing = Callable[[Volume, Volume], None]
 """Fills an empty map on the scan's grid. It is also given the labels there, with the teeth apart."""

@@ -7,15 +7,15 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ..convex.refine import Segmentation
-from ..filters import grow
+from ..core.filters import grow
+from ..core.intensity import METAL, Normalised
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
+from ..core.numerics.warp import Warp
+from ..core.sampling import Resampler, sample
+from ..core.structures import IMPLANTS, JAW_OF, LOWER_TEETH, UNNUMBERED, UPPER_TEETH
 from ..geometry import Volume, apply, bounding_box
-from ..intensity import METAL, Normalised
-from ..landmark_types import DEFINITIONS, Landmark, Landmarks
-from ..landmarks.detect import DOUBTFUL_BELOW
-from ..numerics.warp import Warp
-from ..registration.templates import templates
-from ..sampling import Resampler, sample
-from ..structures import IMPLANTS, JAW_OF, LOWER_TEETH, UNNUMBERED, UPPER_TEETH
+from ..model.distances import model_distances_mm
+from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
 from .numbering import number_row, usual_length_mm
 from .parting import single_teeth
@@ -144,7 +144,7 @@ def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:
 
 def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[Shape]:
     """Metal rods that stand in the jaw where a root would, and are no part of a tooth."""
-    to_teeth_mm = templates().distances_mm[f"{jaw}_teeth"]
+    to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]
     box = grey.grid.box_around(
         warp.to_scan(apply(to_teeth_mm.grid.index_to_mm, np.argwhere(to_teeth_mm.array < 3))), 2
     )

@@ -9,22 +9,22 @@ from os import PathLike
 import numpy as np
 
 from ..convex.refine import Segmentation
-from ..errors import InputError, JawSegError
+from ..core.errors import InputError, JawSegError
+from ..core.landmark_types import Landmarks
+from ..core.parameters import Parameters
+from ..core.progress import SILENT, Progress
+from ..core.structures import STRUCTURES
+from ..core.system.atomic import atomic_file
+from ..core.system.code import imported_code_digest
+from ..core.system.digests import digest
 from ..fusion.patient_atlas import AtlasLoader
 from ..geometry import apply
 from ..labelling import Labelled
-from ..landmark_types import Landmarks
 from ..model.atlas import Atlas
-from ..parameters import Parameters
-from ..prepare import Prepared
-from ..progress import SILENT, Progress
 from ..registration.linear import fit_landmarks
-from ..structures import STRUCTURES
-from ..system.atomic import atomic_file
-from ..system.code import imported_code_digest
-from ..system.digests import digest
+from ..registration.prepare import Prepared
 from .entry import Entry
-from .lesson import Lesson, apply_lesson, learn
+from .learned_correction import Lesson, apply_lesson, learn
 from .library import LESSONS, Library
 from .study import Subject
 

@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.structures import BACKGROUND, TEETH_OF, value_named
 from ..reading.files import is_volume_file
 from ..reading.folders import MARKUPS_SUFFIXES, stem_of, visible_files
 from ..reading.label_names import report_names
-from ..structures import BACKGROUND, TEETH_OF, value_named
 
 _LABEL_WORD = re.compile(
     r"(label|labelmap|lbl|seg|segmentation|mask|annotation|gt|truth|groundtruth)s?(t[rs])?"

@@ -17,16 +17,16 @@ from zipfile import BadZipFile
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError, JawSegError
-from ..landmark_types import Landmark, Landmarks
-from ..numerics.labels import structure_boxes
-from ..progress import SILENT, Progress
+from ..core.errors import InputError, JawSegError
+from ..core.landmark_types import Landmark, Landmarks
+from ..core.numerics.labels import structure_boxes
+from ..core.progress import SILENT, Progress
+from ..core.structures import STRUCTURES
+from ..core.system.atomic import PARTIAL, atomic_file, explain_write_errors, rename
+from ..core.system.digests import digest, file_digest, voxel_digest
+from ..core.system.locks import locked
 from ..reading.labels import read_labels
 from ..reading.scan import read_scan
-from ..structures import STRUCTURES
-from ..system.atomic import PARTIAL, atomic_file, explain_write_errors, rename
-from ..system.digests import digest, file_digest, voxel_digest
-from ..system.locks import locked
 from ..writing.volumes import write_image
 
 RECORD = "atlas.json"

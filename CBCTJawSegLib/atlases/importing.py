@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from ..errors import InputError, JawSegError
-from ..progress import CancelCheck, Progress, ProgressCallback
-from ..system.jobs import run_jobs
-from ..system.process import Failure
+from ..core.errors import InputError, JawSegError
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.system.jobs import run_jobs
+from ..core.system.process import Failure
 from .dataset import Pair, find_pairs, named_label_map
 from .label_map import LabelMapLike, parse_label_map
 from .library import AlreadyAdded, Library

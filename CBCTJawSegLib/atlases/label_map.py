@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..structures import BACKGROUND, MAXILLA, NO_DATA, STRUCTURES, TEETH_OF, value_named
+from ..core.errors import InputError
+from ..core.structures import BACKGROUND, MAXILLA, NO_DATA, STRUCTURES, TEETH_OF, value_named
 
 LabelMapLike = str | Iterable[str] | Mapping[int, int | str]
 """``"1=mandible 11-28=upper_teeth"``, a list of such texts, or ``{1: "mandible"}`` (or ``{1: MANDIBLE}``)."""

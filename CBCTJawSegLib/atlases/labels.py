@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.numerics.labels import on_grid
+from ..core.structures import NO_DATA, STRUCTURES
 from ..geometry import Grid, apply
-from ..numerics.labels import on_grid
 from ..reading.labels import has_named_segments, read_labels
-from ..structures import NO_DATA, STRUCTURES
 from .label_map import LabelMapLike, apply_label_map, parse_label_map
 
 MOST_OUTSIDE = 0.02

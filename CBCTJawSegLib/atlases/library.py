@@ -12,15 +12,22 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from ..errors import DoubtfulAtlas, InputError
-from ..landmark_types import LandmarksLike
-from ..progress import CancelCheck, Progress, ProgressCallback
+from ..core.errors import DoubtfulAtlas, InputError
+from ..core.landmark_types import LandmarksLike
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.system.atomic import (
+    PARTIAL,
+    atomic_file,
+    atomic_folder,
+    check_writable,
+    explain_write_errors,
+    rename,
+)
+from ..core.system.digests import voxel_digest
+from ..core.system.locks import locked
 from ..reading.landmark_checks import as_landmarks, check_landmarks
 from ..reading.landmarks import read_landmarks
 from ..reading.scan import check_scan, read_scan
-from ..system.atomic import PARTIAL, atomic_file, atomic_folder, check_writable, explain_write_errors, rename
-from ..system.digests import voxel_digest
-from ..system.locks import locked
 from .entry import Entry, Preparation, given_landmarks, read_entry, sweep
 from .label_map import LabelMapLike
 from .labels import mapped_labels, on_scan

@@ -6,23 +6,24 @@ from collections.abc import Iterator
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..filters import grow, shrink
+from ..anatomy.quality.places import pieces
+from ..anatomy.quality.regions import region_at
+from ..core.errors import InputError
+from ..core.filters import grow, shrink
+from ..core.intensity import to_bytes
+from ..core.landmark_types import Landmarks, LandmarksLike
+from ..core.parameters import Parameters
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.sampling import Resampler, sample
+from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
+from ..core.system.code import imported_code_digest
+from ..core.system.threads import thread_map, using_threads
 from ..geometry import Volume, apply
-from ..intensity import to_bytes
 from ..labelling import label_scan
-from ..landmark_types import Landmarks, LandmarksLike
 from ..model.atlas import REACH_MM, Atlas, Layer
-from ..parameters import Parameters
-from ..prepare import Prepared, as_image, prepare, upright_view, users_landmarks
-from ..progress import CancelCheck, Progress, ProgressCallback
-from ..quality.places import pieces
-from ..quality.regions import region_at
+from ..model.distances import model_distances_mm
+from ..registration.prepare import Prepared, as_image, prepare, upright_view, users_landmarks
 from ..registration.templates import templates
-from ..sampling import Resampler, sample
-from ..structures import NO_DATA, STRUCTURES, TEETH_OF
-from ..system.code import imported_code_digest
-from ..system.threads import thread_map, using_threads
 from .study import Subject, mask_of, study
 
 VOXEL_MM = 0.7
@@ -103,7 +104,7 @@ def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
     voxels = np.argwhere(labels.array == value)
     points = apply(labels.grid.index_to_mm, voxels[:: len(voxels) // 20000 + 1])
     jaw, name = STRUCTURES[value].jaw, STRUCTURES[value].key.replace("_", " ")
-    away_mm = sample(templates().distances_mm[jaw], ready.alignment.head[jaw].to_model(points), outside=50)
+    away_mm = sample(model_distances_mm()[jaw], ready.alignment.head[jaw].to_model(points), outside=50)
     if np.mean(sample(ready.scan.grey, points, outside=0) > 0.1) < 0.6:
         raise InputError(
             f"The {name} label does not lie on bone in this scan. "

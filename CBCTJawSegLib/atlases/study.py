@@ -5,13 +5,13 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ..filters import blur, grow
+from ..core.filters import blur, grow
+from ..core.sampling import Resampler, sample
+from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
 from ..geometry import Grid, Volume, apply, bounding_box
 from ..labelling import Labelled
-from ..prepare import Prepared
-from ..registration.templates import templates
-from ..sampling import Resampler, sample
-from ..structures import NO_DATA, STRUCTURES, TEETH_OF
+from ..model.distances import model_distances_mm
+from ..registration.prepare import Prepared
 
 MAP_MM = 1.5
 """The voxel size of the maps in the model, in which atlases are compared."""
@@ -42,7 +42,7 @@ def map_grid(value: int) -> Grid:
 
 def _model_distance_mm(value: int) -> Volume:
     structure = STRUCTURES[value]
-    return templates().distances_mm[structure.jaw + "_teeth" * (structure.part_of is not None)]
+    return model_distances_mm()[structure.jaw + "_teeth" * (structure.part_of is not None)]
 
 
 @dataclass(frozen=True)

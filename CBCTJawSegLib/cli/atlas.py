@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import JawSegError
-from ..structures import STRUCTURES
+from ..core.errors import JawSegError
+from ..core.structures import STRUCTURES
 from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
 from .options import add_run_options, positive_int

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..errors import JawSegError
+from ..core.errors import JawSegError
 from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
 from .options import (

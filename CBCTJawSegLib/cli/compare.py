@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.comparing import compare_scans
     from ..analysis.files import OF_COMPARING
     from ..analysis.output import Output
-    from ..errors import InputError
+    from ..core.errors import InputError
     from ..reading.scan import open_scan
 
     Output(args.output, OF_COMPARING, args.overwrite)

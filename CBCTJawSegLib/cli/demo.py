@@ -2,8 +2,8 @@
 
 import argparse
 
-from ..errors import InputError
-from ..progress import Progress
+from ..core.errors import InputError
+from ..core.progress import Progress
 from .interrupts import interrupted
 from .options import (
     add_folder_options,

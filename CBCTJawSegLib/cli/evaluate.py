@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..structures import EXTRAS
+from ..core.structures import EXTRAS
 from .atlas import add_map_option
 
 _COLUMNS = {

@@ -24,7 +24,7 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 def run(args: argparse.Namespace) -> int:
     from ..analysis.exporting import export_in_frame
     from ..analysis.measuring import measure
-    from ..landmarks.cephalometry.planes import head_frame
+    from ..anatomy.cephalometry.planes import head_frame
     from ..reading.scan import read_scan
 
     measured = measure(args.result, read_scan(args.scan, **scan_options(args)) if args.scan else None)

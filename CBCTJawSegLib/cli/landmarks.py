@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..errors import InputError
-from ..landmark_types import Landmarks
-from ..system.atomic import check_writable, explain_write_errors
+from ..core.errors import InputError
+from ..core.landmark_types import Landmarks
+from ..core.system.atomic import check_writable, explain_write_errors
 from ..writing.landmarks import write_landmarks
 from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
@@ -33,9 +33,9 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..core.system.backups import keeping_edits
     from ..reading.landmarks import read_landmarks
     from ..reading.scan import read_scan
-    from ..system.backups import keeping_edits
 
     _check_output(args.output, args.overwrite)
     given = read_landmarks(args.landmarks) if args.landmarks else None

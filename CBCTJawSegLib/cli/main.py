@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
-from ..errors import Cancelled, JawSegError
-from ..system.memory import share_one_heap
-from ..system.scratch import sweep_scratch
+from ..core.errors import Cancelled, JawSegError
+from ..core.system.memory import share_one_heap
+from ..core.system.scratch import sweep_scratch
 from .interrupts import clean_interrupts
 
 SUBCOMMANDS = (

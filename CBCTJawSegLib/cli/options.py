@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..formats.names import MESH_SUFFIXES
-from ..parameters import METHODS, Parameters
+from ..core.formats.names import MESH_SUFFIXES
+from ..core.parameters import METHODS, Parameters
 
 if TYPE_CHECKING:
     from ..pipeline.case import Settings

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..progress import ProgressCallback
+from ..core.progress import ProgressCallback
 
 _FORMAT = "{desc:<34} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 

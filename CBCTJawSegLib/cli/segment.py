@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
-from ..progress import Progress
+from ..core.errors import InputError
+from ..core.progress import Progress
 from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
 from .options import (
@@ -19,7 +19,7 @@ from .progress_bar import progress_bar
 from .summary import print_summary
 
 if TYPE_CHECKING:
-    from ..result import Result
+    from ..core.result import Result
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from ..formats import names
-from ..formats.notices import SIMULATED
-from ..structures import EXTRAS, STRUCTURES, TEETH_OF
+from ..core.formats import names
+from ..core.formats.notices import SIMULATED
+from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
 
 if TYPE_CHECKING:
-    from ..result import Result
+    from ..core.result import Result
 
 
 def print_summary(result: "Result", backups: dict[str, str]) -> None:

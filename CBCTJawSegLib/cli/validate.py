@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..errors import JawSegError
-from ..parameters import METHODS
+from ..core.errors import JawSegError
+from ..core.parameters import METHODS
 from .batch import add_cohort_options
 from .evaluate import add_tolerance_option, figure
 from .interrupts import interrupted

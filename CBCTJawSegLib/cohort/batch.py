@@ -7,18 +7,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from ..anatomy.cephalometry.measurements import Measurements, measure_landmarks
 from ..atlases.library import Library
-from ..errors import InputError, JawSegError
-from ..formats import names
-from ..landmarks.cephalometry.measurements import Measurements, measure_landmarks
-from ..parameters import Parameters
+from ..core.errors import InputError, JawSegError
+from ..core.formats import names
+from ..core.parameters import Parameters
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.result import Anatomy
+from ..core.structures import EXTRAS, STRUCTURES
+from ..core.system.code import code_digest
+from ..core.system.jobs import run_jobs
+from ..core.system.process import Failure
 from ..pipeline.case import Settings
-from ..progress import CancelCheck, Progress, ProgressCallback
-from ..result import Anatomy
-from ..structures import EXTRAS, STRUCTURES
-from ..system.code import code_digest
-from ..system.jobs import run_jobs
-from ..system.process import Failure
 from .cases import BATCH_MARKER, MEASUREMENTS, SUMMARY, Case, find_cases
 from .one_case import Job, run_case
 from .output import claimed_output

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..atlases.library import MARKER as LIBRARY_MARKER
-from ..errors import InputError
-from ..formats import names as result_names
+from ..core.errors import InputError
+from ..core.formats import names as result_names
 from ..reading.files import is_volume_file
 from ..reading.folders import MARKUPS_SUFFIXES, stem_of, visible
 from ..reading.quiet import quiet

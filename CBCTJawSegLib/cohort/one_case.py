@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..atlases.entry import given_landmarks
-from ..errors import InputError
-from ..formats import names
-from ..formats.report import files_as_written, written_digests
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.formats.report import files_as_written, written_digests
+from ..core.progress import Progress, ProgressCallback
+from ..core.result import Result
+from ..core.system.digests import digest, image_digest
 from ..pipeline.case import Inputs, Settings, read_inputs, segment_to_folder
-from ..progress import Progress, ProgressCallback
 from ..reading.edited import with_edits
 from ..reading.result import load_arrays, load_result
-from ..result import Result
-from ..system.digests import digest, image_digest
 from .cases import Case
 
 _MADE_FROM, _HEADERS = "batch_made_from", "batch_headers"

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..system.atomic import atomic_file, explain_write_errors
-from ..system.digests import digest
-from ..system.locks import locked
+from ..core.errors import InputError
+from ..core.system.atomic import atomic_file, explain_write_errors
+from ..core.system.digests import digest
+from ..core.system.locks import locked
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..system.backups import keeping_edits
+from ..core.system.backups import keeping_edits
 
 Row = Mapping[str, Any]
 

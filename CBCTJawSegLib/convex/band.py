@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..filters import grow
+from ..core.filters import grow
+from ..core.sampling import gather
+from ..core.system.threads import in_chunks, kernel
 from ..geometry import Volume, apply
-from ..sampling import gather
-from ..system.threads import in_chunks, kernel
 
 CHUNK, PLANES = 200_000, 64
 

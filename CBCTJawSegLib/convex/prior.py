@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..filters import blur, grow
+from ..core.filters import blur, grow
+from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Grid, Volume
-from ..structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 
 BONES = np.array([MAXILLA, MANDIBLE, OTHER_DENSE], np.uint8)
 FADE_MM = 1.5

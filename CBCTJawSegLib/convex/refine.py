@@ -9,16 +9,16 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..appearance.gaussian import gaussian_tissues
-from ..appearance.network import Appearance, uses_network
-from ..appearance.tissues import STEP, Tissues, logit, to_log_odds, to_probability
-from ..filters import enlarged, grow
+from ..core.filters import enlarged, grow
+from ..core.parameters import Parameters
+from ..core.progress import SILENT, Progress
+from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from ..core.system.threads import in_chunks, side_by_side
 from ..geometry import Volume, apply
-from ..parameters import Parameters
-from ..progress import SILENT, Progress
-from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
-from ..system.threads import in_chunks, side_by_side
+from ..networks.appearance import Appearance, uses_network
+from ..networks.tissues import STEP, Tissues, logit, to_log_odds, to_probability
 from .band import Band
+from .gaussian import gaussian_tissues
 from .prior import BONES, Prior
 from .solver import solve_memberships
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..system.threads import in_chunks, kernel
+from ..core.system.threads import in_chunks, kernel
 from .band import Band
 
 CHUNK = 100_000

@@ -4,10 +4,10 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ..filters import distance_mm, grow
+from ..core.filters import distance_mm, grow
+from ..core.sampling import Resampler
+from ..core.structures import BACKGROUND, JAW_OF, MAXILLA, NOT_BONE_STROKE, STROKES, TEETH_OF, TOOTH_STROKE
 from ..geometry import Grid, Volume, apply
-from ..sampling import Resampler
-from ..structures import BACKGROUND, JAW_OF, MAXILLA, NOT_BONE_STROKE, STROKES, TEETH_OF, TOOTH_STROKE
 from .band import Band
 from .refine import CERTAIN, Segmentation
 from .solver import solve_memberships

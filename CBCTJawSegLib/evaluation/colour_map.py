@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..core.meshes.surfaces import Surface, build_surfaces
+from ..core.structures import BACKGROUND, STRUCTURES, TEETH_OF
+from ..core.system.backups import keeping_edits
 from ..geometry import Grid, Volume, apply
-from ..numerics.surfaces import Surface, build_surfaces
-from ..pictures.shading import Cloud, shade
-from ..pictures.views import FROM_ABOVE, FROM_BELOW, FROM_FRONT, FROM_LEFT, FROM_RIGHT, PIXELS
-from ..structures import BACKGROUND, STRUCTURES, TEETH_OF
-from ..system.backups import keeping_edits
+from ..writing.pictures.shading import Cloud, shade
+from ..writing.pictures.views import FROM_ABOVE, FROM_BELOW, FROM_FRONT, FROM_LEFT, FROM_RIGHT, PIXELS
 from .metrics import label_arrays, mask_of
 
 _COLOURS = "RdYlBu_r"

@@ -13,14 +13,14 @@ import SimpleITK as sitk
 from ..atlases.label_map import LabelMapLike
 from ..atlases.labels import mapped_labels
 from ..cohort.tables import write_table
-from ..errors import InputError
-from ..formats import names
-from ..landmark_types import Landmarks
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.landmark_types import Landmarks
+from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
+from ..core.system.atomic import check_writable, explain_write_errors
+from ..core.system.backups import keeping_edits, remove_keeping_edits
 from ..reading.labels import read_labels
 from ..reading.landmarks import read_landmarks
-from ..structures import EXTRAS, STRUCTURES, TEETH_OF
-from ..system.atomic import check_writable, explain_write_errors
-from ..system.backups import keeping_edits, remove_keeping_edits
 from .metrics import (
     DEFAULT_TOLERANCE_MM,
     Comparison,

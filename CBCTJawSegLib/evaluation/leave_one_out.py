@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..atlases.entry import Entry
-from ..parameters import Parameters
+from ..core.parameters import Parameters
+from ..core.progress import Progress, ProgressCallback
+from ..core.structures import TEETH_OF
+from ..core.system.atomic import atomic_file
+from ..core.system.code import code_digest
+from ..core.system.digests import digest
+from ..core.system.process import failure_from
 from ..pipeline.workbench import Workbench
-from ..progress import Progress, ProgressCallback
-from ..structures import TEETH_OF
-from ..system.atomic import atomic_file
-from ..system.code import code_digest
-from ..system.digests import digest
-from ..system.process import failure_from
 from .evaluate import score_rows
 from .metrics import compare, dice
 

@@ -1,8 +1,8 @@
 """Overlap, surface distances and landmark error. docs/evaluation.md defines each measure.
 
-Label images hold the values of :mod:`CBCTJawSegLib.structures`. Everything is measured on the reference's
-grid, and only for the structures that the reference has. A jaw always includes its teeth, so either side may
-have its teeth apart or merged.
+Label images hold the values of :mod:`CBCTJawSegLib.core.structures`. Everything is measured on the
+reference's grid, and only for the structures that the reference has. A jaw always includes its teeth, so
+either side may have its teeth apart or merged.
 """
 
 import math
@@ -12,12 +12,11 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial import KDTree
 
-from ..errors import InputError
-from ..geometry import bounding_box
-from ..landmark_types import DEFINITIONS, Landmarks
-from ..numerics.labels import dice as overlap
-from ..numerics.labels import on_grid
-from ..structures import (
+from ..core.errors import InputError
+from ..core.landmark_types import DEFINITIONS, Landmarks
+from ..core.numerics.labels import dice as overlap
+from ..core.numerics.labels import on_grid
+from ..core.structures import (
     BACKGROUND,
     MANDIBLE,
     MAXILLA,
@@ -27,6 +26,7 @@ from ..structures import (
     UPPER_TEETH,
     Structures,
 )
+from ..geometry import bounding_box
 
 DEFAULT_TOLERANCE_MM = 1.0
 

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..structures import STRUCTURES, TEETH_OF, Structure
-from ..system.backups import keeping_edits, remove_keeping_edits
+from ..core.structures import STRUCTURES, TEETH_OF, Structure
+from ..core.system.backups import keeping_edits, remove_keeping_edits
 
 METHODS_PLOT, CASES_PLOT, SEARCH_PLOT = "methods.png", "cases.png", "search.png"
 _JAWS = [STRUCTURES[bone] for bone in TEETH_OF]

@@ -13,14 +13,14 @@ from ..atlases.entry import Entry
 from ..atlases.library import Library
 from ..cohort.output import claimed_output
 from ..cohort.tables import write_table
-from ..errors import InputError
-from ..parameters import Parameters
-from ..progress import CancelCheck, Progress, ProgressCallback
-from ..structures import STRUCTURES, TEETH_OF
-from ..system.backups import keeping_edits, remove_keeping_edits
-from ..system.code import code_digest
-from ..system.jobs import run_jobs
-from ..system.process import Failure
+from ..core.errors import InputError
+from ..core.parameters import Parameters
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.structures import STRUCTURES, TEETH_OF
+from ..core.system.backups import keeping_edits, remove_keeping_edits
+from ..core.system.code import code_digest
+from ..core.system.jobs import run_jobs
+from ..core.system.process import Failure
 from .evaluate import MEASURES, TEETH_ROW
 from .leave_one_out import Fold, Run, run_fold
 from .metrics import DEFAULT_TOLERANCE_MM, check_tolerance, scored_values

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..errors import InputError
-from ..parameters import Parameters
+from ..core.errors import InputError
+from ..core.parameters import Parameters
 
 PAPER_GRID: dict[str, Sequence[Any]] = {
     "lambda1": (0.01, 0.1, 0.2, 0.5),

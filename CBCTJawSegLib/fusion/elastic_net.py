@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..system.threads import kernel
+from ..core.system.threads import kernel
 
 MOST_ATOMS = 512
 """The most atoms in one code. Real codes hold a few dozen."""

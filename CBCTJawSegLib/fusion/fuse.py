@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import InputError
-from ..filters import grow
+from ..core.errors import InputError
+from ..core.filters import grow
+from ..core.intensity import STEPS, to_bytes
+from ..core.parameters import Parameters, radius_voxels
+from ..core.progress import SILENT, Progress
+from ..core.structures import NO_DATA
+from ..core.system.threads import in_chunks, kernel, thread_map
 from ..geometry import Volume
-from ..intensity import STEPS, to_bytes
-from ..parameters import Parameters, radius_voxels
-from ..progress import SILENT, Progress
-from ..structures import NO_DATA
-from ..system.threads import in_chunks, kernel, thread_map
 from .patches import vote_with_patches
 
 SLAB = 6

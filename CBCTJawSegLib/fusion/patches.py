@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..intensity import STEPS
-from ..structures import NO_DATA
-from ..system.threads import kernel
+from ..core.intensity import STEPS
+from ..core.structures import NO_DATA
+from ..core.system.threads import kernel
 from .elastic_net import dots, solve, workspace
 
 BRIGHTNESS = 0.35

@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from ..filters import blur, grow
+from ..core.filters import blur, grow
+from ..core.parameters import Parameters
+from ..core.progress import SILENT, Progress
+from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, NO_DATA, OTHER_DENSE, UPPER_TEETH
+from ..core.system.threads import thread_map
 from ..geometry import Volume, bounding_box
 from ..model.atlas import Atlas
 from ..model.generate import generated_atlas
-from ..parameters import Parameters
-from ..progress import SILENT, Progress
-from ..structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, NO_DATA, OTHER_DENSE, UPPER_TEETH
-from ..system.threads import thread_map
 from .fuse import AlignedAtlases, fuse, majority_vote
 
 CLASSES = OTHER_DENSE + 1

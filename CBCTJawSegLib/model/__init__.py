@@ -1,1 +1,1 @@
-"""The built-in head model, and what is generated from it: templates, atlases and the demo scan."""
+"""The built-in head model, with the distance maps, atlases and demo scan that are generated from it."""

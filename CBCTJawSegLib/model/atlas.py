@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..filters import grow
+from ..core.filters import grow
+from ..core.intensity import STEPS
+from ..core.numerics.warp import Warp
+from ..core.sampling import Resampler
+from ..core.structures import JAWS, LOWER_TEETH, MANDIBLE, MAXILLA, NO_DATA, UPPER_TEETH
+from ..core.system.threads import kernel
 from ..geometry import Arrays, Grid, Volume
-from ..intensity import STEPS
-from ..numerics.warp import Warp
-from ..sampling import Resampler
-from ..structures import JAWS, LOWER_TEETH, MANDIBLE, MAXILLA, NO_DATA, UPPER_TEETH
-from ..system.threads import kernel
 
 REACH_MM = 7.0
 """Atlases are carried this far out from the model's bones. Beyond, there is only background."""

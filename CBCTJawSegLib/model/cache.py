@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 from platformdirs import user_cache_path
 
-from ..system.code import imported_code_digest
+from ..core.system.code import imported_code_digest
 
 UNUSED_SECONDS = 30 * 24 * 3600
 """Files that other code made are kept this long, since two installations may share the cache."""

@@ -6,15 +6,15 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from ..filters import blur
+from ..core.filters import blur
+from ..core.intensity import from_bytes
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
+from ..core.numerics.rotations import rotation
+from ..core.numerics.warp import Warp
+from ..core.sampling import Resampler
+from ..core.structures import NO_DATA, OTHER_DENSE, STRUCTURES
 from ..geometry import Grid, Volume, about
-from ..intensity import from_bytes
-from ..landmark_types import DEFINITIONS, Landmark, Landmarks
-from ..numerics.rotations import rotation
-from ..numerics.warp import Warp
 from ..reading.scan import SIMULATED_KEY
-from ..sampling import Resampler
-from ..structures import NO_DATA, OTHER_DENSE, STRUCTURES
 from .atlas import Atlas, Layer, Placement
 from .distances import model_distances_mm
 from .generate import vary_shape

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from ..filters import distance_mm, shrink
+from ..core.filters import distance_mm, shrink
+from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Volume
-from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from .cache import cached
 from .generate import generated_atlas
 

@@ -5,12 +5,12 @@ from threading import Semaphore
 
 import numpy as np
 
+from ..core.numerics.radial_basis import Bumps, shape_field
+from ..core.numerics.rotations import rotation
+from ..core.numerics.warp import Warp
+from ..core.sampling import sample
+from ..core.structures import STRUCTURES
 from ..geometry import Grid, Volume, about
-from ..numerics.bumps import Bumps, shape_field
-from ..numerics.rotations import rotation
-from ..numerics.warp import Warp
-from ..sampling import sample
-from ..structures import STRUCTURES
 from .atlas import Atlas, Layer
 from .cache import cached
 from .head_model import HeadModel, head_model

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.landmark_types import DEFINITIONS
 from ..geometry import Arrays, Grid, Volume
-from ..landmark_types import DEFINITIONS
 
 MODEL_FILE = Path(__file__).with_name("head_model.npz")
 PARTS = ("upper", "lower", "spine")

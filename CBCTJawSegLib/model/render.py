@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..filters import blur
+from ..core.filters import blur
+from ..core.intensity import BRIGHTEST, from_bytes, to_bytes
+from ..core.sampling import Resampler, sample
+from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Grid, Volume, apply
-from ..intensity import BRIGHTEST, from_bytes, to_bytes
-from ..sampling import Resampler, sample
-from ..structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from .head_model import DISTANCE_STEP_MM, HeadModel
 
 LABELS = {

@@ -12,14 +12,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..atlases.entry import Entry
-from ..landmark_types import Landmarks
-from ..parameters import Parameters
-from ..progress import SILENT, Progress
+from ..core.landmark_types import Landmarks
+from ..core.parameters import Parameters
+from ..core.progress import SILENT, Progress
+from ..core.result import Result
+from ..core.system.scratch import sweep_scratch
 from ..reading.labels import read_strokes
 from ..reading.landmarks import read_landmarks
 from ..reading.scan import Scan, open_scan
-from ..result import Result
-from ..system.scratch import sweep_scratch
 from ..writing.folder import check_output, save_result
 
 WRITING_FROM = 0.94

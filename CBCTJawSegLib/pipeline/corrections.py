@@ -12,16 +12,16 @@ import SimpleITK as sitk
 
 from ..convex.refine import Segmentation
 from ..convex.strokes import PAINTED_MARGIN, obey_strokes, strokes_on, wanted_labels
-from ..errors import InputError
-from ..filters import grow
+from ..core.errors import InputError
+from ..core.filters import grow
+from ..core.landmark_types import Landmarks
+from ..core.numerics.labels import label_array, on_grid
+from ..core.result import Result
+from ..core.sampling import Resampler
+from ..core.structures import LOWER_TEETH, NOT_BONE_STROKE, STROKES, STRUCTURES, TOOTH_STROKE, UPPER_TEETH
 from ..geometry import Arrays, Grid, Volume, apply, bounding_box
-from ..landmark_types import Landmarks
-from ..numerics.labels import label_array, on_grid
-from ..prepare import FilePath, upright_view, users_landmarks
 from ..reading.labels import read_strokes
-from ..result import Result
-from ..sampling import Resampler
-from ..structures import LOWER_TEETH, NOT_BONE_STROKE, STROKES, STRUCTURES, TOOTH_STROKE, UPPER_TEETH
+from ..registration.prepare import FilePath, upright_view, users_landmarks
 
 KINDS = ("landmarks", "strokes", "edits")
 ERASED = NOT_BONE_STROKE

@@ -7,10 +7,10 @@ import SimpleITK as sitk
 
 from ..anatomy.survey import Survey
 from ..convex.refine import Segmentation
-from ..filters import in_slabs
+from ..core.filters import in_slabs
+from ..core.sampling import Resampler
+from ..core.structures import JAW_OF
 from ..geometry import Grid, Volume
-from ..sampling import Resampler
-from ..structures import JAW_OF
 from .corrections import Corrections
 
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..convex.refine import Segmentation
+from ..core.numerics.warp import Warp
+from ..core.sampling import Resampler
+from ..core.structures import JAWS
+from ..core.system.code import code_digest
+from ..core.system.digests import digest
 from ..geometry import Arrays, Box, Volume
 from ..labelling import Labelled
-from ..numerics.warp import Warp
 from ..registration.alignment import Alignment, Automatic
 from ..registration.templates import templates
-from ..sampling import Resampler
-from ..structures import JAWS
-from ..system.code import code_digest
-from ..system.digests import digest
 
 STILL_MM = 0.1
 """The atlases count as unmoved where they have moved less than this."""

@@ -9,23 +9,31 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from ..anatomy.quality.judge import judge
 from ..anatomy.survey import survey
 from ..atlases.choice import OwnAtlases
 from ..atlases.entry import Entry
 from ..atlases.library import Library
-from ..filters import shrink
+from ..core.filters import shrink
+from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike
+from ..core.numerics.warp import Warp
+from ..core.parameters import Parameters
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.result import Result
+from ..core.system.threads import side_by_side, using_threads
 from ..geometry import Grid, Volume
 from ..labelling import Labelled, label_scan
-from ..landmark_types import DEFINITIONS, Landmarks, LandmarksLike
-from ..numerics.warp import Warp
-from ..parameters import Parameters
-from ..prepare import FilePath, Prepared, as_image, prepare, read_greys, upright_view, users_landmarks
-from ..progress import CancelCheck, Progress, ProgressCallback
-from ..quality.judge import judge
 from ..reading.edited import as_edited
 from ..reading.scan import SIMULATED_KEY
-from ..result import Result
-from ..system.threads import side_by_side, using_threads
+from ..registration.prepare import (
+    FilePath,
+    Prepared,
+    as_image,
+    prepare,
+    read_greys,
+    upright_view,
+    users_landmarks,
+)
 from .corrections import Corrections, scan_digest
 from .delivery import deliver, on_scan
 from .reuse import Memory, key, paste

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..formats import names
-from ..formats.report import files_as_written
-from ..numerics.labels import label_array, on_grid
-from ..result import Result
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.formats.report import files_as_written
+from ..core.numerics.labels import label_array, on_grid
+from ..core.result import Result
 from .labels import has_named_segments, read_labels
 from .landmarks import read_landmarks
 from .result import load_result

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .grid import HeaderGrid, Stated
 from .metaimage import read_metaimage
 from .nrrd import read_nrrd

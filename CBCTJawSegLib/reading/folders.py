@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .files import VOLUME_SUFFIXES
 
 MARKUPS_SUFFIXES = (".mrk.json", ".fcsv")

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .limits import check_size
 
 _TOWARDS = dict(zip("LPSRAI", [*np.eye(3), *(0 - np.eye(3))], strict=True))

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 EXPORT_AGAIN = "Correct it, or export the scan again."
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..structures import NO_DATA, STRUCTURES, value_named, words
+from ..core.structures import NO_DATA, STRUCTURES, value_named, words
 
 _ANATOMY = set(
     """airway alveolar and background base bone bridge bridges canal canine cervical condyle cord cranial

@@ -9,13 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..structures import (
-    STROKE_NAMES,
-    STROKES,
-    stroke_named,
-    value_named,
-)
+from ..core.errors import InputError
+from ..core.structures import STROKE_NAMES, STROKES, stroke_named, value_named
 from .files import header_fields, is_volume_file, read_volume_file, reading
 from .grid import HeaderGrid, Stated, right_angled
 from .label_names import report_names
@@ -36,7 +31,7 @@ def read_labels(
     Args:
         by_name: If a ``.seg.nrrd`` has segments named as our structures (see :func:`has_named_segments`),
             give them our values and the other segments 0, and log that. Otherwise its own values are kept.
-        for_atlas: As for :func:`CBCTJawSegLib.structures.value_named`.
+        for_atlas: As for :func:`CBCTJawSegLib.core.structures.value_named`.
         stated: ``spacing_mm``, ``slice_spacing_mm`` or ``orientation``, as for a scan.
     """
     named = {}

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..errors import InputError
-from ..landmark_types import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Point, Status
+from ..core.errors import InputError
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Point, Status
 from .landmark_names import known_label, mistyped_label, other_point
 
 _Points = dict[str, np.ndarray]

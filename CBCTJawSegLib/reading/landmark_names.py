@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import permutations, product
 
-from ..landmark_types import DEFINITIONS
+from ..core.landmark_types import DEFINITIONS
 
 _SKIN = re.compile(r"soft\W?(tissue)?|skin|cutaneous", re.IGNORECASE)
 _SIDE_WORDS = {"R": ("right", "rt", "r"), "L": ("left", "lt", "l")}

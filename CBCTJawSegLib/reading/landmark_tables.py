@@ -6,7 +6,7 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .landmark_coordinates import Coordinates, is_convention, words_in
 from .landmark_names import known_label, with_tissue
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..formats.markups import describe, from_description
-from ..landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
+from ..core.errors import InputError
+from ..core.formats.markups import describe, from_description
+from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
 from .files import reading
 from .landmark_checks import as_point
 from .landmark_coordinates import Coordinates, is_convention_key

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 MAX_SIDE = 1200
 """A scan may have as many voxels as a cube of this side, in any shape."""

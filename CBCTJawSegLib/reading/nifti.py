@@ -13,7 +13,7 @@ from typing import Any
 import nibabel
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .grid import ASK_ORIENTATION, ASK_SPACING, ROUNDED_COSINE, HeaderGrid, Stated, is_length
 from .header_numbers import not_understood
 from .limits import check_volume

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated
 from .header_numbers import EXPORT_AGAIN, not_understood, numbers_in
 from .limits import check_volume

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..formats import names
-from ..formats.exchange import recover
-from ..formats.headers import Header, header_of, with_header
-from ..formats.report import read_report
-from ..formats.state import read_state
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.formats.exchange import recover
+from ..core.formats.headers import Header, header_of, with_header
+from ..core.formats.report import read_report
+from ..core.formats.state import read_state
+from ..core.landmark_types import Landmark
+from ..core.parameters import Parameters
+from ..core.result import Anatomy, Quality, Result
+from ..core.structures import EXTRAS
 from ..geometry import Grid
-from ..landmark_types import Landmark
-from ..parameters import Parameters
-from ..result import Anatomy, Quality, Result
-from ..structures import EXTRAS
 from .labels import read_labels
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .files import header_fields, is_volume_file, read_volume_file, reading
 from .grid import Stated, right_angled
 from .limits import check_size

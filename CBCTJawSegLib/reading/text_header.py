@@ -15,7 +15,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .header_numbers import EXPORT_AGAIN, not_understood, numbers_in
 from .voxels import fill
 

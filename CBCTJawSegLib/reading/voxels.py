@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 _CHUNK_BYTES = 1 << 20  # gzip makes a copy of all that is asked for at once.
 _MOST_PADDING_BYTES = 1024  # Enough to fill a disk block, and less than a slice of any scan.

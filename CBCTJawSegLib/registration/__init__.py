@@ -1,1 +1,1 @@
-"""Aligning the head model with a scan: each jaw on its own, and its teeth once more."""
+"""Aligns the head model with a scan, each jaw on its own, and finds the landmarks."""

@@ -6,17 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from ..appearance.network import Appearance, uses_network
-from ..errors import AnatomyError
+from ..core.errors import AnatomyError
+from ..core.intensity import BONE_LEVELS, BONE_PERCENTILE, Normalised
+from ..core.landmark_types import DEFINITIONS, Point
+from ..core.numerics.warp import Warp
+from ..core.parameters import Parameters
+from ..core.progress import SILENT, Progress
+from ..core.sampling import sample
+from ..core.structures import JAWS
 from ..geometry import Volume, apply
-from ..intensity import BONE_LEVELS, BONE_PERCENTILE, Normalised
-from ..landmark_types import DEFINITIONS, Point
+from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
-from ..numerics.warp import Warp
-from ..parameters import Parameters
-from ..progress import SILENT, Progress
-from ..sampling import sample
-from ..structures import JAWS
+from ..networks.appearance import Appearance, uses_network
 from .automatic import around, levels_for, register
 from .bones import bone_targets
 from .by_tissues import find_pose
@@ -120,7 +121,7 @@ def align(
             )
             samples, to_teeth_mm = (
                 templates().jaws[jaw].samples[1.0],
-                templates().distances_mm[f"{jaw}_teeth"],
+                model_distances_mm()[f"{jaw}_teeth"],
             )
             teeth[jaw] = fit_teeth(
                 head[jaw], points, fixed_anchors(head[jaw], anchors), samples, targets[1.0], to_teeth_mm
@@ -197,7 +198,7 @@ def jaw_fit(jaw: str, targets: Targets, warps: Warps) -> tuple[float, float]:
     if jaw == "lower":
         in_skull = warps["upper"].to_model(bone)
         away_mm = np.minimum(
-            *(sample(templates().distances_mm[part], in_skull, outside=50) for part in ("upper", "spine"))
+            *(sample(model_distances_mm()[part], in_skull, outside=50) for part in ("upper", "spine"))
         )
         on_bone &= away_mm > 1
     return correlation * float(on_bone.mean()) ** 2, coverage
@@ -216,9 +217,7 @@ def bone_level(scan: Normalised, alignment: Alignment) -> float:
 def _bone_level(scan: Normalised, warps: Warps, jaws: tuple[str, ...]) -> float:
     for jaw in sorted(jaws):
         samples = templates().jaws[jaw].samples[1.0]
-        bone = (samples.values > 0.3) & (
-            sample(templates().distances_mm[f"{jaw}_teeth"], samples.points_mm) > 3
-        )
+        bone = (samples.values > 0.3) & (sample(model_distances_mm()[f"{jaw}_teeth"], samples.points_mm) > 3)
         points = warps[jaw].to_scan(samples.points_mm[bone])
         values = _nearest(scan.grey, points[sample(scan.trust, points, outside=0) > 0.9])
         if np.count_nonzero(values > 0.1) > 2000:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..core.numerics.warp import Warp
+from ..core.progress import SILENT, Progress
+from ..core.structures import JAWS
 from ..geometry import apply
-from ..numerics.warp import Warp
-from ..progress import SILENT, Progress
-from ..structures import JAWS
 from .jaws import Targets, Warps, deform, deform_jaw, other_jaw_mm, unexplained
 from .linear import fit_linear
 from .locate import FREE, Pose

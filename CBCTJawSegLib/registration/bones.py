@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..appearance.network import Appearance
-from ..appearance.tissues import PROBABILITIES
-from ..filters import shrink
+from ..core.filters import shrink
+from ..core.intensity import Normalised
+from ..core.progress import SILENT, Progress
+from ..core.sampling import Resampler
+from ..core.structures import JAWS
+from ..core.system.threads import side_by_side, thread_map
 from ..geometry import Volume
-from ..intensity import Normalised
-from ..progress import SILENT, Progress
-from ..sampling import Resampler
-from ..structures import JAWS
-from ..system.threads import side_by_side, thread_map
+from ..networks.appearance import Appearance
+from ..networks.tissues import PROBABILITIES
 from .jaws import Targets
 from .matching import FEATURE_MM, Target, blurred, boneness
 

@@ -12,23 +12,23 @@ from itertools import product
 import numpy as np
 from scipy.optimize import minimize
 
-from ..appearance.network import Appearance
-from ..appearance.tissues import PROBABILITIES
-from ..errors import AnatomyError
-from ..filters import shrink
+from ..core.errors import AnatomyError
+from ..core.filters import shrink
+from ..core.intensity import Normalised
+from ..core.numerics.rotations import rotation
+from ..core.progress import SILENT, Progress
+from ..core.sampling import Resampler, sample
+from ..core.structures import JAWS
+from ..core.system.threads import kernel, thread_map
 from ..geometry import Grid, Volume, about, apply
-from ..intensity import Normalised
+from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
-from ..numerics.rotations import rotation
-from ..progress import SILENT, Progress
-from ..sampling import Resampler, sample
-from ..structures import JAWS
-from ..system.threads import kernel, thread_map
+from ..networks.appearance import Appearance
+from ..networks.tissues import PROBABILITIES
 from .jaws import Targets
 from .locate import Pose, locate_jaws
 from .pose import TURNS, USUAL_SIZE
 from .refusal import DOUBTFUL_SCORE, HELP, UNTRUSTED, HeaderError, accepted, check_header
-from .templates import templates
 
 SMALL_MM, LARGE_MM = 72.0, 200.0
 """In a smaller field greys match almost anywhere. A larger one would take the network too long."""
@@ -147,9 +147,7 @@ def _merits() -> Volume:
     grid = Grid.spanning(
         np.subtract(CENTRES_MM[0], REACH_MM + 4), np.add(CENTRES_MM[1], REACH_MM + 4), STEP_MM
     )
-    away_mm = {
-        name: Resampler(grid).values(v, outside=50).array for name, v in templates().distances_mm.items()
-    }
+    away_mm = {name: Resampler(grid).values(v, outside=50).array for name, v in model_distances_mm().items()}
     near = {name: np.exp(-np.square(mm / TOLERANCE_MM)) for name, mm in away_mm.items()}
     crowns = np.maximum(near["upper_teeth"], near["lower_teeth"])
     solid = shrink(

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.optimize import minimize
 
+from ..core.numerics.radial_basis import Bumps, by_mode, separable, shape_field
+from ..core.numerics.warp import Warp
+from ..core.sampling import gather, sample, scatter
 from ..geometry import Grid, Volume, apply
-from ..numerics.bumps import Bumps, by_mode, separable, shape_field
-from ..numerics.warp import Warp
-from ..sampling import gather, sample, scatter
 from .matching import Anchors, Mismatch, Samples, Target
 
 _NO_ANCHORS = Anchors()

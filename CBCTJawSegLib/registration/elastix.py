@@ -6,8 +6,8 @@ from threading import Lock
 import numpy as np
 import SimpleITK as sitk
 
+from ..core.sampling import PointMap, sample
 from ..geometry import Volume, about, apply
-from ..sampling import PointMap, sample
 
 SETTINGS = {
     "Registration": ["MultiResolutionRegistration"],

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..core.numerics.warp import Warp
+from ..core.progress import SILENT, Progress
+from ..core.sampling import Resampler, sample
+from ..core.structures import JAWS
+from ..core.system.threads import thread_map
 from ..geometry import Volume
-from ..numerics.warp import Warp
-from ..progress import SILENT, Progress
-from ..sampling import Resampler, sample
-from ..structures import JAWS
-from ..system.threads import thread_map
 from .deformable import fit_deformation
 from .matching import Anchors, Samples, Target
 from .template import Template

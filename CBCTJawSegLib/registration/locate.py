@@ -6,14 +6,15 @@ from functools import cache
 
 import numpy as np
 
+from ..core.numerics.rotations import rotation
+from ..core.progress import SILENT, Progress
+from ..core.sampling import sample
+from ..core.structures import JAWS
+from ..core.system.threads import thread_map
 from ..geometry import about, apply
+from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
 from ..model.render import occlusal_height_mm
-from ..numerics.rotations import rotation
-from ..progress import SILENT, Progress
-from ..sampling import sample
-from ..structures import JAWS
-from ..system.threads import thread_map
 from .jaws import Targets
 from .linear import fit_linear, size_of
 from .matching import Anchors, Samples, agreement
@@ -59,7 +60,7 @@ class Pose:
 @cache
 def _face() -> dict[str, Samples]:
     """The coarse samples of the head, split by the jaw that they move with."""
-    samples, away = templates().head.samples[4.0], templates().distances_mm
+    samples, away = templates().head.samples[4.0], model_distances_mm()
     upper, lower, spine = (sample(away[name], samples.points_mm, outside=50) for name in (*JAWS, "spine"))
     moves = lower < np.minimum(upper, spine)
     return {"upper": samples.weighted(~moves), "lower": samples.weighted(moves)}
@@ -68,7 +69,7 @@ def _face() -> dict[str, Samples]:
 @cache
 def _heads() -> list[Samples]:
     """The head in closed bite, and ajar with no opinion on its teeth."""
-    face, away = _face(), templates().distances_mm
+    face, away = _face(), model_distances_mm()
     bare = {s: face[s].weighted(sample(away[f"{s}_teeth"], face[s].points_mm, outside=50) > 4) for s in JAWS}
     bare["lower"] = replace(bare["lower"], points_mm=apply(_opened(AJAR_DEG, 0), bare["lower"].points_mm))
     return [_joined(face), _joined(bare)]
@@ -77,7 +78,7 @@ def _heads() -> list[Samples]:
 def _toothless(jaw: str, samples: Samples) -> Samples:
     """The same samples of a jaw that has lost its teeth, and some of its ridge with them."""
     by_teeth = np.clip(
-        3 - sample(templates().distances_mm[f"{jaw}_teeth"], samples.points_mm, outside=50) / 3, 0, 1
+        3 - sample(model_distances_mm()[f"{jaw}_teeth"], samples.points_mm, outside=50) / 3, 0, 1
     )
     depth_mm = occlusal_height_mm(head_model(), samples.points_mm) * (1 if jaw == "upper" else -1)
     gone = by_teeth * np.clip((RIDGE_MM - depth_mm) / 8 + 0.5, 0, 1)
@@ -179,7 +180,7 @@ def assess(targets: Targets, matrices: dict[str, np.ndarray]) -> Pose:
     in_model = {jaw: apply(np.linalg.inv(matrices[jaw]), targets[2.0].dense_mm) for jaw in JAWS}
     by_part = (("hollows", "upper"), ("spine", "upper"), ("lower", "lower"))
     away_mm = np.min(
-        [sample(templates().distances_mm[part], in_model[jaw], outside=50) for part, jaw in by_part], axis=0
+        [sample(model_distances_mm()[part], in_model[jaw], outside=50) for part, jaw in by_part], axis=0
     )
     weights = np.exp(-np.square(np.linalg.norm(in_model["upper"] - (0, 10, 0), axis=1) / 60))
     explained = float(weights @ np.exp(-np.square(away_mm / 4)) / (weights.sum() + 1e-3))

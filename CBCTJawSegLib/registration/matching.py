@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..filters import blur, shrink
+from ..core.filters import blur, shrink
+from ..core.intensity import METAL, Normalised
+from ..core.sampling import Resampler, cell, sample
+from ..core.system.threads import kernel, side_by_side
 from ..geometry import Volume, apply
-from ..intensity import METAL, Normalised
-from ..sampling import Resampler, cell, sample
-from ..system.threads import kernel, side_by_side
 
 LEVELS_MM = (4.0, 2.0, 1.0)
 FEATURE_MM = 0.8

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..filters import shrink
+from ..core.filters import shrink
+from ..core.intensity import STEPS
+from ..core.landmark_types import DEFINITIONS, Landmarks
+from ..core.parameters import Parameters
+from ..core.sampling import PointMap, Resampler
+from ..core.structures import NO_DATA
 from ..geometry import Grid, Volume, about, apply
-from ..intensity import STEPS
-from ..landmark_types import DEFINITIONS, Landmarks
 from ..model.atlas import Atlas, Placement
 from ..model.head_model import head_model
-from ..parameters import Parameters
-from ..sampling import PointMap, Resampler
-from ..structures import NO_DATA
 from .elastix import elastix_transform
 from .linear import fit_landmarks
 from .teeth import INSIDE_MM, OUTSIDE_MM

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..core.numerics.warp import Warp
 from ..geometry import apply
-from ..numerics.warp import Warp
 from .matching import Anchors
 
 SLACK_MM = 1.5

@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from ..filters import blur, shrink
+from ..core.filters import blur, shrink
+from ..core.numerics.rotations import rotation
+from ..core.progress import SILENT, Progress
+from ..core.sampling import Resampler
+from ..core.system.threads import kernel, thread_map
 from ..geometry import Grid, Volume, about, apply
-from ..numerics.rotations import rotation
-from ..progress import SILENT, Progress
-from ..sampling import Resampler
-from ..system.threads import kernel, thread_map
 from .matching import Samples, Target
 
 STEP_MM = 4.0

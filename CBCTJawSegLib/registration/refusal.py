@@ -4,10 +4,10 @@ import numpy as np
 from scipy.linalg import polar
 from scipy.spatial.transform import Rotation
 
-from ..errors import AnatomyError, InputError
+from ..core.errors import AnatomyError, InputError
+from ..core.progress import SILENT, Progress
+from ..core.system.threads import thread_map
 from ..geometry import Grid, Volume
-from ..progress import SILENT, Progress
-from ..system.threads import thread_map
 from .jaws import Targets
 from .locate import Pose, pose_jaws, rough_poses
 from .matching import Target, blurred

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..landmark_types import DEFINITIONS, Point
-from ..numerics.warp import Warp
-from ..progress import SILENT, Progress
-from ..structures import JAWS
+from ..core.landmark_types import DEFINITIONS, Point
+from ..core.numerics.warp import Warp
+from ..core.progress import SILENT, Progress
+from ..core.structures import JAWS
 from .automatic import around, levels_for, register
 from .bones import BoneTargets
 from .deformable import fit_deformation

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..core.numerics.warp import Warp
+from ..core.sampling import Resampler, sample
 from ..geometry import Volume, apply
-from ..numerics.warp import Warp
-from ..sampling import Resampler, sample
 from .linear import fit_landmarks, fit_linear
 from .matching import Anchors, Samples, Target
 

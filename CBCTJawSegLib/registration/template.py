@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..filters import distance_mm, shrink
+from ..core.filters import distance_mm, shrink
+from ..core.sampling import Resampler, sample
 from ..geometry import Grid, Volume, apply
-from ..sampling import Resampler, sample
 from .matching import LEVELS_MM, Samples, blurred
 
 FIELD_MM = 2.5

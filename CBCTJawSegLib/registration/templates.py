@@ -5,15 +5,15 @@ from functools import cache
 
 import numpy as np
 
+from ..core.intensity import from_bytes
+from ..core.sampling import Resampler, sample
+from ..core.structures import JAWS
+from ..core.system.threads import thread_map
 from ..geometry import Arrays, Volume
-from ..intensity import from_bytes
 from ..model.cache import cached
 from ..model.distances import model_distances_mm
 from ..model.generate import generated_atlas
 from ..model.head_model import head_model
-from ..sampling import Resampler, sample
-from ..structures import JAWS
-from ..system.threads import thread_map
 from .matching import LEVELS_MM, Samples, boneness
 from .template import Template, make_template
 
@@ -29,18 +29,17 @@ SOURCES = (
 
 @dataclass(frozen=True)
 class Templates:
-    """``head`` is both jaws in closed bite. ``distances_mm`` are :func:`model_distances_mm`."""
+    """``head`` is both jaws in closed bite."""
 
     head: Template
     jaws: dict[str, Template]
-    distances_mm: dict[str, Volume]
 
 
 @cache
 def templates() -> Templates:
     arrays, modes = cached("templates", _draw, SOURCES), head_model().modes
     jaws = {jaw: _template(arrays, jaw, modes[jaw]) for jaw in JAWS}
-    return Templates(_template(arrays, "head", None), jaws, model_distances_mm())
+    return Templates(_template(arrays, "head", None), jaws)
 
 
 def _template(arrays: Arrays, name: str, modes: Volume | None) -> Template:

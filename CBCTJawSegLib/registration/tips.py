@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.numerics.warp import Warp
+from ..core.sampling import sample
 from ..geometry import Volume
-from ..numerics.warp import Warp
-from ..sampling import sample
 
 STEP_MM = 0.5
 USUAL_ERROR_MM = 5.0

@@ -12,9 +12,9 @@ import slicer.util
 
 from ..analysis import files
 from ..analysis.output import Output
-from ..errors import InputError
-from ..landmarks.cephalometry.planes import head_frame
-from ..result import Result
+from ..anatomy.cephalometry.planes import head_frame
+from ..core.errors import InputError
+from ..core.result import Result
 from ..worker.analyses import ColouredSurface, Written
 from ..worker.job import Job
 from . import cephalometry, distance_maps, operations, references, results, segments

@@ -4,10 +4,10 @@ from dataclasses import astuple
 
 import numpy as np
 
+from ..anatomy.cephalometry.condyles import condyle_volumes
+from ..anatomy.cephalometry.measurements import CondyleVolume, Measurements, measure_landmarks
+from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
 from ..geometry import Grid, Volume
-from ..landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
-from ..landmarks.cephalometry.condyles import condyle_volumes
-from ..landmarks.cephalometry.measurements import CondyleVolume, Measurements, measure_landmarks
 from . import markups, references, results, segments
 from .volumes import (
     RAS_TO_LPS,

@@ -8,8 +8,8 @@ from base64 import b64decode, b64encode
 
 import numpy as np
 
+from ..core.structures import NOT_BONE_STROKE, Structure
 from ..geometry import Grid, Volume, bounding_box
-from ..structures import NOT_BONE_STROKE, Structure
 from . import references, results, segments
 from .volumes import Node, ijk_to_ras
 

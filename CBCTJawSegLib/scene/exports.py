@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..formats import names
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.structures import EXTRAS, STRUCTURES
+from ..core.system.backups import keeping_edits
 from ..reading.label_names import report_names
-from ..structures import EXTRAS, STRUCTURES
-from ..system.backups import keeping_edits
 from ..worker.job import Job
 from . import cephalometry, extras, markups, references, results, segments
 from .run import Run

@@ -7,11 +7,11 @@ from operator import call
 import numpy as np
 import SimpleITK as sitk
 
+from ..anatomy.tubes import described_tooth, draw_tube
+from ..core.numerics.labels import structure_boxes
+from ..core.result import Anatomy, Canal, Result
+from ..core.structures import CANALS, EXTRAS, words
 from ..geometry import Volume, apply, bounding_box
-from ..numerics.labels import structure_boxes
-from ..numerics.tubes import described_tooth, draw_tube
-from ..result import Anatomy, Canal, Result
-from ..structures import CANALS, EXTRAS, words
 from . import references, results, segments
 from .volumes import RAS_TO_LPS, Node, grid_of, moved, node_to_lps
 

@@ -3,7 +3,7 @@
 import numpy as np
 import slicer.util
 
-from ..landmarks.cephalometry.planes import PLANE_MM, HeadFrame, head_frame, plane_poses
+from ..anatomy.cephalometry.planes import PLANE_MM, HeadFrame, head_frame, plane_poses
 from . import cephalometry, references, results
 from .volumes import RAS_TO_LPS, Node
 

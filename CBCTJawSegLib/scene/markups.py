@@ -11,13 +11,13 @@ from typing import get_args
 
 import numpy as np
 
-from ..errors import InputError
-from ..formats.markups import describe, from_description
-from ..landmark_types import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Status
+from ..core.errors import InputError
+from ..core.formats.markups import describe, from_description
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Status
+from ..core.system.backups import keeping_edits
 from ..reading.landmark_checks import as_landmarks
 from ..reading.landmark_names import known_label
 from ..reading.landmarks import read_landmarks
-from ..system.backups import keeping_edits
 from ..writing.landmarks import write_landmarks
 from . import references
 from .volumes import RAS_TO_LPS, Node, ijk_to_ras, moved, moved_landmark, node_to_lps, voxels_of

@@ -7,7 +7,7 @@ import numpy as np
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
-from ..structures import STRUCTURES
+from ..core.structures import STRUCTURES
 from . import references, results
 from .volumes import Node
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.structures import EXTRAS, FDI
 from ..geometry import apply
-from ..structures import EXTRAS, FDI
 from . import extras, references
 from .volumes import Node, grid_of, node_to_lps
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..landmark_types import DEFINITIONS, Landmarks
-from ..parameters import Parameters
+from ..core.errors import InputError
+from ..core.landmark_types import DEFINITIONS, Landmarks
+from ..core.parameters import Parameters
+from ..core.result import Result
 from ..reading.landmark_checks import check_landmarks
-from ..result import Result
 from ..worker import packages
 from ..worker.job import Held, Job, Resident
 from . import edits, exports, extras, markups, references, results

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..landmark_types import Landmark
+from ..core.landmark_types import Landmark
 from . import markups
 from .volumes import Node
 

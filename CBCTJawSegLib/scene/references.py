@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from ..geometry import apply
 from .volumes import Node, ijk_to_ras, voxels_of
 

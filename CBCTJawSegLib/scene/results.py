@@ -9,12 +9,12 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
-from ..errors import InputError
-from ..landmark_types import Landmark, Point
-from ..parameters import Parameters
-from ..result import Quality, Result
-from ..structures import STRUCTURES, value_named
-from ..system.code import weights_digest
+from ..core.errors import InputError
+from ..core.landmark_types import Landmark, Point
+from ..core.parameters import Parameters
+from ..core.result import Quality, Result
+from ..core.structures import STRUCTURES, value_named
+from ..core.system.code import weights_digest
 from . import references, segments, strokes
 from .volumes import (
     RAS_TO_LPS,

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import Cancelled
-from ..progress import CancelCheck, ProgressCallback
-from ..system.process import POLL_SECONDS
+from ..core.errors import Cancelled
+from ..core.progress import CancelCheck, ProgressCallback
+from ..core.system.process import POLL_SECONDS
 from ..worker.job import Job
 from .volumes import Node
 

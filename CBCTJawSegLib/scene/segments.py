@@ -9,8 +9,8 @@ import slicer.util
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
+from ..core.structures import Structures
 from ..geometry import bounding_box
-from ..structures import Structures
 from .volumes import Node, ijk_to_ras, voxels_of
 
 LABELMAP, SURFACE = "Binary labelmap", "Closed surface"

@@ -4,7 +4,7 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from ..parameters import Parameters
+from ..core.parameters import Parameters
 from . import references
 from .volumes import Node
 

@@ -2,8 +2,16 @@
 
 import numpy as np
 
-from ..errors import InputError
-from ..structures import MANDIBLE, MAXILLA, NOT_BONE_STROKE, STROKE_NAMES, STROKES, TOOTH_STROKE, stroke_named
+from ..core.errors import InputError
+from ..core.structures import (
+    MANDIBLE,
+    MAXILLA,
+    NOT_BONE_STROKE,
+    STROKE_NAMES,
+    STROKES,
+    TOOTH_STROKE,
+    stroke_named,
+)
 from . import references, segments
 from .volumes import Node, check_volume
 

@@ -11,9 +11,9 @@ import slicer.util
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.landmark_types import Landmark, Point
 from ..geometry import Grid, Volume, apply
-from ..landmark_types import Landmark, Point
 from ..reading.scan import SIMULATED_KEY
 
 Node = Any

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..landmark_types import DEFINITIONS, Landmarks
-from ..progress import ProgressCallback
-from ..result import Result
+from ..core.errors import InputError
+from ..core.landmark_types import DEFINITIONS, Landmarks
+from ..core.progress import ProgressCallback
+from ..core.result import Result
 
 if TYPE_CHECKING:
     from ..analysis.distances import DistanceMap
@@ -46,7 +46,7 @@ def _written(files: list[Path], backups: dict[str, str], lines: Sequence[str] = 
 
 
 def _coloured(maps: "dict[str, DistanceMap]", lines: Sequence[str] = ()) -> dict[str, ColouredSurface]:
-    from ..pictures.distance_views import colour_limit_mm, distance_colours
+    from ..writing.pictures.distance_views import colour_limit_mm, distance_colours
 
     limit_mm = max((colour_limit_mm(found.distances_mm) for found in maps.values()), default=0.0)
     colours = distance_colours(np.linspace(-1, 1, 65))
@@ -63,7 +63,7 @@ def _coloured(maps: "dict[str, DistanceMap]", lines: Sequence[str] = ()) -> dict
 
 def cephalometric_points(result: Result, scan: sitk.Image, progress: ProgressCallback) -> Landmarks:
     progress("Finding the cephalometric points", 0.0)
-    from ..landmarks.cephalometry.points import with_cephalometric_points
+    from ..anatomy.cephalometry.points import with_cephalometric_points
 
     # The edited ones are looked for too, so that they can be reset.
     steering = {label: point for label, point in result.landmarks.items() if label in DEFINITIONS}
@@ -81,7 +81,7 @@ def cephalometric_points(result: Result, scan: sitk.Image, progress: ProgressCal
 def _as_shown(result: Result, scan: sitk.Image, edited: bool = False) -> "Measured":
     """Files hold the points that the user has seen, and not ones that are found anew."""
     from ..analysis.measuring import Measured
-    from ..landmarks.cephalometry.condyles import measure_labels
+    from ..anatomy.cephalometry.condyles import measure_labels
     from ..writing.html_report import with_all_points
 
     result = with_all_points(result, scan)

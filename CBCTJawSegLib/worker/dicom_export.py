@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..formats import names
-from ..numerics.labels import on_grid
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.numerics.labels import on_grid
+from ..core.structures import EXTRAS
 from ..reading.dicom.series import SeveralSeries
 from ..reading.scan import Scan, open_scan
-from ..structures import EXTRAS
 from ..writing.dicom_seg import check_sources, write_dicom_seg
 
 _LEAST_CORRELATION = 0.995

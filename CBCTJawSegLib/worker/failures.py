@@ -3,8 +3,8 @@
 import platform
 
 from .. import __version__
-from ..errors import JawSegError
-from ..system.process import failure_from
+from ..core.errors import JawSegError
+from ..core.system.process import failure_from
 
 
 class WorkerError(JawSegError):

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from ..progress import Progress, ProgressCallback
-from ..system.atomic import rename
-from ..system.process import Failure, JobProcess
+from ..core.progress import Progress, ProgressCallback
+from ..core.system.atomic import rename
+from ..core.system.process import Failure, JobProcess
 from . import packages
 from .failures import PackagesMissing
 
@@ -70,7 +70,7 @@ def _try_out(_job: None, _progress: ProgressCallback) -> None:
     """Loads the packages that hold compiled code."""
     for name in ("numba", "psutil", "scipy.ndimage", "SimpleITK", "imagecodecs"):
         import_module(name)
-    import_module("..system.onnx_runtime", __package__)
+    import_module("..core.system.onnx_runtime", __package__)
 
 
 def pip_arguments(requirements: Sequence[str], wheels: Path | None = None) -> list[str]:

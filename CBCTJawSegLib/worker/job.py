@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import AnatomyError, Cancelled, DoubtfulAtlas, InputError, JawSegError
-from ..progress import ProgressCallback
-from ..system.process import Failure, JobProcess
+from ..core.errors import AnatomyError, Cancelled, DoubtfulAtlas, InputError, JawSegError
+from ..core.progress import ProgressCallback
+from ..core.system.process import Failure, JobProcess
 from . import packages
 from .failures import PackagesMissing, WorkerError
 

@@ -10,17 +10,11 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from ..landmark_types import Landmarks
+from ..core.landmark_types import Landmarks
+from ..core.progress import ProgressCallback
+from ..core.result import Result
+from ..core.structures import EXTRAS, STRUCTURES
 from ..pipeline.workbench import Workbench
-from ..progress import ProgressCallback
-from ..result import Result
-from ..structures import EXTRAS, STRUCTURES
-from .analyses import asymmetry as asymmetry
-from .analyses import cephalometric_points as cephalometric_points
-from .analyses import compare as compare
-from .analyses import export_in_frame as export_in_frame
-from .analyses import print_models as print_models
-from .analyses import save_measurements as save_measurements
 
 
 def install(**arguments: Any) -> None:
@@ -84,7 +78,7 @@ def export(
     progress: ProgressCallback,
 ) -> dict[str, bytes]:
     """Each file's content by its name. Slicer puts them in place, so a cancelled export leaves nothing."""
-    from ..formats import names
+    from ..core.formats import names
     from ..writing.html_report import write_html_report
     from ..writing.meshes import write_meshes
     from ..writing.volumes import write_labels

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..landmark_types import Landmarks
-from ..landmarks.cephalometry.measurements import Measurements
-from ..landmarks.cephalometry.planes import PLANE_MM, plane_poses
-from ..system.atomic import atomic_file
+from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.cephalometry.planes import PLANE_MM, plane_poses
+from ..core.landmark_types import Landmarks
+from ..core.system.atomic import atomic_file
 from .landmarks import SCHEMA
 
 MEASUREMENTS = "measurements.csv"

@@ -18,12 +18,12 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.valuerep import DSfloat
 
 from .. import __version__
-from ..errors import InputError
-from ..formats.notices import DISCLAIMER
+from ..core.errors import InputError
+from ..core.formats.notices import DISCLAIMER
+from ..core.numerics.labels import label_array, structure_boxes
+from ..core.structures import SIDE_CODES, STRUCTURES, Structure, Structures
+from ..core.system.atomic import atomic_file
 from ..geometry import Grid, apply
-from ..numerics.labels import label_array, structure_boxes
-from ..structures import SIDE_CODES, STRUCTURES, Structure, Structures
-from ..system.atomic import atomic_file
 from .dicom_references import refer_to_sources
 
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")

@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..formats import names
-from ..formats.exchange import exchange, recover
-from ..formats.report import describe_result, write_report, written_digests
-from ..formats.state import write_state
-from ..landmarks.cephalometry.condyles import measure_labels
-from ..numerics.surfaces import build_surfaces
-from ..pictures.views import Views
-from ..progress import CancelCheck, Progress, ProgressCallback
-from ..result import Result
-from ..structures import EXTRAS, STRUCTURES
-from ..system.atomic import atomic_folder, check_writable, explain_write_errors
-from ..system.backups import keep_if_edited
-from ..system.threads import side_by_side, thread_map, using_threads
+from ..anatomy.cephalometry.condyles import measure_labels
+from ..core.errors import InputError
+from ..core.formats import names
+from ..core.formats.exchange import exchange, recover
+from ..core.formats.report import describe_result, write_report, written_digests
+from ..core.formats.state import write_state
+from ..core.meshes.surfaces import build_surfaces
+from ..core.progress import CancelCheck, Progress, ProgressCallback
+from ..core.result import Result
+from ..core.structures import EXTRAS, STRUCTURES
+from ..core.system.atomic import atomic_folder, check_writable, explain_write_errors
+from ..core.system.backups import keep_if_edited
+from ..core.system.threads import side_by_side, thread_map, using_threads
 from .cephalometry import MEASUREMENTS, describe_measurements, write_measurements
 from .html_report import with_all_points, write_page
 from .landmarks import write_landmarks
 from .meshes import write_meshes, write_surfaces
+from .pictures.views import Views
 from .preview import write_sheet
 from .volumes import write_image, write_labels, write_segmentation
 

@@ -8,18 +8,18 @@ from os import PathLike
 
 import SimpleITK as sitk
 
-from ..formats.notices import CANAL_NOTICE
-from ..landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmarks, Point
-from ..landmarks.cephalometry.condyles import measure_labels
-from ..landmarks.cephalometry.measurements import Measurements
-from ..landmarks.cephalometry.placement import Unplaced
-from ..landmarks.cephalometry.points import with_cephalometric_points
-from ..pictures.radiographs import Radiographs
-from ..pictures.views import FROM_BELOW, FROM_FRONT, FROM_LEFT, Picture, Views
-from ..result import Doubt, Quality, Region, Result, volumes_of
-from ..structures import EXTRAS, STRUCTURES
+from ..anatomy.cephalometry.condyles import measure_labels
+from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.cephalometry.placement import Unplaced
+from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..core.formats.notices import CANAL_NOTICE
+from ..core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmarks, Point
+from ..core.result import Doubt, Quality, Region, Result, volumes_of
+from ..core.structures import EXTRAS, STRUCTURES
 from . import page
 from .page import Row
+from .pictures.radiographs import Radiographs
+from .pictures.views import FROM_BELOW, FROM_FRONT, FROM_LEFT, Picture, Views
 
 PICTURED_DOUBTS = 12
 _SEEN = {True: "seen", False: "only inferred"}

@@ -4,9 +4,9 @@ import json
 from os import PathLike
 from typing import Any
 
-from ..formats.markups import describe
-from ..landmark_types import ALL_DEFINITIONS, Landmark, Landmarks
-from ..system.atomic import atomic_file
+from ..core.formats.markups import describe
+from ..core.landmark_types import ALL_DEFINITIONS, Landmark, Landmarks
+from ..core.system.atomic import atomic_file
 
 SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"

@@ -11,12 +11,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from .. import __version__
-from ..errors import InputError
-from ..formats.names import mesh_name
-from ..numerics.light_surfaces import lightened
-from ..numerics.surfaces import Surface, Surfaces, build_surfaces, triangle_normals, unit
-from ..structures import STRUCTURES, Structure, Structures
-from ..system.atomic import atomic_file
+from ..core.errors import InputError
+from ..core.formats.names import mesh_name
+from ..core.meshes.light_surfaces import lightened
+from ..core.meshes.surfaces import Surface, Surfaces, build_surfaces, triangle_normals, unit
+from ..core.structures import STRUCTURES, Structure, Structures
+from ..core.system.atomic import atomic_file
 
 _CHUNK = 1 << 16
 _STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
@@ -34,8 +34,9 @@ def write_meshes(
 ) -> list[Path]:
     """Write each structure that is present in each of ``formats`` (stl, obj, gltf); returns the files.
 
-    Files of the same names are replaced; :func:`CBCTJawSegLib.formats.names.mesh_name` tells them beforehand.
-    ``frame`` names the head position that the labels have been put in, if any, for the files to state.
+    Files of the same names are replaced; :func:`CBCTJawSegLib.core.formats.names.mesh_name` tells them
+    beforehand. ``frame`` names the head position that the labels have been put in, if any, for the files to
+    state.
     """
     return write_surfaces(build_surfaces(labels, structures), folder, list(formats), structures, frame)
 

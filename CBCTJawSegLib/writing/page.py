@@ -13,9 +13,9 @@ from string import Template
 import SimpleITK as sitk
 
 from .. import __version__
-from ..formats.notices import DISCLAIMER, SIMULATED
-from ..pictures.views import Picture
-from ..system.atomic import atomic_file
+from ..core.formats.notices import DISCLAIMER, SIMULATED
+from ..core.system.atomic import atomic_file
+from .pictures.views import Picture
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from os import PathLike
 import SimpleITK as sitk
 from PIL import Image, ImageDraw
 
-from ..formats.notices import DISCLAIMER, SIMULATED
-from ..landmark_types import Landmarks
-from ..pictures.views import PIXELS, Picture, Views, draw_text
-from ..structures import STRUCTURES
-from ..system.atomic import atomic_file
+from ..core.formats.notices import DISCLAIMER, SIMULATED
+from ..core.landmark_types import Landmarks
+from ..core.structures import STRUCTURES
+from ..core.system.atomic import atomic_file
+from .pictures.views import PIXELS, Picture, Views, draw_text
 
 COLUMNS = 4
 _BAND, _GAP = 36, 4

@@ -10,12 +10,12 @@ from typing import IO, Any
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..formats.headers import header_of, with_header
+from ..core.errors import InputError
+from ..core.formats.headers import header_of, with_header
+from ..core.numerics.labels import label_array, structure_boxes
+from ..core.structures import STRUCTURES, Structures
+from ..core.system.atomic import atomic_file
 from ..geometry import Grid
-from ..numerics.labels import label_array, structure_boxes
-from ..structures import STRUCTURES, Structures
-from ..system.atomic import atomic_file
 
 _ENDINGS = (".nii.gz", ".nii", ".nrrd")
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

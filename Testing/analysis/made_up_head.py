@@ -7,11 +7,11 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from CBCTJawSegLib.core.landmark_types import Landmark
+from CBCTJawSegLib.core.parameters import Parameters
+from CBCTJawSegLib.core.result import Doubt, Quality, Region, Result
 from CBCTJawSegLib.geometry import Grid, Volume, apply
-from CBCTJawSegLib.landmark_types import Landmark
 from CBCTJawSegLib.model.head_model import head_model
-from CBCTJawSegLib.parameters import Parameters
-from CBCTJawSegLib.result import Doubt, Quality, Region, Result
 
 TRUE_MM = {
     **{"S": (0, 48, 60), "Ba": (0, 68.8, 22.2), "RPo": (-54, 71, 44), "LPo": (54, 71, 44)},

@@ -9,8 +9,8 @@ from made_up_head import head
 
 from CBCTJawSegLib import InputError, compare_scans, save_change
 from CBCTJawSegLib.cli.main import main
+from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.geometry import about, apply
-from CBCTJawSegLib.numerics.rotations import rotation
 
 MOTION = about((0, 25, 20), rotation(4, -3, 5), (1.7, 2.2, -1.4))
 TEETH_MM = np.array([(0, -20, 0), (-24, 6, 3), (24, 6, 3)], float)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.anatomy.cephalometry.measurements import measure_landmarks
+from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame, reference_planes
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.landmark_types import Landmark
+from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.geometry import about, apply
-from CBCTJawSegLib.landmark_types import Landmark
-from CBCTJawSegLib.landmarks.cephalometry.measurements import measure_landmarks
-from CBCTJawSegLib.landmarks.cephalometry.planes import head_frame, reference_planes
-from CBCTJawSegLib.numerics.rotations import rotation
 
 
 def ray(degrees, length):

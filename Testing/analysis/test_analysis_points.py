@@ -12,9 +12,9 @@ from made_up_head import TRUE_MM, head
 
 from CBCTJawSegLib import InputError, Landmark, measure, read_landmarks
 from CBCTJawSegLib.cli.main import main
+from CBCTJawSegLib.core.landmark_types import ALL_DEFINITIONS, DEFINITIONS
+from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.geometry import Volume, about, apply
-from CBCTJawSegLib.landmark_types import ALL_DEFINITIONS, DEFINITIONS
-from CBCTJawSegLib.numerics.rotations import rotation
 
 TURNED = about((0, 25, 20), rotation(6, -4, 7), (1.3, -0.8, 0.6))
 

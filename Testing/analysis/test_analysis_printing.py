@@ -15,10 +15,10 @@ from vtkmodules.vtkIOGeometry import vtkSTLReader
 
 from CBCTJawSegLib import InputError, print_models
 from CBCTJawSegLib.cli.main import main
+from CBCTJawSegLib.core.meshes.crossings import crossing_triangles
+from CBCTJawSegLib.core.meshes.light_surfaces import ERROR_MM, lightened
+from CBCTJawSegLib.core.meshes.surfaces import build_surfaces
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.numerics.crossings import crossing_triangles
-from CBCTJawSegLib.numerics.light_surfaces import ERROR_MM, lightened
-from CBCTJawSegLib.numerics.surfaces import build_surfaces
 from CBCTJawSegLib.writing.meshes import poly_data
 
 GRID = Grid.spanning((-24, -10, -10), (24, 10, 10), 0.4)

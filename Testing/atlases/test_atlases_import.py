@@ -9,7 +9,7 @@ from stand_in_core.fixtures import command, has_ended, head, start, until, write
 from CBCTJawSegLib.atlases.dataset import find_pairs
 from CBCTJawSegLib.atlases.importing import import_dataset
 from CBCTJawSegLib.atlases.library import Library
-from CBCTJawSegLib.errors import InputError, JawSegError
+from CBCTJawSegLib.core.errors import InputError, JawSegError
 
 
 def touch(folder, names):

@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 
 from CBCTJawSegLib.atlases.label_map import apply_label_map, describe_label_map, parse_label_map
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
 
 
 def labels(*values, dtype=np.uint16):

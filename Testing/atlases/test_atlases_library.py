@@ -14,9 +14,9 @@ from stand_in_core.fixtures import command, head, start, write
 
 from CBCTJawSegLib.atlases import library as library_module
 from CBCTJawSegLib.atlases.library import AlreadyAdded, Library
-from CBCTJawSegLib.errors import Cancelled, InputError, JawSegError
-from CBCTJawSegLib.landmark_types import Landmark
-from CBCTJawSegLib.system.locks import locked
+from CBCTJawSegLib.core.errors import Cancelled, InputError, JawSegError
+from CBCTJawSegLib.core.landmark_types import Landmark
+from CBCTJawSegLib.core.system.locks import locked
 from CBCTJawSegLib.writing.volumes import write_segmentation
 
 pytestmark = pytest.mark.usefixtures("stand_in")

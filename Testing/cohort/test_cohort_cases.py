@@ -3,7 +3,7 @@ from pydicom import Dataset
 from pydicom.uid import CTImageStorage, generate_uid
 
 from CBCTJawSegLib.cohort.cases import find_cases
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
 
 
 def found(folder, names, **options):

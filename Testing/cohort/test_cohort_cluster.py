@@ -7,8 +7,8 @@ from stand_in_core.fixtures import command, head, table, until, write
 
 from CBCTJawSegLib.atlases.library import Library
 from CBCTJawSegLib.cohort.batch import run_batch
-from CBCTJawSegLib.errors import Cancelled, JawSegError
-from CBCTJawSegLib.system import jobs
+from CBCTJawSegLib.core.errors import Cancelled, JawSegError
+from CBCTJawSegLib.core.system import jobs
 
 distributed = pytest.importorskip("distributed", reason="Dask is an optional extra")
 

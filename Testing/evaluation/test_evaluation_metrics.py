@@ -7,10 +7,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.landmark_types import Landmark
+from CBCTJawSegLib.core.structures import JAW_OF
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
-from CBCTJawSegLib.landmark_types import Landmark
-from CBCTJawSegLib.structures import JAW_OF
 
 
 def image(array, spacing=(1.0, 1.0, 1.0)):

@@ -5,10 +5,10 @@ from stand_in_core.core import HAS_NO_JAWS
 from stand_in_core.fixtures import command, head, table
 
 from CBCTJawSegLib.atlases.library import Library
-from CBCTJawSegLib.errors import Cancelled, InputError
+from CBCTJawSegLib.core.errors import Cancelled, InputError
+from CBCTJawSegLib.core.parameters import METHODS, Parameters
 from CBCTJawSegLib.evaluation.validate import validate
 from CBCTJawSegLib.evaluation.variants import PAPER_GRID, parse_grid, variants
-from CBCTJawSegLib.parameters import METHODS, Parameters
 
 
 @pytest.fixture

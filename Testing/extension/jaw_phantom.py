@@ -3,10 +3,10 @@
 import numpy as np
 import SimpleITK as sitk
 
+from CBCTJawSegLib.anatomy.tubes import draw_tube
+from CBCTJawSegLib.core.landmark_types import Landmark
+from CBCTJawSegLib.core.result import Anatomy, Canal, Tooth
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.landmark_types import Landmark
-from CBCTJawSegLib.numerics.tubes import draw_tube
-from CBCTJawSegLib.result import Anatomy, Canal, Tooth
 
 _RIGHT = {"ROr": (-33, 20, 50), "RGo": (-47, 78, -8), "UR6MB": (-26, 30, 4), "LR6MB": (-23, 29, 4)}
 _LEFT = {label.replace("R", "L"): (-x, y, z) for label, (x, y, z) in _RIGHT.items()}

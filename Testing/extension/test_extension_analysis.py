@@ -9,8 +9,8 @@ from analysis.made_up_head import TRUE_MM, head
 from scene_tools import move_point, point, ras
 
 from CBCTJawSegLib import scene
+from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.geometry import about, apply
-from CBCTJawSegLib.numerics.rotations import rotation
 from CBCTJawSegLib.scene import cephalometry, distance_maps, head_position, markups, operations, results
 from CBCTJawSegLib.scene.volumes import RAS_TO_LPS, add_volume
 

@@ -13,7 +13,7 @@ from reading.marked_scan import instance, save
 from scene_tools import add_acquisition_transform, add_transform, paint, ras, voxel_points
 
 from CBCTJawSegLib import scene
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("worker")
 

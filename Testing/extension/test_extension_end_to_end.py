@@ -12,10 +12,10 @@ import slicer.util
 from scene_tools import mesh_points, move_point, paint, point, ras
 
 from CBCTJawSegLib.atlases.library import Library
-from CBCTJawSegLib.landmark_types import DEFINITIONS
-from CBCTJawSegLib.numerics.labels import dice
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.numerics.labels import dice
+from CBCTJawSegLib.core.structures import JAW_OF
 from CBCTJawSegLib.scene import markups, references, results
-from CBCTJawSegLib.structures import JAW_OF
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.usefixtures("real_worker")

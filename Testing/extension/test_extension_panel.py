@@ -11,8 +11,8 @@ import SimpleITK as sitk
 from jaw_phantom import LANDMARKS_MM, phantom
 from scene_tools import mesh_points, move_point, paint, point, ras
 
-from CBCTJawSegLib.landmark_types import DEFINITIONS
-from CBCTJawSegLib.parameters import Parameters
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.parameters import Parameters
 from CBCTJawSegLib.scene import markups, mouth, references, results
 from CBCTJawSegLib.worker import packages
 

@@ -23,10 +23,10 @@ from scene_tools import (
 )
 
 from CBCTJawSegLib import scene
-from CBCTJawSegLib.errors import InputError
-from CBCTJawSegLib.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.structures import STRUCTURES
 from CBCTJawSegLib.scene import markups, mouth, references, results
-from CBCTJawSegLib.structures import STRUCTURES
 
 pytestmark = pytest.mark.usefixtures("worker")
 CORNER = np.s_[1:4, 2:6, 3:8]

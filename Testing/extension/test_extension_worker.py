@@ -16,10 +16,10 @@ import pytest
 import SimpleITK as sitk
 
 from CBCTJawSegLib import scene
-from CBCTJawSegLib.errors import Cancelled
-from CBCTJawSegLib.landmark_types import Landmark
-from CBCTJawSegLib.parameters import Parameters
-from CBCTJawSegLib.system import messages
+from CBCTJawSegLib.core.errors import Cancelled
+from CBCTJawSegLib.core.landmark_types import Landmark
+from CBCTJawSegLib.core.parameters import Parameters
+from CBCTJawSegLib.core.system import messages
 from CBCTJawSegLib.worker import packages
 from CBCTJawSegLib.worker.failures import PackagesMissing, WorkerError, public_details
 

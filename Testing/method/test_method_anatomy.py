@@ -14,16 +14,16 @@ from sklearn.neural_network import MLPClassifier
 from CBCTJawSegLib import InputError, Landmark, Parameters
 from CBCTJawSegLib.anatomy import arch, canals, numbering, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
+from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
 from CBCTJawSegLib.convex.refine import Segmentation
-from CBCTJawSegLib.filters import blur
+from CBCTJawSegLib.core.filters import blur
+from CBCTJawSegLib.core.intensity import Normalised
+from CBCTJawSegLib.core.numerics import perceptron
+from CBCTJawSegLib.core.numerics.basins import basins
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.result import Canal
+from CBCTJawSegLib.core.structures import EXTRAS, FDI
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.intensity import Normalised
-from CBCTJawSegLib.numerics import perceptron
-from CBCTJawSegLib.numerics.basins import basins
-from CBCTJawSegLib.numerics.tubes import centre_line, described_tooth, draw_tube
-from CBCTJawSegLib.numerics.warp import Warp
-from CBCTJawSegLib.result import Canal
-from CBCTJawSegLib.structures import EXTRAS, FDI
 
 ROW = Grid.spanning((-40, -28, -28), (40, 34, 6), 0.5)
 POINTS = ROW.points_mm()

@@ -5,14 +5,14 @@ import pytest
 from scipy import special, stats
 
 from CBCTJawSegLib import Parameters
-from CBCTJawSegLib.appearance import cells, network
-from CBCTJawSegLib.appearance.gaussian import gaussian_tissues
-from CBCTJawSegLib.appearance.network import Appearance, uses_network
-from CBCTJawSegLib.appearance.tissues import STEP, STRONGEST, to_log_odds
+from CBCTJawSegLib.convex.gaussian import gaussian_tissues
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.system.code import PACKAGE
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, head_model
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.system.code import PACKAGE
+from CBCTJawSegLib.networks import appearance, cells
+from CBCTJawSegLib.networks.appearance import Appearance, uses_network
+from CBCTJawSegLib.networks.tissues import STEP, STRONGEST, to_log_odds
 from tools.appearance.cone_beam import Orbit, project, reconstruct
 from tools.appearance.scanner import Protocol, scan
 
@@ -48,7 +48,7 @@ def test_air_that_scatter_has_fogged_is_air_and_marrow_and_cropped_flesh_are_not
 
 
 def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
-    monkeypatch.setattr(network, "TILE", 32)
+    monkeypatch.setattr(appearance, "TILE", 32)
     grey, box = hollow_bone(0.5)[0], np.s_[3:40, 20:51, 11:30]
     whole, part = read(grey), read(grey, grey.grid.crop(box))
     assert (part.dense > 0).any() and np.array_equal(part.dense, whole.dense[box])
@@ -57,7 +57,7 @@ def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
 def test_the_seams_between_tiles_do_not_show(monkeypatch):
     grey = hollow_bone(0.5)[0]
     whole = read(grey).dense > 0
-    monkeypatch.setattr(network, "TILE", 48)
+    monkeypatch.setattr(appearance, "TILE", 48)
     assert np.count_nonzero((read(grey).dense > 0) != whole) < 0.02 * whole.sum()
 
 
@@ -66,7 +66,7 @@ def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
     voxels, by_owner = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8)), rng.normal(0, 2, (2, 3, 4, 3))
     scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), by_owner], axis=-1))
     odds, owners = np.empty((3, 4, 6, 8), np.int8), np.empty((2, 3, 4, 3), np.uint8)
-    network._unpack(scores, odds, owners)
+    appearance._unpack(scores, odds, owners)
     chances = special.softmax(voxels, axis=0)
     dense = chances[cells.BONE] + chances[cells.TOOTH]
     expected = special.logit([dense, chances[cells.TOOTH] / dense]).clip(-STRONGEST, STRONGEST)
@@ -96,7 +96,7 @@ def test_the_network_is_the_default_but_for_coarse_voxels():
 
 def test_all_the_weights_take_at_most_15_mb():
     files = [path for path in PACKAGE.rglob("*") if path.suffix in (".onnx", ".npz")]
-    assert network.WEIGHTS_FILE in files and sum(path.stat().st_size for path in files) < 15e6
+    assert appearance.WEIGHTS_FILE in files and sum(path.stat().st_size for path in files) < 15e6
 
 
 def test_a_ball_casts_the_shadow_that_geometry_says_and_is_reconstructed():

@@ -9,10 +9,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib import InputError, Parameters
-from CBCTJawSegLib.filters import blur, enlarged, grow, rescale, shrink
+from CBCTJawSegLib.core.filters import blur, enlarged, grow, rescale, shrink
+from CBCTJawSegLib.core.sampling import Resampler, by_plane, gather, sample, scatter
+from CBCTJawSegLib.core.system.threads import thread_map, using_threads
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.sampling import Resampler, by_plane, gather, sample, scatter
-from CBCTJawSegLib.system.threads import thread_map, using_threads
 
 seeds = pytest.mark.parametrize("seed", range(12))
 

@@ -23,15 +23,15 @@ from CBCTJawSegLib import (
     save_result,
     segment,
 )
-from CBCTJawSegLib.appearance.cells import MARGIN
-from CBCTJawSegLib.appearance.network import Appearance
-from CBCTJawSegLib.errors import DoubtfulAtlas
+from CBCTJawSegLib.core.errors import DoubtfulAtlas
+from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
-from CBCTJawSegLib.filters import grow
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.demo import demo_scan
-from CBCTJawSegLib.numerics.labels import on_grid
+from CBCTJawSegLib.networks.appearance import Appearance
+from CBCTJawSegLib.networks.cells import MARGIN
 from CBCTJawSegLib.registration import automatic
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import pin

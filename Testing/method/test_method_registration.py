@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from CBCTJawSegLib.filters import grow
+from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.intensity import METAL, from_bytes, normalise, with_bone_at
+from CBCTJawSegLib.core.numerics.radial_basis import Bumps
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.intensity import METAL, from_bytes, normalise, with_bone_at
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.model.generate import generated_atlas
 from CBCTJawSegLib.model.head_model import MODEL_FILE, head_model
-from CBCTJawSegLib.numerics.bumps import Bumps
-from CBCTJawSegLib.numerics.warp import Warp
 from CBCTJawSegLib.registration.deformable import fit_deformation
 from CBCTJawSegLib.registration.elastix import elastix_transform
 from CBCTJawSegLib.registration.linear import fit_landmarks
 from CBCTJawSegLib.registration.matching import Anchors, Target, blurred, boneness
 from CBCTJawSegLib.registration.pinning import SLACK_MM, misses_mm, pin
 from CBCTJawSegLib.registration.templates import templates
-from CBCTJawSegLib.sampling import Resampler
 
 
 @cache

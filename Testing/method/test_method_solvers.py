@@ -13,13 +13,13 @@ from CBCTJawSegLib.convex.band import Band
 from CBCTJawSegLib.convex.prior import Prior
 from CBCTJawSegLib.convex.refine import convex_segmentation
 from CBCTJawSegLib.convex.solver import solve_memberships
+from CBCTJawSegLib.core.intensity import from_bytes, to_bytes
+from CBCTJawSegLib.core.parameters import radius_voxels
+from CBCTJawSegLib.core.structures import NO_DATA
 from CBCTJawSegLib.fusion.elastic_net import sparse_code
 from CBCTJawSegLib.fusion.fuse import AlignedAtlases, fuse
 from CBCTJawSegLib.fusion.patches import BRIGHTNESS
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.intensity import from_bytes, to_bytes
-from CBCTJawSegLib.parameters import radius_voxels
-from CBCTJawSegLib.structures import NO_DATA
 from tools.head_model.enclosure import enclosure
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from CBCTJawSegLib.convex.refine import Segmentation
 from CBCTJawSegLib.convex.strokes import REACH_MM, obey_strokes
-from CBCTJawSegLib.filters import blur, distance_mm
+from CBCTJawSegLib.core.filters import blur, distance_mm
+from CBCTJawSegLib.core.structures import JAW_OF
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.pipeline.corrections import Corrections, scan_digest
-from CBCTJawSegLib.structures import JAW_OF
 
 GRID = Grid.spanning((-45, -20, -20), (45, 20, 20), 0.8)
 POINTS = GRID.points_mm()

@@ -13,7 +13,7 @@ from PIL import Image
 from pydicom import Dataset, encaps, uid
 from pydicom.dataset import FileMetaDataset
 
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.reading.scan import read_scan
 
 SIZE, SPACING, ORIGIN = (40, 36, 16), (0.4, 0.5, 0.6), (-8.0, -9.0, 20.0)

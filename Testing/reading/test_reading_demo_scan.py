@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.pipeline.segment import find_landmarks
 from CBCTJawSegLib.reading.landmark_checks import as_landmarks, check_landmarks

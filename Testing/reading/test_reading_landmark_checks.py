@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from CBCTJawSegLib.errors import InputError
-from CBCTJawSegLib.landmark_types import DEFINITIONS, Landmark
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS, Landmark
 from CBCTJawSegLib.reading.landmark_checks import as_landmarks, check_landmarks
 
 from .made_up_landmarks import HEAD

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from CBCTJawSegLib.landmark_types import Landmark
+from CBCTJawSegLib.core.landmark_types import Landmark
 from CBCTJawSegLib.reading.landmarks import read_landmarks
 from CBCTJawSegLib.writing.landmarks import write_landmarks
 

@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from CBCTJawSegLib.errors import InputError
+from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.reading import limits
 from CBCTJawSegLib.reading.scan import SIMULATED_KEY, check_scan, read_scan
 

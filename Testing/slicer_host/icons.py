@@ -5,8 +5,8 @@ import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from scipy import ndimage
 
-from CBCTJawSegLib.landmark_types import DEFINITIONS
-from CBCTJawSegLib.structures import JAW_OF, STRUCTURES
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.structures import JAW_OF, STRUCTURES
 
 PIXELS, SIDE = 256, 128
 BONE, TOOTH = (0.86, 0.8, 0.68), (1.0, 1.0, 1.0)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from CBCTJawSegLib.errors import AnatomyError
-from CBCTJawSegLib.landmark_types import DEFINITIONS, Landmark
-from CBCTJawSegLib.result import Quality, Result
+from CBCTJawSegLib.core.errors import AnatomyError
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS, Landmark
+from CBCTJawSegLib.core.result import Quality, Result
 
 CRASHES, HAS_NO_JAWS, WAITS, HITS_A_BUG = range(-1004, -1000)
 

@@ -14,7 +14,7 @@ import pytest
 import SimpleITK as sitk
 
 from CBCTJawSegLib.cli.main import main
-from CBCTJawSegLib.system.process import JobProcess, failure_from
+from CBCTJawSegLib.core.system.process import JobProcess, failure_from
 
 from . import core
 

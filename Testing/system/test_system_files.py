@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from CBCTJawSegLib.core.system import atomic, code
+from CBCTJawSegLib.core.system.scratch import scratch_folder, sweep_scratch
 from CBCTJawSegLib.model.cache import cached
-from CBCTJawSegLib.system import atomic, code
-from CBCTJawSegLib.system.scratch import scratch_folder, sweep_scratch
 
 
 def test_a_killed_runs_scratch_folder_is_swept_and_a_living_ones_is_not(tmp_path):
     script = (
-        "import os, pathlib, sys; from CBCTJawSegLib.system.scratch import scratch_folder\n"
+        "import os, pathlib, sys; from CBCTJawSegLib.core.system.scratch import scratch_folder\n"
         "with scratch_folder(pathlib.Path(sys.argv[1])) as folder:\n"
         "    (folder / 'left').touch(); os._exit(9)"
     )
@@ -52,7 +52,7 @@ def counting(tmp_path, monkeypatch):
     made = []
 
     def ask():
-        arrays = cached("a", lambda: made.append(1) or {"a": np.arange(9999)}, ("errors.py",))
+        arrays = cached("a", lambda: made.append(1) or {"a": np.arange(9999)}, ("core/errors.py",))
         assert np.array_equal(arrays["a"], np.arange(9999))
         return len(made)
 
@@ -85,7 +85,12 @@ def test_a_full_cache_is_left_empty(tmp_path, counting, monkeypatch):
 
 @pytest.mark.parametrize(
     ("changed", "generated_atlases_too"),
-    [("cli/main.py", False), ("filters.py", True), ("model/head_model.npz", True), ("writing/a.onnx", False)],
+    [
+        ("cli/main.py", False),
+        ("core/filters.py", True),
+        ("model/head_model.npz", True),
+        ("writing/a.onnx", False),
+    ],
 )
 def test_the_digests_cover_code_and_weights(tmp_path, monkeypatch, changed, generated_atlases_too):
     def digests():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from CBCTJawSegLib.structures import NO_DATA, STRUCTURES, stroke_named, value_named
+from CBCTJawSegLib.core.structures import NO_DATA, STRUCTURES, stroke_named, value_named
 
 NAMES = {
     1: ["Maxilla & Upper Skull", "Upper Skull", "upper_jawbone", "MAX", "Skull_1", "Cranium"],

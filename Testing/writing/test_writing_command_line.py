@@ -17,7 +17,7 @@ from writing_samples import contents, image_of, jaws, result_of, slices_of
 from CBCTJawSegLib import AnatomyError, Landmark, Parameters, __version__, read_landmarks
 from CBCTJawSegLib.cli.main import main
 from CBCTJawSegLib.cli.progress_bar import progress_bar
-from CBCTJawSegLib.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 
 SCAN, LABELS = jaws()
 CHIN = {"Me": Landmark((1.0, -30.0, 118.0), "automatic", 0.5)}

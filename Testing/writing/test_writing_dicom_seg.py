@@ -10,8 +10,8 @@ from pydicom import uid
 from writing_samples import MIRRORED, OBLIQUE, dataset, jaws, result_of, slices_of
 
 from CBCTJawSegLib import save_result
-from CBCTJawSegLib.errors import InputError
-from CBCTJawSegLib.system.code import weights_digest
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.system.code import weights_digest
 from CBCTJawSegLib.writing.dicom_seg import write_dicom_seg
 
 

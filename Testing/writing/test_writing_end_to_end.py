@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from CBCTJawSegLib import Landmark, load_result, read_landmarks
 from CBCTJawSegLib.cli.main import main
-from CBCTJawSegLib.landmark_types import DEFINITIONS
-from CBCTJawSegLib.structures import JAW_OF, MANDIBLE
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.structures import JAW_OF, MANDIBLE
 from CBCTJawSegLib.writing.landmarks import write_landmarks
 
 

@@ -16,13 +16,13 @@ import SimpleITK as sitk
 from writing_samples import MIRRORED, contents, jaws, result_of
 
 from CBCTJawSegLib import Cancelled, InputError, JawSegError, load_result, read_scan, save_result
+from CBCTJawSegLib.core.formats.headers import header_of
+from CBCTJawSegLib.core.formats.report import files_as_written
+from CBCTJawSegLib.core.result import Quality
+from CBCTJawSegLib.core.structures import STRUCTURES
 from CBCTJawSegLib.evaluation.metrics import compare, dice
-from CBCTJawSegLib.formats.headers import header_of
-from CBCTJawSegLib.formats.report import files_as_written
 from CBCTJawSegLib.geometry import Grid
 from CBCTJawSegLib.reading.labels import read_labels
-from CBCTJawSegLib.result import Quality
-from CBCTJawSegLib.structures import STRUCTURES
 from CBCTJawSegLib.writing import folder as folder_module
 from CBCTJawSegLib.writing.folder import check_output
 from CBCTJawSegLib.writing.volumes import write_image, write_labels

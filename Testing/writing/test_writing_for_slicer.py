@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from writing_samples import MIRRORED, centre_mm, jaws, landmarks
 
 from CBCTJawSegLib import Landmark, read_landmarks
-from CBCTJawSegLib.structures import STRUCTURES
+from CBCTJawSegLib.core.structures import STRUCTURES
 from CBCTJawSegLib.writing.landmarks import write_landmarks
 from CBCTJawSegLib.writing.meshes import write_meshes
 from CBCTJawSegLib.writing.volumes import write_segmentation

@@ -9,10 +9,10 @@ from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 from vtkmodules.vtkIOGeometry import vtkGLTFReader, vtkOBJReader, vtkSTLReader
 from writing_samples import MIRRORED, OBLIQUE, centre_mm, image_of, jaws
 
-from CBCTJawSegLib.errors import InputError
-from CBCTJawSegLib.numerics import surfaces
-from CBCTJawSegLib.numerics.surfaces import build_surfaces
-from CBCTJawSegLib.structures import STRUCTURES
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.meshes import surfaces
+from CBCTJawSegLib.core.meshes.surfaces import build_surfaces
+from CBCTJawSegLib.core.structures import STRUCTURES
 from CBCTJawSegLib.writing.meshes import write_meshes, write_surface
 
 

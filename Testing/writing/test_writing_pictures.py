@@ -10,10 +10,10 @@ import SimpleITK as sitk
 from PIL import Image
 from writing_samples import centre_mm, jaws, result_of
 
-from CBCTJawSegLib.errors import InputError
-from CBCTJawSegLib.pictures.views import FROM_FRONT, Views
-from CBCTJawSegLib.result import Doubt, Quality
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.result import Doubt, Quality
 from CBCTJawSegLib.writing.html_report import write_html_report
+from CBCTJawSegLib.writing.pictures.views import FROM_FRONT, Views
 from CBCTJawSegLib.writing.preview import write_preview
 
 

@@ -5,9 +5,9 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from scipy.spatial.transform import Rotation
 
-from CBCTJawSegLib.landmark_types import DEFINITIONS, Landmark
-from CBCTJawSegLib.parameters import Parameters
-from CBCTJawSegLib.result import Doubt, Quality, Result
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS, Landmark
+from CBCTJawSegLib.core.parameters import Parameters
+from CBCTJawSegLib.core.result import Doubt, Quality, Result
 
 OBLIQUE = Rotation.from_euler("xyz", (12, -7, 20), degrees=True).as_matrix()
 MIRRORED = OBLIQUE @ np.diag((1, 1, -1))

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from CBCTJawSegLib.appearance.network import WEIGHTS_FILE
-from CBCTJawSegLib.errors import AnatomyError
-from CBCTJawSegLib.system.threads import using_threads
+from CBCTJawSegLib.core.errors import AnatomyError
+from CBCTJawSegLib.core.system.threads import using_threads
+from CBCTJawSegLib.networks.appearance import WEIGHTS_FILE
 
 from .anatomy import prepare_sources
 from .generate import store_example

@@ -11,14 +11,14 @@ import SimpleITK as sitk
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from CBCTJawSegLib.filters import blur, distance_mm, grow, shrink, signed_distance_mm
+from CBCTJawSegLib.core.filters import blur, distance_mm, grow, shrink, signed_distance_mm
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import MANDIBLE, MAXILLA, OTHER_DENSE
 from CBCTJawSegLib.geometry import Arrays, Grid, Volume, apply, bounding_box
+from CBCTJawSegLib.model.distances import model_distances_mm
 from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, head_model
 from CBCTJawSegLib.model.render import occlusal_height_mm
-from CBCTJawSegLib.numerics.warp import Warp
-from CBCTJawSegLib.registration.templates import templates
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import MANDIBLE, MAXILLA, OTHER_DENSE
 
 from ..head_model import average
 from ..head_model.drawing import template_of
@@ -130,7 +130,7 @@ def _head(scan: Volume, rough: Volume, warps: dict[str, Warp]) -> Source:
     coarse = grid.scaled(2)
     x, y, z = np.moveaxis(apply(np.linalg.inv(warps["upper"].matrix), coarse.points_mm()), -1, 0)
     in_model = Resampler(coarse, warps["upper"].to_model)
-    hollows = in_model.values(templates().distances_mm["hollows"], outside=50)
+    hollows = in_model.values(model_distances_mm()["hollows"], outside=50)
 
     def fine(mask: np.ndarray) -> np.ndarray:
         return Resampler(grid).labels(Volume(mask.view(np.uint8), coarse)).array > 0
@@ -224,7 +224,7 @@ def _streaked(grid: Grid, warps: dict[str, Warp]) -> np.ndarray:
     points = apply(np.linalg.inv(warps["upper"].matrix), grid.points_mm())
     streaked = (np.abs(occlusal_height_mm(head_model(), points)) < 17) & (points[..., 1] < 52)
     for jaw, warp in warps.items():
-        away_mm = Resampler(grid, warp.to_model).values(templates().distances_mm[jaw], outside=50).array
+        away_mm = Resampler(grid, warp.to_model).values(model_distances_mm()[jaw], outside=50).array
         streaked &= away_mm > 2.5
     return streaked
 
@@ -240,8 +240,7 @@ def _by_teeth(hu: Volume, grid: Grid, warps: dict[str, Warp]) -> np.ndarray:
     arch = np.zeros(grid.shape, bool)
     for jaw, warp in warps.items():
         arch |= (
-            Resampler(grid, warp.to_model).values(templates().distances_mm[f"{jaw}_teeth"], outside=50).array
-            < 5
+            Resampler(grid, warp.to_model).values(model_distances_mm()[f"{jaw}_teeth"], outside=50).array < 5
         )
     enamel = arch & (Resampler(grid).values(hu).array > 1900)
     return grow(arch, 2) & (distance_mm(Volume(enamel, grid)) < 20) if enamel.sum() > 30 else enamel & False

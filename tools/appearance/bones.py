@@ -7,8 +7,8 @@ from scipy import ndimage
 from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 
-from CBCTJawSegLib.sampling import sample
-from CBCTJawSegLib.structures import MANDIBLE
+from CBCTJawSegLib.core.sampling import sample
+from CBCTJawSegLib.core.structures import MANDIBLE
 
 from .fields import drift
 from .hardware import to_segment_mm

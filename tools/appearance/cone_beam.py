@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CBCTJawSegLib.system.threads import kernel
+from CBCTJawSegLib.core.system.threads import kernel
 
 TILE = 12
 STRIP = 2 * TILE + 8

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from CBCTJawSegLib.appearance.cells import MARGIN
+from CBCTJawSegLib.networks.cells import MARGIN
 
 from .network import Convolution, Enlargement, Network
 

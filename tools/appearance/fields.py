@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from CBCTJawSegLib.filters import rescale
+from CBCTJawSegLib.core.filters import rescale
 from CBCTJawSegLib.geometry import Grid, Volume
 
 ROOM = Grid.spanning((-130, -100, -130), (130, 210, 170), 5.0)

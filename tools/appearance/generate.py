@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from CBCTJawSegLib.appearance.cells import VOXEL_MM
-from CBCTJawSegLib.filters import grow
+from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.intensity import normalise
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import JAWS, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.intensity import normalise
-from CBCTJawSegLib.landmark_types import DEFINITIONS
 from CBCTJawSegLib.model.head_model import head_model
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import JAWS, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from CBCTJawSegLib.networks.cells import VOXEL_MM
 
 from .anatomy import Source
 from .person import Person, imagine

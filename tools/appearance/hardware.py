@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from CBCTJawSegLib.core.sampling import sample
 from CBCTJawSegLib.model.render import ARCH_CENTRE_MM
-from CBCTJawSegLib.sampling import sample
 
 from .anatomy import to_mm
 from .person import Person

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from CBCTJawSegLib.appearance.cells import OWNERS, TISSUES
+from CBCTJawSegLib.networks.cells import OWNERS, TISSUES
 
 WIDTHS = (16, 48, 96, 64)
 """Channels at the three levels, and in the head. Those at the finest level cost the most time."""

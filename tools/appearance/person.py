@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from CBCTJawSegLib.core.numerics.radial_basis import Bumps
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.sampling import Resampler, sample
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 from CBCTJawSegLib.model.generate import vary_shape
 from CBCTJawSegLib.model.head_model import head_model
-from CBCTJawSegLib.numerics.bumps import Bumps
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.numerics.warp import Warp
-from CBCTJawSegLib.sampling import Resampler, sample
 
 from .anatomy import Source, to_mm
 from .fields import ROOM, smoothly

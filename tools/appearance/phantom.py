@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import MANDIBLE, MAXILLA, OTHER_DENSE
 from CBCTJawSegLib.geometry import Grid
+from CBCTJawSegLib.model.distances import model_distances_mm
 from CBCTJawSegLib.model.head_model import head_model
 from CBCTJawSegLib.model.render import occlusal_height_mm
-from CBCTJawSegLib.registration.templates import templates
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import MANDIBLE, MAXILLA, OTHER_DENSE
 
 from .anatomy import SOFT_HU
 from .bones import hollow_out, paint_bone, paint_canals
@@ -135,7 +135,7 @@ def _septum_mm(head: Placed, grid: Grid, rng: np.random.Generator) -> np.ndarray
 
 
 def _beyond_graft_mm(arch: Placed, grid: Grid) -> np.ndarray:
-    to_teeth = templates().distances_mm[f"{arch.jaw}_teeth"]
+    to_teeth = model_distances_mm()[f"{arch.jaw}_teeth"]
     return Resampler(grid, arch.to_model.to_scan).values(to_teeth, outside=50).array - GRAFT_MM[arch.jaw]
 
 

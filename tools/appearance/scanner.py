@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from CBCTJawSegLib.filters import blur, enlarged, rescale
+from CBCTJawSegLib.core.filters import blur, enlarged, rescale
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid, Volume, about
-from CBCTJawSegLib.sampling import Resampler
 
 from .cone_beam import TILE, Orbit, project, reconstruct
 from .fields import drift, smoothly

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.sampling import Resampler, sample
+from CBCTJawSegLib.core.structures import LOWER_TEETH, UPPER_TEETH
 from CBCTJawSegLib.geometry import Grid, about, apply
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.sampling import Resampler, sample
-from CBCTJawSegLib.structures import LOWER_TEETH, UPPER_TEETH
 
 from .anatomy import to_mm
 from .fields import drift

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from CBCTJawSegLib.appearance import cells
-from CBCTJawSegLib.appearance.cells import TISSUES, network_input, to_cells
-from CBCTJawSegLib.filters import grow
-from CBCTJawSegLib.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from CBCTJawSegLib.networks import cells
+from CBCTJawSegLib.networks.cells import TISSUES, network_input, to_cells
 
 from .export import read_onnx
 from .generate import HELD_OUT_SEEDS, THIN

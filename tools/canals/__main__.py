@@ -7,14 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from CBCTJawSegLib.anatomy import canals
-from CBCTJawSegLib.filters import blur, rescale
+from CBCTJawSegLib.core.filters import blur, rescale
+from CBCTJawSegLib.core.intensity import BONE_PERCENTILE, Normalised
+from CBCTJawSegLib.core.numerics import perceptron
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.structures import MANDIBLE
+from CBCTJawSegLib.core.system.threads import using_threads
 from CBCTJawSegLib.geometry import Grid, Volume, apply
-from CBCTJawSegLib.intensity import BONE_PERCENTILE, Normalised
-from CBCTJawSegLib.numerics import perceptron
-from CBCTJawSegLib.numerics.warp import Warp
 from CBCTJawSegLib.registration.templates import templates
-from CBCTJawSegLib.structures import MANDIBLE
-from CBCTJawSegLib.system.threads import using_threads
 
 from ..appearance.bones import canal_courses
 from ..appearance.generate import someone

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.system.threads import using_threads
 from CBCTJawSegLib.geometry import Volume, about, apply
-from CBCTJawSegLib.landmark_types import DEFINITIONS
 from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, MODEL_FILE, HeadModel, Part
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.system.threads import using_threads
 
 from .appearance import air_share, bone_greys, shape_modes
 from .average import Member, Shape, improve

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from CBCTJawSegLib.filters import blur, grow, shrink
+from CBCTJawSegLib.core.filters import blur, grow, shrink
+from CBCTJawSegLib.core.intensity import BONE_PERCENTILE, to_bytes
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.intensity import BONE_PERCENTILE, to_bytes
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import MANDIBLE
 
 from .average import Member, Shape, mirrored_field
 from .subjects import PART_LABELS

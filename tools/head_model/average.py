@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from CBCTJawSegLib.filters import blur, shrink, signed_distance_mm
+from CBCTJawSegLib.core.filters import blur, shrink, signed_distance_mm
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.sampling import Resampler, sample
+from CBCTJawSegLib.core.system.threads import thread_map
 from CBCTJawSegLib.geometry import Grid, Volume, bounding_box
-from CBCTJawSegLib.numerics.warp import Warp
 from CBCTJawSegLib.registration.deformable import fit_deformation
 from CBCTJawSegLib.registration.matching import agreement
 from CBCTJawSegLib.registration.template import Template
-from CBCTJawSegLib.sampling import Resampler, sample
-from CBCTJawSegLib.system.threads import thread_map
 
 from .drawing import BONE, targets_of, template_of
 from .seed import best_affine

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from CBCTJawSegLib.core.intensity import Normalised
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import LOWER_TEETH, UPPER_TEETH
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.intensity import Normalised
 from CBCTJawSegLib.registration.matching import SOLID, Target, targets
 from CBCTJawSegLib.registration.template import Template, make_template
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import LOWER_TEETH, UPPER_TEETH
 
 BONE = 0.65
 """The feature of bone; teeth are 1, so that roots are matched inside their sockets."""

@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
+from CBCTJawSegLib.core.system.threads import in_chunks, kernel
 from CBCTJawSegLib.geometry import Volume
-from CBCTJawSegLib.system.threads import in_chunks, kernel
 
 OPEN, BLOCKED, BEYOND = 0, 254, 255
 _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)], float)

@@ -4,12 +4,12 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from CBCTJawSegLib.filters import blur, distance_mm, shrink
+from CBCTJawSegLib.core.filters import blur, distance_mm, shrink
+from CBCTJawSegLib.core.intensity import Normalised
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import MANDIBLE, MAXILLA, OTHER_DENSE
 from CBCTJawSegLib.geometry import Volume, apply, bounding_box
-from CBCTJawSegLib.intensity import Normalised
 from CBCTJawSegLib.registration.jaws import Warps
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import MANDIBLE, MAXILLA, OTHER_DENSE
 
 from .seed import Seed
 from .subjects import solid

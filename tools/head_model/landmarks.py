@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from CBCTJawSegLib.core.landmark_types import DEFINITIONS
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid
-from CBCTJawSegLib.landmark_types import DEFINITIONS
 from CBCTJawSegLib.model.head_model import HeadModel
 from CBCTJawSegLib.model.render import occlusal_height_mm
-from CBCTJawSegLib.sampling import Resampler
 
 from .average import Member
 from .population import HEADS

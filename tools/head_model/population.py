@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from CBCTJawSegLib.core.intensity import normalise
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.system.threads import thread_map
 from CBCTJawSegLib.geometry import Volume, about, apply
-from CBCTJawSegLib.intensity import normalise
-from CBCTJawSegLib.numerics.rotations import rotation
 from CBCTJawSegLib.registration.jaws import Targets, Warps
 from CBCTJawSegLib.registration.matching import targets
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.system.threads import thread_map
 
 from . import subjects
 from .average import Member, Shape

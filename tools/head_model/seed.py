@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from CBCTJawSegLib.filters import blur
+from CBCTJawSegLib.core.filters import blur
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.structures import JAWS
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.numerics.rotations import rotation
-from CBCTJawSegLib.numerics.warp import Warp
 from CBCTJawSegLib.registration.jaws import Targets, Warps, deform
 from CBCTJawSegLib.registration.linear import fit_linear
 from CBCTJawSegLib.registration.matching import LEVELS_MM, Anchors, agreement
 from CBCTJawSegLib.registration.template import Template
-from CBCTJawSegLib.sampling import Resampler
-from CBCTJawSegLib.structures import JAWS
 
 from .drawing import GRIDS, draw, targets_of, template_of
 from .subjects import JAW_LABELS, Subject

@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from CBCTJawSegLib.filters import distance_mm, grow
+from CBCTJawSegLib.core.filters import distance_mm, grow
+from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from CBCTJawSegLib.geometry import Volume, bounding_box
-from CBCTJawSegLib.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 
 from .enclosure import BLOCKED, enclosure
 

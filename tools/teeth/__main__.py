@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from CBCTJawSegLib.anatomy.numbering import STATISTICS_FILE
-from CBCTJawSegLib.anatomy.votes import WEIGHTS_FILE
-from CBCTJawSegLib.structures import JAWS
-from CBCTJawSegLib.system.threads import using_threads
+from CBCTJawSegLib.core.structures import JAWS
+from CBCTJawSegLib.core.system.threads import using_threads
+from CBCTJawSegLib.networks.teeth import WEIGHTS_FILE
 
 from ..appearance.generate import HELD_OUT_DENTITIONS
 from .numbers import numbered_teeth

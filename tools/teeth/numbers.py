@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from CBCTJawSegLib.anatomy.arch import Shape
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import apply
 from CBCTJawSegLib.model.render import ARCH_CENTRE_MM
-from CBCTJawSegLib.sampling import Resampler
 
 from ..appearance.anatomy import Source, to_mm
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from CBCTJawSegLib.anatomy.votes import FLATTENED, VOXEL_MM
-from CBCTJawSegLib.filters import blur, grow, rescale
+from CBCTJawSegLib.core.filters import blur, grow, rescale
+from CBCTJawSegLib.core.numerics.rotations import rigid_part, rotation
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from CBCTJawSegLib.numerics.rotations import rigid_part, rotation
+from CBCTJawSegLib.networks.teeth import FLATTENED, VOXEL_MM
 
 from .numbers import numbered_teeth
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from CBCTJawSegLib.anatomy.votes import KINDS, STEP_MM
-from CBCTJawSegLib.appearance.cells import to_cells
-from CBCTJawSegLib.appearance.network import STRIDE
 from CBCTJawSegLib.geometry import bounding_box
+from CBCTJawSegLib.networks.appearance import STRIDE
+from CBCTJawSegLib.networks.cells import to_cells
+from CBCTJawSegLib.networks.teeth import KINDS, STEP_MM
 
 from ..appearance.network import Network
 from ..appearance.optimiser import Optimiser

@@ -13,7 +13,7 @@ from pydicom import Dataset
 from pydicom.filereader import read_partial
 from pydicom.uid import MediaStorageDirectoryStorage
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..files import VOLUME_SUFFIXES, is_volume_file
 
 _PIXEL_TAGS = range(0x7FE00008, 0x7FE00011)

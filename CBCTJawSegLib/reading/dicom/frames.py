@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import DataElement, Dataset, Sequence
 from pydicom.multival import MultiValue
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..grid import is_length
 from ..header_numbers import EXPORT_AGAIN, not_understood, numbers_in, words_of
 from ..limits import check_size

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import median_filter
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated, is_length
 from .frames import Frame
 from .positions import ASK_STEP, ROUNDING_MM, SAME_PLACE_MM, axes_of, normal_of, positions_of

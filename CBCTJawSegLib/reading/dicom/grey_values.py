@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from pydicom.pixels import apply_modality_lut
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..header_numbers import EXPORT_AGAIN, not_understood
 from ..voxels import rescaled
 from .frames import Frame

@@ -10,7 +10,7 @@ import pydicom
 from pydicom import Dataset, encaps, uid
 from pydicom.pixels.utils import get_j2k_parameters
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..header_numbers import not_understood
 from ..voxels import check_surplus
 from .files import DicomFile

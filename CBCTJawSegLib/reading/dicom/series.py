@@ -9,7 +9,7 @@ from typing import NoReturn
 import numpy as np
 from pydicom.uid import UID
 
-from ...errors import InputError
+from ...core.errors import InputError
 from .files import DicomFile
 from .frames import Frame
 from .positions import is_one_stack

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated
 from ..header_numbers import EXPORT_AGAIN
 from ..limits import check_size

@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 def _behave(progress, **given):
-    from CBCTJawSegLib.errors import AnatomyError
+    from CBCTJawSegLib.core.errors import AnatomyError
 
     notes = Path(os.environ["STAND_IN_NOTES"])
     given |= {"autoload": os.environ.get("ITK_AUTOLOAD_PATH"), "path": sys.path}
@@ -64,7 +64,7 @@ def segment(
     import numpy as np
     import SimpleITK as sitk
 
-    from CBCTJawSegLib.result import Doubt, Quality, Result
+    from CBCTJawSegLib.core.result import Doubt, Quality, Result
 
     painted = {}
     for value in np.unique(sitk.GetArrayViewFromImage(strokes))[1:] if strokes else ():

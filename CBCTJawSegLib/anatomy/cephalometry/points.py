@@ -1,0 +1,124 @@
+"""Finds the cephalometric points by their definitions, on the patient's own bones.
+
+The head model only says where to look. Up and forward are those of the Frankfort plane, if the scan has it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import SimpleITK as sitk
+
+from ...core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmark, Landmarks
+from ...core.numerics.labels import label_array
+from ...core.result import Result
+from ...core.structures import MANDIBLE, MAXILLA
+from ...geometry import Grid, Volume
+from . import features
+from .features import Found, Site
+from .placement import Field, Placement
+from .planes import Construction, Undefined
+
+IN_MODEL_MM = {
+    "RPo": (-54.0, 69.5, 41.5),
+    "LPo": (54.0, 69.5, 41.5),
+    "Ba": (0.0, 66.5, 23.0),
+    "S": (0.0, 46.0, 61.5),
+    "ANS": (0.0, -18.5, 22.0),
+    "A": (0.0, -17.5, 17.0),
+    "Pog": (0.0, -21.0, -29.0),
+    "Gn": (0.0, -19.5, -34.0),
+    "B": (0.0, -19.5, -16.0),
+    "RCo": (-49.0, 55.5, 40.5),
+    "LCo": (49.0, 55.5, 40.5),
+}
+"""Model-labelled on slices of the head model, in the order in which they are found."""
+_FINDERS: dict[str, Callable[[Site], Found]] = {
+    "RPo": features.porion,
+    "LPo": features.porion,
+    "Ba": features.basion,
+    "S": features.sella,
+    "ANS": features.nasal_spine,
+    "A": features.point_a,
+    "Pog": features.pogonion,
+    "Gn": features.gnathion,
+    "B": features.point_b,
+    "RCo": features.condylion,
+    "LCo": features.condylion,
+}
+_BY_GREY = ("RPo", "LPo", "S")
+_ON_CHIN = ("Pog", "Gn", "B")
+"""These are sought above menton, along the mandible's own axes: they stay put when the mouth opens."""
+INCISOR_LENGTHS_MM = {"UR1R": ("UR1O", 14.0, 30.0), "LR1R": ("LR1O", 13.0, 28.0)}
+"""Incisors are about 23 and 21 mm long. A root tip that gives a length beyond these is on something else."""
+EDGE_MM = 1.5
+"""A point this near the edge of the field may be where the scan cuts the bone off."""
+DOUBTFUL_CONFIDENCE = 0.4
+USUAL_MISS_MM = 6.0
+"""The confidence is a half this far from where the model has the point."""
+
+
+def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) -> Landmarks:
+    """The result's landmarks and the 11 cephalometric ones. Edited and skipped points stay as they are.
+
+    Without the ``scan`` its field and its grey values are not known. Points that were absent then stay so,
+    and sella and the porions are kept if the result has them.
+    """
+    labels = Volume(label_array(result.labels), Grid.of(result.labels))
+    grey = None if scan is None else Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
+    field = Field.of_grid(labels.grid) if scan is None else Field.of(scan)
+    placements = {bone: Placement.of(result, bone) for bone in (MAXILLA, MANDIBLE)}
+    landmarks, axes = dict(result.landmarks), placements[MAXILLA].axes
+    for label, in_model in IN_MODEL_MM.items():
+        earlier = landmarks.get(label)
+        settled = earlier is not None and (
+            earlier.status in ("edited", "skipped")
+            or (scan is None and (earlier.status == "absent" or label in _BY_GREY))
+        )
+        if not settled:
+            bone = MAXILLA if CEPHALOMETRIC[label].jaw == "upper" else MANDIBLE
+            placement = placements[bone]
+            guess_mm, own_axes = placement.to_scan(in_model), placement.axes if label in _ON_CHIN else axes
+            if label in _ON_CHIN and "Me" in landmarks and (menton := landmarks["Me"].position_mm):
+                guess_mm = guess_mm + ((menton - guess_mm) @ own_axes[0]) * own_axes[0]
+            site = Site(labels, grey, bone, guess_mm, own_axes, placement, landmarks)
+            landmarks[label] = _find(_FINDERS[label], site, field)
+        if label == "LPo":
+            with suppress(Undefined):
+                axes = _levelled(axes, Construction(landmarks).frankfort().normal)
+    _doubt_roots(landmarks)
+    return {label: landmarks[label] for label in ALL_DEFINITIONS if label in landmarks}
+
+
+def _doubt_roots(landmarks: Landmarks) -> None:
+    drawing = Construction(landmarks)
+    for root, (edge, shortest_mm, longest_mm) in INCISOR_LENGTHS_MM.items():
+        if drawing.has(root, edge) and landmarks[root].status == "automatic":
+            length_mm = np.linalg.norm(drawing.way(root, edge))
+            if not shortest_mm <= length_mm <= longest_mm:
+                note = f"the tooth would be {length_mm:.0f} mm long"
+                landmarks[root] = Landmark(landmarks[root].position_mm, "doubtful", DOUBTFUL_CONFIDENCE, note)
+
+
+def _levelled(axes: np.ndarray, up: np.ndarray) -> np.ndarray:
+    back = np.cross(up, axes[0])
+    back /= np.linalg.norm(back)
+    return np.array([np.cross(back, up), back, up]) if up @ axes[2] > 0.9 else axes
+
+
+def _find(finder: Callable[[Site], Found], site: Site, field: Field) -> Landmark:
+    outside = Landmark(None, "absent", 0.0, "outside the field")
+    if field.depth_mm(site.guess_mm) < EDGE_MM:
+        return outside
+    position, doubt = finder(site)
+    if position is None:
+        return Landmark(None, "absent", 0.0, doubt)
+    if field.depth_mm(position) < EDGE_MM:
+        return outside
+    miss_mm = float(np.linalg.norm(position - site.guess_mm))
+    confidence = 1 / (1 + (miss_mm / USUAL_MISS_MM) ** 4)
+    doubt = doubt or ("far from its usual place" if miss_mm > USUAL_MISS_MM else "")
+    x, y, z = (round(float(mm), 3) for mm in position)
+    if doubt:
+        return Landmark((x, y, z), "doubtful", round(min(confidence, DOUBTFUL_CONFIDENCE), 2), doubt)
+    return Landmark((x, y, z), "automatic", round(confidence, 2))

@@ -1,0 +1,1 @@
+"""Judges how reliable a result is, and finds the places that a person should check."""

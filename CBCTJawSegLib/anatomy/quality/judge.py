@@ -1,0 +1,229 @@
+"""How far a result can be trusted, region by region, and where a person should look."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...convex.strokes import strokes_on
+from ...core.filters import blur, distance_mm, grow, shrink
+from ...core.intensity import METAL, noise_level
+from ...core.landmark_types import DEFINITIONS, Landmark, Landmarks, Point
+from ...core.numerics.labels import dice
+from ...core.result import Doubt, Quality, Region
+from ...core.sampling import sample
+from ...geometry import Volume
+from ...labelling import Labelled
+from ...registration.linear import size_of
+from ...registration.prepare import Prepared
+from ..survey import Survey
+from .evidence import BONES, VOXEL_MM, Evidence
+from .places import pieces
+from .regions import REGIONS, REST, region_at, share_in_scan
+
+LEAST = {"fit": 0.6, "agreement": 0.65, "sureness": 0.9}
+SIZES = (0.7, 1.3)
+"""From a young child to well over any adult, as a share of the model."""
+MOST_NOISE = 0.08
+LEAST_JAW_MM3 = 1000.0
+"""The rim of a jaw, at the edge of a field, is mostly surface. Its scores say little."""
+MOST_DOUBTS_OF_A_KIND = 4
+SETTLED_MM = {"strokes": 10.0, "edits": 3.0, "lesson": 2.0}
+"""So far around a correction, the person or their library has had the last word."""
+AGREEING_MM = 3.0
+"""A landmark that was not obeyed is right all the same if the tooth that was found has it this close."""
+LIMITS_MM3: dict[str, dict[str, tuple[float, float]]] = {
+    "lacking": {"upper": (200, 800), "lower": (100, 200)},
+    "surplus": {"upper": (500, np.inf), "lower": (150, 250)},
+    "disputed": {"upper": (np.inf, np.inf), "lower": (100, 200)},
+}
+"""From what volume a piece is a place to check, and from what it makes the whole result doubtful.
+
+Skulls differ too much behind the face for a surplus there to be grave.
+"""
+REASONS = {
+    "lacking": "The atlases expect {name} here, but the result has none.",
+    "surplus": "No atlas has {name} here, but the result does.",
+    "disputed": "What looks like {name} here was given to the skull.",
+}
+PARTLY = "The scan holds only a part of it."
+CRUSHED_MM3 = (400, 1200)
+"""The same, for the model's mandible where the fit has squeezed it to nothing."""
+SURE_REGION = (0.87, 0.8)
+"""The same, for the sureness of a region, which must not fall under these."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A ``grave`` one may be a missing or invented piece of the ``jaw``. Without a jaw it is of either."""
+
+    position_mm: Point
+    reason: str
+    jaw: str | None = None
+    grave: bool = False
+
+
+def judge(
+    ready: Prepared, labelled: Labelled, found: Survey, users: Landmarks, by_network: bool,
+    **corrected: Volume | None,
+) -> Quality:  # fmt: skip
+    """Scores for each jaw that the scan shows, the concerns that they raise, and the doubtful places.
+
+    "fit" is the correlation of the deformed model with the scan; "agreement" is the overlap of the fused
+    atlases with the result; "sureness" is the Dice that the margins promise; "size" is relative to the model;
+    "noise" is relative to dense bone. What is ``corrected`` is by the names in SETTLED_MM.
+    """
+    evidence, alignment = Evidence(ready, labelled, by_network), ready.alignment
+    settled = np.zeros(evidence.jaws.shape, bool)
+    for kind, marks in corrected.items():
+        if marks is not None:
+            grid = evidence.volume(settled).grid
+            settled |= distance_mm(Volume(strokes_on(marks, grid) > 0, grid)) < SETTLED_MM[kind]
+    shown = [jaw for jaw in alignment.jaws if alignment.fit[jaw][1] >= 0.03]
+    scores, of_jaws = _scored(evidence, shown)
+    unsure = [
+        jaw
+        for jaw in shown
+        if scores.get(f"{BONES[jaw][0]}_sureness", 1) < LEAST["sureness"] and not _is_sliver(evidence, jaw)
+    ]
+    scores["noise"] = round(noise_level(shrink(ready.scan.grey, VOXEL_MM)), 3)
+    concerns = [concern for own in of_jaws.values() for concern in own]
+    concerns += [f"The scan leaves much of the {BONES[jaw][0]}'s surface in doubt." for jaw in unsure]
+    if scores["noise"] > MOST_NOISE:
+        concerns.append("The scan is so noisy that thin bone cannot be told from soft tissue.")
+    concerns += [
+        f"Your landmark {DEFINITIONS[label].name} ({label}) contradicts the scan, and was not used."
+        for label in alignment.contradicted
+        if not _confirms(found.landmarks[label], users[label])
+    ]
+    findings = [one for jaw in shown for one in _flaws(evidence, jaw, settled, jaw in unsure)]
+    findings += _cautions(evidence, settled)
+    findings += [
+        Finding(
+            mark.position_mm, f"The landmark {DEFINITIONS[n].name} ({n}) is uncertain.", DEFINITIONS[n].jaw
+        )
+        for n, mark in found.landmarks.items()
+        if mark.status == "doubtful" and mark.position_mm is not None and n not in users
+    ]
+    regions = {}
+    for name, (jaw, _) in REGIONS.items():
+        share, of_all = share_in_scan(name, alignment.head, ready.scan.trust), of_jaws[jaw]
+        if share and of_all:
+            regions[name] = Region(name, "check", of_all[0])
+        else:
+            regions[name] = Region(name, "fine" if share else "absent", PARTLY * (0 < share < 1))
+    for one in sorted(findings, key=lambda one: not one.grave):
+        name = region_at(one.position_mm, {j: w for j, w in alignment.head.items() if one.jaw in (j, None)})
+        if name not in regions or regions[name].status != "check":
+            regions[name] = Region(name, "check", one.reason)
+        if one.grave and (concern := f"{name}: {one.reason}") not in concerns:
+            concerns.append(concern)
+    return Quality(
+        "doubtful" if concerns else "good",
+        scores,
+        tuple(concerns),
+        tuple(Doubt(one.position_mm, one.reason) for one in findings),
+        tuple(regions[name] for name in (*REGIONS, REST) if name in regions),
+    )
+
+
+def _at(mask: Volume, point_mm: Point) -> bool:
+    return bool(sample(mask.with_array(mask.array.view(np.uint8)), point_mm) > 0.5)
+
+
+def _confirms(found: Landmark, given: Landmark) -> bool:
+    if found.status == "edited" or found.position_mm is None or given.position_mm is None:
+        return False
+    return math.dist(found.position_mm, given.position_mm) < AGREEING_MM
+
+
+def _is_sliver(evidence: Evidence, jaw: str) -> bool:
+    either = evidence.found(jaw) | (evidence.expected[jaw] > 0.5)
+    return bool(np.count_nonzero(either) * VOXEL_MM**3 < LEAST_JAW_MM3)
+
+
+def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dict[str, list[str]]]:
+    """The scores, and for each jaw the concerns about it as a whole."""
+    alignment, scores, concerns = (
+        evidence.ready.alignment,
+        dict[str, float](),
+        {jaw: list[str]() for jaw in BONES},
+    )
+    for jaw, (name, _) in BONES.items():
+        if jaw not in alignment.jaws:
+            concerns[jaw].append(f"No {name} was found where the scan should show one.")
+        if jaw not in shown:
+            continue
+        own = {
+            "fit": alignment.fit[jaw][0],
+            "agreement": dice(evidence.found(jaw), evidence.expected[jaw] > 0.5),
+            "size": size_of(alignment.head[jaw].matrix),
+            "coverage": alignment.fit[jaw][1],
+        }
+        own |= {"sureness": evidence.sureness[jaw][0]} if jaw in evidence.sureness else {}
+        scores |= {f"{name}_{kind}": round(float(score), 3) for kind, score in own.items()}
+        small = _is_sliver(evidence, jaw)
+        if own["fit"] < LEAST["fit"] and not small:
+            concerns[jaw].append(f"The head model fits the {name} poorly.")
+        if own["agreement"] < LEAST["agreement"] and not small:
+            concerns[jaw].append(f"The atlases and the scan disagree on much of the {name}.")
+        if not SIZES[0] < own["size"] < SIZES[1]:
+            concerns[jaw].append(
+                f"The {name} is {own['size']:.0%} of the usual adult size: check the voxel size."
+            )
+    if alignment.fit["lower"][1] > 0.9 and len(pieces(evidence.volume(evidence.found("lower")), 1500)) > 1:
+        concerns["lower"].append("The mandible is in more than one piece.")
+    return scores, concerns
+
+
+def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> Iterator[Finding]:
+    """Of a jaw that is ``unsure`` as a whole, every region that makes it so is named."""
+    for kind, limits in LIMITS_MM3.items():
+        mask, (listed, grave) = getattr(evidence, kind)(jaw) & ~settled, limits[jaw]
+        for piece in pieces(evidence.volume(mask), listed)[:MOST_DOUBTS_OF_A_KIND]:
+            reason = REASONS[kind].format(name=BONES[jaw][0])
+            yield Finding(piece.position_mm, reason, jaw, piece.volume_mm3 >= grave)
+    for sureness, place in evidence.sureness[jaw][1].values() if evidence.sureness else ():
+        if sureness < (LEAST["sureness"] if unsure else SURE_REGION[0]) and not _at(
+            evidence.volume(settled), place
+        ):
+            reason = f"The scan hardly shows where the {BONES[jaw][0]} ends here."
+            yield Finding(place, reason, jaw, jaw == "lower" and sureness < SURE_REGION[1])
+    for piece in pieces(evidence.crushed(jaw), CRUSHED_MM3[0]) if jaw == "lower" else ():
+        x, y, z = (
+            evidence.ready.alignment.head[jaw].to_scan(piece.position_mm).astype(float).round(1).tolist()
+        )
+        if not _at(evidence.volume(settled), (x, y, z)):
+            yield Finding(
+                (x, y, z),
+                "Part of the mandible seems to be missing here.",
+                jaw,
+                piece.volume_mm3 >= CRUSHED_MM3[1],
+            )
+
+
+def _cautions(evidence: Evidence, settled: np.ndarray) -> Iterator[Finding]:
+    upper, lower, grey = evidence.found("upper"), evidence.found("lower"), evidence.grey
+    for mask, least_mm3, reason in (
+        (
+            lower & ndimage.binary_dilation(upper) & ~evidence.by_teeth,
+            40,
+            "The jaws touch here, away from the teeth.",
+        ),
+        (
+            blur(evidence.volume(grey > METAL), 1.5).array > 0.15,
+            30,
+            "Metal: streaks may distort the surface here.",
+        ),
+        (
+            ndimage.binary_erosion((grey > 0.8) & (grey < METAL) & (evidence.jaws == 0)) & grow(lower, 2),
+            30,
+            "Dense tissue by the mandible was left out.",
+        ),
+    ):
+        found = pieces(evidence.volume(mask), least_mm3)[:MOST_DOUBTS_OF_A_KIND]
+        for piece in found:
+            if not _at(evidence.volume(settled), piece.position_mm):
+                yield Finding(piece.position_mm, reason)

@@ -1,1 +1,0 @@
-"""The appearance model: what each voxel looks like, as the data term of the convex step."""

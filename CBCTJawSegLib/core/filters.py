@@ -1,0 +1,173 @@
+"""Smoothing, shrinking and distances on volumes, in millimetres and float32."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from ..geometry import Grid, Volume
+from .system.threads import in_chunks, kernel
+
+SLAB_VOXELS = 2**21
+"""Large volumes are worked on in slabs of this size, which stay in the cache and can go to any core."""
+Taps = tuple[np.ndarray, np.ndarray]
+"""Along one axis: the first voxel that each new one draws on, and the weights from there on."""
+
+
+def in_slabs(work: Callable[[int, int], None], shape: tuple[int, ...]) -> None:
+    """``work(start, stop)`` over the planes of an array of this shape."""
+    in_chunks(work, shape[0], max(SLAB_VOXELS // max(math.prod(shape[1:]), 1), 4))
+
+
+@kernel
+def _mix_rows(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """out[n, m] = sum over t of taps[m, t] source[n, first[m] + t]."""
+    for n in range(out.shape[0]):
+        for m in range(out.shape[1]):
+            line = out[n, m]
+            for t in range(taps.shape[1]):
+                weight, other = taps[m, t], source[n, first[m] + t]
+                if weight != 0:
+                    for i in range(len(line)):
+                        line[i] += weight * other[i]
+
+
+@kernel
+def _mix_along(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """The same along the last axis."""
+    for n in range(out.shape[0]):
+        for m in range(out.shape[1]):
+            total = np.float32(0)
+            for t in range(taps.shape[1]):
+                total += taps[m, t] * source[n, first[m] + t]
+            out[n, m] = total
+
+
+def _taps(count: int, size: int, factor: float, sigma: float) -> Taps | None:
+    """To average over voxels ``factor`` wide, then blur by ``sigma`` voxels. None if that changes nothing."""
+    if factor == 1 and sigma <= 0.2:
+        return None
+    centres = np.minimum((np.arange(size) + 0.5) * factor - 0.5, count - 1)
+    weights = np.clip((factor + 1) / 2 - np.abs(np.arange(count) - centres[:, None]), 0, min(factor, 1))
+    if factor < 1:
+        weights = np.clip(1 - np.abs(np.arange(count) - centres.clip(0)[:, None]), 0, 1)
+    if sigma > 0.2:
+        weights = ndimage.gaussian_filter1d(weights, sigma, axis=1, mode="reflect", truncate=2.5)
+    weights /= weights.sum(axis=1, keepdims=True)
+    width = int((weights > 0).sum(axis=1).max())
+    first = np.minimum((weights > 0).argmax(axis=1), count - width)
+    return first, np.take_along_axis(weights, first[:, None] + np.arange(width), axis=1).astype(np.float32)
+
+
+def _mixed(array: np.ndarray, axis: int, first: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    out = np.zeros((*array.shape[:axis], len(first), *array.shape[axis + 1 :]), np.float32)
+    before = math.prod(array.shape[:axis])
+    if axis == 2:
+        _mix_along(array.reshape(before, -1), first, taps, out.reshape(before, -1))
+    else:
+        _mix_rows(
+            array.reshape(before, array.shape[axis], -1), first, taps, out.reshape(before, len(first), -1)
+        )
+    return out
+
+
+def rescale(
+    volume: Volume, factors: ArrayLike, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
+) -> Volume:
+    """A float32 volume on ``grid.scaled(factors)``: averaged where it shrinks, linear where it grows.
+
+    With a ``table``, the volume's values are indices into it.
+    """
+    scale = np.broadcast_to(np.asarray(factors, float), 3)
+    grid, sigma = volume.grid.scaled(scale), np.asarray(sigma_mm) / volume.grid.spacing_mm
+    across, *within = map(_taps, volume.grid.shape, grid.shape, scale, sigma)
+    out = np.empty(grid.shape, np.float32)
+
+    def planes(start: int, stop: int) -> np.ndarray:
+        part = volume.array[start:stop] if table is None else table.take(volume.array[start:stop])
+        part = part.view(np.uint8) if part.dtype == bool else part
+        return np.ascontiguousarray(part, part.dtype if part.dtype in (np.uint8, np.int16) else np.float32)
+
+    def slab(start: int, stop: int) -> None:
+        if across is None:
+            part = planes(start, stop)
+        else:
+            first, taps = (array[start:stop] for array in across)
+            part = _mixed(planes(first.min(), first.max() + taps.shape[1]), 0, first - first.min(), taps)
+        for axis, along in enumerate(within, 1):
+            part = part if along is None else _mixed(part, axis, *along)
+        out[start:stop] = part
+
+    if out.size:
+        in_slabs(slab, (len(out), *volume.grid.shape[1:], math.ceil(scale[0])))
+    return Volume(out, grid)
+
+
+def shrink(
+    volume: Volume, voxel_mm: float, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
+) -> Volume:
+    """Average into voxels of ``voxel_mm``. Axes that are that coarse already keep their voxels."""
+    return rescale(volume, np.maximum(voxel_mm / volume.grid.spacing_mm, 1), sigma_mm=sigma_mm, table=table)
+
+
+def enlarged(coarse: Volume, grid: Grid) -> np.ndarray:
+    """The nearest values on a finer grid whose axes are parallel to the volume's."""
+    to_coarse, array = coarse.grid.mm_to_index @ grid.index_to_mm, coarse.array
+    for axis in (2, 1, 0):
+        nearest = np.arange(grid.shape[axis]) * to_coarse[axis, axis] + to_coarse[axis, 3] + 0.501
+        array = array.take(nearest.astype(np.intp), axis, mode="clip")
+    return array
+
+
+def blur(volume: Volume, sigma_mm: ArrayLike) -> Volume:
+    return rescale(volume, 1, sigma_mm=sigma_mm)
+
+
+def local_mean(
+    values: Volume, weights: np.ndarray, sigma_mm: float, *, default: float, trust: float = 0.01
+) -> Volume:
+    """K*(w v) / K*w for a Gaussian K, on a grid as coarse as K allows. Without weight it is ``default``."""
+    total, weight = (
+        blur(shrink(values.with_array(array), sigma_mm * 0.7), sigma_mm)
+        for array in (values.array * weights, weights)
+    )
+    return total.with_array((total.array + trust * default) / (weight.array + trust))
+
+
+def distance_mm(mask: Volume) -> np.ndarray:
+    """The distance from each voxel to the nearest true one; huge if there is none."""
+    if not mask.array.any():
+        return np.full(mask.grid.shape, 1e3, np.float32)
+    return ndimage.distance_transform_edt(~mask.array, sampling=mask.grid.spacing_mm).astype(np.float32)
+
+
+def grow(array: np.ndarray, radius: ArrayLike) -> np.ndarray:
+    """The largest value in a box that reaches ``radius`` voxels along each axis: dilation, for a mask."""
+    reaches, out = np.broadcast_to(radius, 3).astype(int), np.empty_like(array)
+
+    def slab(start: int, stop: int) -> None:
+        low = max(start - reaches[0], 0)
+        part = array[low : stop + reaches[0]]
+        for axis, reach in enumerate(reaches):
+            for _ in range(reach):
+                before, part = np.moveaxis(part, axis, 0), part.copy()
+                view = np.moveaxis(part, axis, 0)
+                np.maximum(view[1:], before[:-1], out=view[1:])
+                np.maximum(view[:-1], before[1:], out=view[:-1])
+            part = part if axis else part[start - low : stop - low]
+        out[start:stop] = part
+
+    in_slabs(slab, array.shape)
+    return out
+
+
+def signed_distance_mm(mask: Volume) -> Volume:
+    """The distance to the surface of a mask on an isotropic grid, negative inside."""
+    if not mask.array.any():
+        return mask.with_array(np.full(mask.grid.shape, 1e3, np.float32))
+    image = sitk.GetImageFromArray(mask.array.astype(np.uint8))
+    to_rim = sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False))
+    return mask.with_array((to_rim - 0.5) * np.float32(mask.grid.spacing_mm.mean()))

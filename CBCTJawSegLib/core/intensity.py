@@ -1,0 +1,228 @@
+"""Grey values normalised from the scan itself: air -1, soft tissue 0, dense bone 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull, QhullError
+
+from ..geometry import Grid, Volume, about
+from .errors import AnatomyError
+from .filters import distance_mm, grow, local_mean, rescale, shrink
+from .sampling import Resampler, by_plane
+from .system.threads import thread_map
+
+BRIGHTEST = 3.0
+"""Normalised values are cut off here, so that metal cannot swamp a mean."""
+METAL = 2.6
+BONE_LEVELS = (0.4, 2.5)
+"""How far the first guess at the level of bone may be off."""
+CEILING = BRIGHTEST * BONE_LEVELS[1]
+"""Until that level is known, values are cut off here instead, so that metal stays metal."""
+MOST_METAL_MM3 = 2500
+"""A mouth full of crowns. If more than this is saturated, the window has cut the bone off too."""
+LEAST_AIR_CONTRAST = 0.6
+"""Air lies at least this far under soft tissue, as a share of how far bone lies over it."""
+BLANK_TRUST = 0.3
+"""The weight of blanked voxels inside the field: they look like air, but may hide tissue."""
+BONE_PERCENTILE = 85
+"""Dense bone is this percentile of the mandible, teeth aside."""
+MOST_VOXELS = 120e6
+"""A scan that would have more working voxels than this gets coarser ones."""
+STEPS = 60
+"""In 8 bits, soft tissue is this value and dense bone twice that."""
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """A normalised scan. ``trust`` is coarser: 1 where the scan was measured, 0 outside its field."""
+
+    grey: Volume
+    trust: Volume
+
+
+def to_bytes(grey: np.ndarray) -> np.ndarray:
+    scaled = np.clip(grey, -1, BRIGHTEST)
+    scaled *= STEPS
+    scaled += STEPS + 0.5
+    return scaled.astype(np.uint8)
+
+
+def from_bytes(stored: np.ndarray) -> np.ndarray:
+    return stored * np.float32(1 / STEPS) - 1
+
+
+def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
+    """Find the scan's levels of air, soft tissue and bone, and its shading, and remove them.
+
+    Padding becomes air, whatever its value. Axes finer than ``voxel_mm`` are averaged down to it. The level
+    of bone is a first guess, which :func:`with_bone_at` corrects once the mandible has been found.
+    """
+    scan, sparse, lowest = _padded_with_lowest(scan)
+    blank = _blanked(sparse.array == lowest)
+    if blank.any() and _hides_soft_tissue(sparse, lowest, _field(~blank)):
+        blank = ~grow(_field(~blank), 3)
+    soft, bone = _soft_and_bone(sparse, ~blank)
+    inner = _well_inside(~blank)
+    air = float(np.percentile(sparse.array[inner], 1)) if inner.any() else soft
+    # Where a window has cut the air off, stretching what is left to -1 would make air of the noise.
+    air = min(air, soft - LEAST_AIR_CONTRAST * (bone - soft))
+    trust = np.where(blank, BLANK_TRUST * _field(~blank), 1).astype(np.float32)
+
+    grey = rescale(scan, _working_factors(scan.grid, voxel_mm))
+    shading = by_plane(_shading(sparse, ~blank, air, soft, bone), grey.grid)
+
+    # Where the scanner's range ends far above bone, what reaches that end is metal.
+    top = float(sparse.array[~blank].max())
+    rare = np.count_nonzero(sparse.array[~blank] == top) * np.prod(sparse.grid.spacing_mm) < MOST_METAL_MM3
+    ceiling = top if rare and top > soft + 2 * (bone - soft) else np.inf
+
+    def convert(plane: int) -> None:
+        part, level = grey.array[plane], shading(plane)
+        saturated = part >= ceiling
+        np.maximum(part, lowest, out=part)
+        part -= level
+        part /= np.where(part > 0, np.float32(bone - soft), np.maximum(level - air, (soft - air) / 2))
+        np.clip(part, -1, CEILING, out=part)
+        part[saturated] = CEILING
+
+    thread_map(convert, range(len(grey.array)))
+    return Normalised(grey, sparse.with_array(trust))
+
+
+def with_bone_at(grey: Volume, level: float) -> None:
+    """Stretch the values above soft tissue, in place, so that ``level`` becomes 1, up to BRIGHTEST."""
+
+    def stretch(plane: np.ndarray) -> None:
+        np.add(np.minimum(plane, 0), np.clip(plane / np.float32(level), 0, BRIGHTEST), out=plane)
+
+    thread_map(stretch, list(grey.array))
+
+
+def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:
+    """The scan as if it were padded with its lowest measured value; a sparse copy of that; and the value.
+
+    Darker padding stays in the scan itself, to save a copy: the caller cuts it off.
+    """
+    sparse = _every(scan, 1.5)
+    padding = _padding_value(sparse.array)
+    inner = _well_inside(~_blanked(sparse.array == padding)) & (sparse.array != padding)
+    lowest = float(sparse.array[inner].min() if inner.any() else sparse.array.min())
+    if padding > lowest:
+        array = np.array(scan.array, order="C")
+
+        def repad(plane: np.ndarray) -> None:
+            plane[_reaching_the_edge(plane == padding)] = lowest
+
+        thread_map(repad, list(array))
+        scan = scan.with_array(array)
+        sparse = _every(scan, 1.5)
+    return scan, sparse.with_array(np.maximum(sparse.array, lowest)), lowest
+
+
+def _well_inside(measured: np.ndarray) -> np.ndarray:
+    """Without slivers of the padding, and voxels that are blended with it."""
+    inner = ~grow(~measured, 2)
+    inner[:, [0, -1]] = inner[:, :, [0, -1]] = False
+    return inner
+
+
+def _reaching_the_edge(mask: np.ndarray) -> np.ndarray:
+    parts, count = ndimage.label(mask)
+    reaches = np.zeros(count + 1, bool)
+    for axis in range(mask.ndim):
+        reaches[parts.take([0, -1], axis)] = True
+    return reaches[parts] & mask
+
+
+def _working_factors(grid: Grid, voxel_mm: float) -> np.ndarray:
+    factors = np.where(grid.spacing_mm < 0.9 * voxel_mm - 1e-4, voxel_mm / grid.spacing_mm, 1)
+    return factors if np.prod(grid.shape / factors) <= MOST_VOXELS else _working_factors(grid, voxel_mm * 1.1)
+
+
+def _every(scan: Volume, step_mm: float) -> Volume:
+    """Voxels about ``step_mm`` apart, not averaged: their values are the scan's own."""
+    step = np.maximum(np.round(step_mm / scan.grid.spacing_mm - 1e-3), 1).astype(int)
+    array = scan.array[:: step[0], :: step[1], :: step[2]].astype(np.float32, order="C")
+    return Volume(array, Grid(array.shape, scan.grid.index_to_mm @ about(np.zeros(3), np.diag(step))))
+
+
+def _padding_value(values: np.ndarray) -> float:
+    """The value that fills most of the grid's four upright edges or, failing that, the lowest value."""
+    edges, counts = np.unique(values[:, [0, 0, -1, -1], [0, -1, 0, -1]], return_counts=True)
+    return float(edges[counts.argmax()] if counts.max() > 0.5 * counts.sum() else values.min())
+
+
+def _blanked(equal: np.ndarray) -> np.ndarray:
+    """The solid stretches of the padding value that reach the edge of the grid."""
+    return grow(_reaching_the_edge(ndimage.binary_erosion(equal, border_value=1)), 2) & equal
+
+
+def _field(measured: np.ndarray) -> np.ndarray:
+    """The upright convex prism around everything that was measured: a cone-beam scanner's cylinder."""
+    outline = measured.any(axis=0)
+    try:
+        sides = ConvexHull(np.argwhere(outline & ~ndimage.binary_erosion(outline))).equations
+    except QhullError:
+        return measured
+    inside = (np.moveaxis(np.indices(outline.shape), 0, -1) @ sides[:, :2].T + sides[:, 2] <= 0.01).all(-1)
+    return inside & measured.any(axis=(1, 2), keepdims=True)
+
+
+def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
+    """On a grid of 3 mm: what lies 4 to 14 mm from the brightest things. Most of it is soft tissue."""
+    coarse, whole = shrink(scan, 3.0), shrink(scan.with_array(measured), 3.0).array > 0.999
+    if not whole.any():
+        return whole
+    away_mm = distance_mm(coarse.with_array(whole & (coarse.array >= np.percentile(coarse.array[whole], 99))))
+    return whole & (away_mm > 4) & (away_mm < 14)
+
+
+def _hides_soft_tissue(scan: Volume, padding: float, field: np.ndarray) -> bool:
+    """Whether a window that is set for bone has given the soft tissue the padding's value too."""
+    hidden = shrink(scan.with_array(scan.array == padding), 3.0).array[_around_the_brightest(scan, field)]
+    return hidden.sum() > 0.45 * hidden.size
+
+
+def _soft_and_bone(scan: Volume, measured: np.ndarray) -> tuple[float, float]:
+    """Soft tissue is what surrounds the brightest things; bone is the bright end of what stands out."""
+    refusal = AnatomyError("No jaws found: the scan shows no bone standing out from soft tissue.")
+    values = scan.array[measured]
+    if values.size < 1000:
+        raise refusal
+    around = shrink(scan, 3.0).array[_around_the_brightest(scan, measured)]
+    if around.size < 50:
+        raise refusal
+    soft = _mode(around)
+    top = float(np.percentile(values[values >= soft], 97))
+    if not top > soft:
+        raise refusal
+    return soft, float(np.percentile(values[values > soft + 0.3 * (top - soft)], 85))
+
+
+def _mode(values: np.ndarray) -> float:
+    """The middle of the narrowest range that holds two fifths of the values."""
+    ordered = np.sort(values)
+    count = int(0.4 * len(ordered))
+    return float(ordered[np.argmin(ordered[count:] - ordered[:-count]) + count // 2])
+
+
+def _shading(scan: Volume, measured: np.ndarray, air: float, soft: float, bone: float) -> Volume:
+    """The level of soft tissue from place to place: scatter and a cut-off field make it drift."""
+    smooth = shrink(scan, 3.0)
+    spoilt = scan.with_array(~measured | (scan.array < (air + soft) / 2))
+    inner, scan = ~grow(shrink(spoilt, 3.0).array > 0.2, 1), smooth
+    level = scan.with_array(np.full(scan.grid.shape, soft, np.float32))
+    for sigma_mm in (15.0, 10.0, 8.0):
+        offset = smooth.array - Resampler(scan.grid).values(level).array
+        tissue = inner & (offset > -0.22 * (soft - air)) & (offset < 0.13 * (bone - soft))
+        level = local_mean(smooth, tissue.astype(np.float32), sigma_mm, default=soft, trust=0.02)
+    return level
+
+
+def noise_level(grey: Volume) -> float:
+    """The standard deviation of soft tissue, from differences between voxels two apart."""
+    planes = grey.array[:: max(len(grey.array) // 20, 1)]
+    soft = (np.abs(planes[..., 2:]) < 0.35) & (np.abs(planes[..., :-2]) < 0.35)
+    steps = np.abs(planes[..., 2:] - planes[..., :-2])[soft]
+    return float(np.median(steps[steps > 0])) / 0.954 if (steps > 0).any() else 0.0

@@ -1,0 +1,271 @@
+"""Closed, smooth surfaces of the structures in a label image.
+
+Every vertex starts on the line from the centre of a voxel of its structure to that of a neighbour outside it,
+and smoothing slides it along that line. So a wall of one voxel stays a wall, and two structures that touch
+keep to their own ends of the lines that they share.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+import SimpleITK as sitk
+
+from ...geometry import Box, Grid, Volume, apply, bounding_box
+from ..numerics.labels import label_array, structure_boxes
+from ..structures import STRUCTURES, Structures
+from ..system.threads import kernel, thread_map, using_threads
+from .diffusion import Diffusion
+
+BLOCK_MM = 0.4
+LARGE_VOXELS = 2**26
+"""Labels whose box is larger than this are meshed on blocks of voxels about ``BLOCK_MM`` wide."""
+CLEARANCE_VOXELS = 0.06
+"""A vertex keeps this far from both voxel centres, or its triangles would have no area."""
+CONTACT_GAP_VOXELS = 0.2
+"""Left between structures that touch, as room to decimate them in."""
+RELAXING_VOXELS = 0.35
+"""How far a vertex may leave its line where no other structure is near, to smooth out single voxels."""
+FLAT = (0.85, 0.96)
+"""Terraces form where the mean unit normal is this long. Cusps and rims, where it is shorter, are spared."""
+
+_FULL = 240
+"""A block that is all one structure. Many numbers of voxels divide it."""
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A watertight mesh. ``triangles`` (m x 3) wind anticlockwise seen from outside.
+
+    ``vertices_mm`` (n x 3) are in LPS millimetres; ``normals`` (n x 3) are unit vectors for shading.
+    ``anchors_mm`` (n x 3) are the centres of the voxels that the vertices belong to.
+    """
+
+    vertices_mm: np.ndarray
+    triangles: np.ndarray
+    normals: np.ndarray
+    anchors_mm: np.ndarray
+
+    def moved(self, rigid: np.ndarray) -> "Surface":
+        """Through a 4 x 4 matrix that turns, shifts and perhaps mirrors. It still faces outward."""
+        triangles = self.triangles if np.linalg.det(rigid) > 0 else self.triangles[:, ::-1].copy()
+        normals = self.normals @ rigid[:3, :3].T.astype(np.float32)
+        return Surface(apply(rigid, self.vertices_mm), triangles, normals, apply(rigid, self.anchors_mm))
+
+    def keeping(self, triangles: np.ndarray) -> "Surface":
+        """The surface of other triangles on these vertices, without the vertices that they leave unused."""
+        used = np.zeros(len(self.vertices_mm), bool)
+        used[triangles] = True
+        numbers = np.cumsum(used, dtype=np.int32) - 1
+        return Surface(self.vertices_mm[used], numbers[triangles], self.normals[used], self.anchors_mm[used])
+
+
+Surfaces = dict[int, Surface]
+"""Surfaces by label value."""
+
+
+def build_surfaces(
+    labels: sitk.Image, structures: Structures = STRUCTURES, *, threads: int | None = None
+) -> Surfaces:
+    """One surface for each structure that is present. Where the scan cuts a bone off, a cap closes it."""
+    array = label_array(labels, structures)
+    box = bounding_box(array)
+    if box is None:
+        return {}
+    cropped, share = Volume(array, Grid.of(labels)).crop(box), None
+    if cropped.array.size > LARGE_VOXELS:
+        cropped, share = _in_blocks(cropped)
+    owners = _padded(cropped)
+    _unlock(owners.array)
+    boxes = structure_boxes(owners.array, structures)
+    with using_threads(threads):
+        sheets = thread_map(lambda value: _Sheet(owners.array, value, boxes[value], share), list(boxes))
+    for one, other in combinations(sheets, 2):
+        _part(one, other)
+    return {value: sheet.surface(owners.grid) for value, sheet in zip(boxes, sheets, strict=True)}
+
+
+def mask_surface(mask: Volume) -> Surface:
+    """The surface of a boolean volume that is not empty."""
+    return build_surfaces(mask.with_array(mask.array.view(np.uint8)).to_image())[1]
+
+
+def triangle_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Outward normals whose length is twice the triangle's area."""
+    first, second, third = (vertices.take(corner, axis=0) for corner in triangles.T)
+    second -= first
+    third -= first
+    return np.cross(second, third)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """The rows scaled to length 1; rows of length 0 stay as they are."""
+    return vectors / np.maximum(np.sqrt(_dot(vectors, vectors)), 1e-20)[:, None]
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", first, second)
+
+
+def _padded(volume: Volume) -> Volume:
+    grid = volume.grid.crop(tuple(slice(-1, n + 1) for n in volume.grid.shape))
+    return Volume(np.pad(volume.array.astype(np.uint8, copy=False), 1), grid)
+
+
+def _in_blocks(labels: Volume) -> tuple[Volume, np.ndarray]:
+    """The structure that each block belongs to, and how much of each padded block is bone."""
+    block = np.round(BLOCK_MM / labels.grid.spacing_mm).clip(1, 6).astype(int)
+    grid = labels.grid.scaled(block)
+    owners, most, bone = (np.zeros(np.add(grid.shape, 2), np.uint8) for _ in range(3))
+    for value in structure_boxes(labels.array, range(256)):
+        share = _occupancy(labels.array, value, block)
+        owners[(share >= _FULL // 2) & (share > most)] = value
+        np.maximum(most, share, out=most)
+        bone += np.minimum(share, _FULL - bone)
+    return Volume(owners[1:-1, 1:-1, 1:-1], grid), bone
+
+
+def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
+    """How much of each block holds ``value``, from 0 to ``_FULL``, with an empty border."""
+    counts = np.zeros(-(-np.array(array.shape) // block) + 2, np.uint8)
+    for offsets in product(*map(range, block)):
+        part = array[tuple(slice(start, None, step) for start, step in zip(offsets, block, strict=True))]
+        counts[tuple(slice(1, 1 + n) for n in part.shape)] += part == value
+    voxels = int(block.prod())
+    share = np.round(np.arange(voxels + 1) * _FULL / voxels).astype(np.uint8)[counts]
+    # A wall thinner than a block fills none of them by half. It is what lies beside no well-filled block.
+    filled = share > 0.85 * _FULL
+    by_face, by_corner = filled.copy(), filled.copy()
+    for axis, shift in product(range(3), (-1, 1)):
+        by_face |= np.roll(filled, shift, axis)
+        by_corner |= np.roll(by_corner, shift, axis)
+    wall = (share > 0) & ~by_corner | (share >= _FULL / 2 / block.max()) & ~by_face
+    share[wall] = np.maximum(share[wall], int(0.55 * _FULL))
+    return share
+
+
+def _unlock(owners: np.ndarray) -> None:
+    """Where two structures hold diagonals of a cube of voxels that cross, each would pass through the other.
+    The one with the lower value, which is bone rather than tooth, gives up a voxel."""
+    flat, strides = owners.ravel(), owners.strides
+    bone = np.flatnonzero(flat)
+    for axis, step in enumerate(strides):
+        here = bone[flat[bone + step] > flat[bone]]
+        for first, second in product((-1, 0, 1), repeat=2):
+            aside = here + first * strides[axis - 1] + second * strides[axis - 2]
+            flat[here[(flat[aside] == flat[here + step]) & (flat[aside + step] == flat[here])]] = 0
+
+
+class _Sheet:
+    """One structure's smoothed surface in array indices: vertex n is ``inside[n] + along[n] outward[n]``."""
+
+    def __init__(self, owners: np.ndarray, value: int, box: Box, share: np.ndarray | None) -> None:
+        box = tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)
+        middles, self.triangles = _contour(owners[box] == value)
+        middles += np.array([axis.start for axis in box], np.float32)
+        strides, self.outward = np.array(owners.strides), np.ceil(middles) - np.floor(middles)
+        low, axes = (
+            middles.astype(np.int64) @ strides,
+            (self.outward @ np.arange(3, dtype=np.float32)).astype(np.int8),
+        )
+        high, rising = low + strides[axes], owners.ravel()[low] == value
+        self.outward *= np.where(rising, np.float32(1), np.float32(-1))[:, None]
+        self.inside = middles - self.outward / 2
+        inner, outer = np.where(rising, low, high), np.where(rising, high, low)
+        self.touching = np.flatnonzero(owners.ravel()[outer])
+        self.contacts = low[self.touching] * 3 + axes[self.touching]
+        self.along = np.full(len(middles), 0.5, np.float32)
+        if share is not None:
+            near, far = (share.ravel()[end].astype(np.float32) for end in (inner, outer))
+            self.along = np.where(far < _FULL / 2, (near - _FULL / 2) / np.maximum(near - far, 1), self.along)
+        self._smooth()
+
+    def points(self) -> np.ndarray:
+        return self.inside + self.along[:, None] * self.outward
+
+    def surface(self, grid: Grid) -> Surface:
+        mirrored = np.linalg.det(grid.index_to_mm) < 0
+        return Surface(
+            apply(grid.index_to_mm, self.points()),
+            np.ascontiguousarray(self.triangles[:, ::-1] if mirrored else self.triangles),
+            unit(self.normals @ grid.mm_to_index[:3, :3].astype(np.float32)),
+            apply(grid.index_to_mm, self.inside),
+        )
+
+    def _smooth(self) -> None:
+        """Removes the terraces, and then the steps of single voxels.
+
+        Averaging each vertex with its neighbours also shrinks whatever is curved or thin. So the loss along
+        the normal is averaged in the same way, which cancels the steps and leaves the shrinkage, and is given
+        back.
+        """
+        diffusion, points = Diffusion(self.triangles, len(self.along)), self.points()
+        # Plain steps keep the normals' sides even around a strut of one voxel.
+        normals = unit(diffusion.stepped(_vertex_normals(points, self.triangles), [1, 1, 1]))
+        broad = diffusion.far(normals)
+        flatness = ((np.sqrt(_dot(broad, broad)) - FLAT[0]) / (FLAT[1] - FLAT[0])).clip(0, 1)
+        self.normals = unit(normals + flatness[:, None] * (broad - normals))
+        facing = _dot(self.normals, self.outward).clip(0, None)
+        # A line that runs nearly along the surface cannot move it, and must not try without bound.
+        leverage = 1.02 * facing / (facing**2 + 0.02)
+        loss = _dot(diffusion.far(points) - points, self.normals)
+        shrinkage = diffusion.far(flatness * loss) / np.maximum(diffusion.far(flatness), 0.05)
+        self.along += flatness * leverage * (loss - shrinkage)
+        self.along = self.along.clip(CLEARANCE_VOXELS, 1 - CLEARANCE_VOXELS)
+
+        points = self.points()
+        shift = diffusion.near(points) - points
+        shift -= diffusion.near(_dot(shift, self.normals))[:, None] * self.normals
+        held = np.zeros(len(shift), np.float32)
+        held[self.touching] = 1
+        held = np.maximum(held, 4 * diffusion.near(held)).clip(0, 1)
+        self.along += held * leverage * _dot(shift, self.normals)
+        self.along = self.along.clip(CLEARANCE_VOXELS, 1 - CLEARANCE_VOXELS)
+        length = np.maximum(np.sqrt(_dot(shift, shift)), RELAXING_VOXELS)
+        self.inside += shift * ((1 - held) * RELAXING_VOXELS / length)[:, None]
+
+
+@kernel
+def _vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """The sum of :func:`triangle_normals` around each vertex."""
+    normals = np.zeros_like(points)
+    for number in range(len(triangles)):
+        a, b, c = triangles[number, 0], triangles[number, 1], triangles[number, 2]
+        for axis, u, v in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            part = (points[b, u] - points[a, u]) * (points[c, v] - points[a, v])
+            part -= (points[b, v] - points[a, v]) * (points[c, u] - points[a, u])
+            for corner in (a, b, c):
+                normals[corner, axis] += part
+    return normals
+
+
+def _part(one: _Sheet, other: _Sheet) -> None:
+    """On each line that both have a vertex on, they meet halfway, and leave the gap."""
+    _, first, second = np.intersect1d(one.contacts, other.contacts, assume_unique=True, return_indices=True)
+    first, second = one.touching[first], other.touching[second]
+    least = CLEARANCE_VOXELS + CONTACT_GAP_VOXELS / 2
+    border = ((one.along[first] + 1 - other.along[second]) / 2).clip(least, 1 - least)
+    one.along[first] = border - CONTACT_GAP_VOXELS / 2
+    other.along[second] = 1 - border - CONTACT_GAP_VOXELS / 2
+
+
+def _contour(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Marching cubes: vertices as array indices halfway between voxels, and triangles that face outward."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+
+    # VTK joins low voxels that only share an edge. With bone low, a slanted one-voxel wall stays one sheet.
+    emptiness = np.logical_not(mask).view(np.uint8)
+    image = vtkImageData()
+    image.SetDimensions(emptiness.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(emptiness.ravel()))
+    contour = vtkFlyingEdges3D()
+    contour.SetInputData(image)
+    contour.SetValue(0, 0.5)
+    contour.ComputeNormalsOff()
+    contour.ComputeScalarsOff()
+    contour.Update()
+    mesh = contour.GetOutput()
+    triangles = vtk_to_numpy(mesh.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    return vtk_to_numpy(mesh.GetPoints().GetData())[:, ::-1].copy(), triangles.astype(np.int32)

@@ -1,0 +1,44 @@
+"""Small operations on label images."""
+
+from collections.abc import Container
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from ...geometry import Box, bounding_box
+from ..errors import InputError
+from ..structures import STRUCTURES, Structures
+
+
+def label_array(labels: sitk.Image, structures: Structures = STRUCTURES) -> np.ndarray:
+    """A z, y, x view of the labels, valid while the image lives. Refuses values that are not ours."""
+    array = sitk.GetArrayViewFromImage(labels)
+    is_ours = labels.GetDimension() == array.ndim == 3 and array.dtype.kind in "iu"
+    if not (is_ours and array.min() >= 0 and array.max() <= max(structures)):
+        raise InputError(f"The labels must be a 3D image of whole numbers from 0 to {max(structures)}.")
+    return array
+
+
+def structure_boxes(array: np.ndarray, structures: Container[int] = STRUCTURES) -> dict[int, Box]:
+    """The z, y, x bounding box of each structure that is present, by its value."""
+    if (whole := bounding_box(array)) is None:
+        return {}
+    return {
+        value: tuple(slice(w.start + p.start, w.start + p.stop) for w, p in zip(whole, box, strict=True))
+        for value, box in enumerate(ndimage.find_objects(array[whole]), 1)
+        if box and value in structures
+    }
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """The overlap of two masks, from 0 to 1. It is 0 if both are empty."""
+    sizes = int(np.count_nonzero(first)) + int(np.count_nonzero(second))
+    return 2 * int(np.count_nonzero(first & second)) / max(sizes, 1)
+
+
+def on_grid(labels: sitk.Image, grid: sitk.Image) -> sitk.Image:
+    """``labels`` on the voxels of ``grid``, by position in space."""
+    if labels.IsSameImageGeometryAs(grid):
+        return labels
+    return sitk.Resample(labels, grid, sitk.Transform(), sitk.sitkNearestNeighbor, 0, labels.GetPixelID())

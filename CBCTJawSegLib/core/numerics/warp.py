@@ -1,0 +1,86 @@
+"""The transform that every registration step refines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...geometry import Arrays, Grid, Volume, apply
+from ..filters import blur
+from ..sampling import add_trilinear, sample
+from ..system.threads import in_chunks, kernel
+
+SETTLED_MM = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """Takes a model point p to the scan point ``matrix (p + field(p))``. The field lives in the model."""
+
+    matrix: np.ndarray
+    field: Volume
+
+    @classmethod
+    def linear(cls, matrix: np.ndarray, grid: Grid) -> "Warp":
+        return cls(matrix, Volume(np.zeros((*grid.shape, 3), np.float32), grid))
+
+    def to_scan(self, model_mm: ArrayLike) -> np.ndarray:
+        points = np.asarray(model_mm, np.float32)
+        return apply(self.matrix, points + sample(self.field, points))
+
+    def to_model(self, scan_mm: ArrayLike) -> np.ndarray:
+        """The inverse, by a damped fixed-point iteration that converges for stretches of up to threefold."""
+        goal = apply(np.linalg.inv(self.matrix), np.asarray(scan_mm, np.float32).reshape(-1, 3))
+        field, to_index = (
+            np.ascontiguousarray(self.field.array),
+            self.field.grid.mm_to_index.astype(np.float32),
+        )
+        parts = in_chunks(lambda a, b: _undisplaced(goal[a:b], field, to_index), len(goal), 30_000)
+        return np.concatenate(parts).reshape(np.shape(scan_mm))
+
+    @cached_property
+    def squeeze(self) -> Volume:
+        """The factor by which the field changes volume around each model point.
+
+        The model always has teeth. Where the scan has none, the fit squeezes them flat on to the ridge.
+        """
+        grid = self.field.grid
+        z, y, x = (
+            np.gradient(self.field.array, axis=axis) + grid.index_to_mm[:3, axis].astype(np.float32)
+            for axis in range(3)
+        )
+        change = np.einsum("...i,...i", z, np.cross(y, x)) / np.float32(np.linalg.det(grid.index_to_mm))
+        return blur(Volume(change, grid), 2.0)
+
+    def to_arrays(self, name: str) -> dict[str, np.ndarray]:
+        return {f"{name}_matrix": self.matrix, **self.field.to_arrays(f"{name}_field")}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, name: str) -> "Warp":
+        field = Volume.from_arrays(arrays, f"{name}_field")
+        return cls(arrays[f"{name}_matrix"], field.with_array(field.array.astype(np.float32)))
+
+
+@kernel
+def _undisplaced(goal: np.ndarray, field: np.ndarray, to_index: np.ndarray) -> np.ndarray:
+    points, shift = goal.copy(), np.empty((1, 3), np.float32)
+    for n in range(len(goal)):
+        for step in range(31):
+            x, y, z = points[n, 0], points[n, 1], points[n, 2]
+            shift[:] = 0
+            add_trilinear(
+                field,
+                to_index[0, 0] * x + to_index[0, 1] * y + to_index[0, 2] * z + to_index[0, 3],
+                to_index[1, 0] * x + to_index[1, 1] * y + to_index[1, 2] * z + to_index[1, 3],
+                to_index[2, 0] * x + to_index[2, 1] * y + to_index[2, 2] * z + to_index[2, 3],
+                shift, 0,
+            )  # fmt: skip
+            square = 0.0
+            for axis in range(3):
+                error = goal[n, axis] - points[n, axis] - shift[0, axis]
+                points[n, axis] += error * (0.65 if step else 1.0)
+                square += error * error
+            if step and square < SETTLED_MM**2:
+                break
+    return points

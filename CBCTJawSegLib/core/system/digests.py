@@ -1,0 +1,37 @@
+"""Digests that tell whether two things are the same, and say nothing about whose they are."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from ...geometry import Grid, apply
+
+
+def digest(*values: Any) -> str:
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def voxel_digest(image: sitk.Image) -> str:
+    """Of the voxels alone: the same whatever the file format, the number type and the stored axis order."""
+    upright = sitk.DICOMOrient(image, "LPS")
+    total = hashlib.sha256(str(upright.GetSize()).encode())
+    for plane in sitk.GetArrayViewFromImage(upright):
+        total.update(np.ascontiguousarray(plane, "<f4").data)
+    return total.hexdigest()
+
+
+def image_digest(image: sitk.Image) -> str:
+    """Of the voxels and of where they lie, to a micrometre."""
+    grid = Grid.of(image)
+    corners_mm = apply(grid.index_to_mm, np.vstack([np.zeros(3), np.diag(grid.shape)[::-1]]))
+    return digest(voxel_digest(image), np.rint(corners_mm * 1000).astype(int).tolist())

@@ -1,0 +1,61 @@
+"""The landmarks of a scan: carried over from the aligned model, and each judged by the scan around it."""
+
+import numpy as np
+
+from ..core.intensity import Normalised
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
+from ..core.sampling import sample
+from ..core.system.threads import thread_map
+from ..geometry import apply
+from ..model.head_model import head_model
+from ..model.render import occlusal_height_mm
+from .alignment import Alignment
+from .jaws import Targets
+from .matching import agreement
+from .templates import templates
+
+AROUND_MM = 9.0
+SEEN_ABOVE_MM = {"N": 3.0, "ROr": 3.0, "LOr": 3.0}
+"""These lie near the top of many fields. They are known only if the scan goes on this far above them."""
+DOUBTFUL_BELOW = 0.5
+LEAST_CROWN = 0.6
+"""A crown that is fainter than this, on the scale where dense bone is 1, is missing."""
+FLATTENED = 0.35
+"""So is one that the fit squeezes to less than this share of its volume."""
+
+
+def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, users: Landmarks) -> Landmarks:
+    """All 15. The ``users`` ones, edited or skipped, are passed through as they are."""
+    found = thread_map(
+        lambda name: users.get(name) or _detect(name, scan, targets, alignment), [*DEFINITIONS]
+    )
+    return dict(zip(DEFINITIONS, found, strict=True))
+
+
+def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment) -> Landmark:
+    definition, model = DEFINITIONS[name], head_model()
+    warp, model_mm = alignment.head[definition.jaw], model.landmarks_mm[name]
+    position = warp.to_scan(alignment.landmarks_mm[name])
+    # The deformation draws the model's edge in to the field's, so the pose alone must agree.
+    needed = np.array([position, apply(warp.matrix, model_mm)]) + warp.matrix[:3, 2] * SEEN_ABOVE_MM.get(
+        name, 0
+    )
+    if sample(scan.trust, needed[: 2 if name in SEEN_ABOVE_MM else 1], outside=0).min() < 0.2:
+        return Landmark(None, "absent", 0.0, "outside the field")
+    if definition.jaw not in alignment.jaws:
+        return Landmark(None, "absent", 0.0, "jaw missing")
+    samples = templates().jaws[definition.jaw].samples[1.0]
+    if definition.on_tooth:
+        tip = model.landmarks_mm[name.replace("1R", "1O")]
+        crown = (np.linalg.norm(samples.points_mm - tip, axis=1) < 5.5) & (samples.values > 0.6)
+        crown &= np.abs(occlusal_height_mm(model, samples.points_mm)) < 7
+        points = warp.to_scan(samples.points_mm[crown])
+        points = points[sample(scan.trust, points, outside=0) > 0.2]
+        flat = sample(warp.squeeze, samples.points_mm[crown].mean(axis=0)) < FLATTENED
+        if len(points) > 3 and (flat or np.median(sample(scan.grey, points)) < LEAST_CROWN):
+            return Landmark(None, "absent", 0.0, "tooth missing")
+    near = samples.weighted(np.linalg.norm(samples.points_mm - model_mm, axis=1) < AROUND_MM)
+    correlation, coverage = agreement(near, targets[1.0], warp.to_scan(near.points_mm))
+    confidence = round(float(np.clip(correlation, 0, 1) * min(1.0, 0.4 + coverage)), 2)
+    x, y, z = (round(float(mm), 3) for mm in position)
+    return Landmark((x, y, z), "doubtful" if confidence < DOUBTFUL_BELOW else "automatic", confidence)

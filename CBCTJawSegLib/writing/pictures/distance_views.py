@@ -1,0 +1,53 @@
+"""A surface in the colours of its signed distances."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.spatial import KDTree
+
+from ...core.meshes.surfaces import Surface
+from ...core.structures import BACKGROUND
+from .shading import BACKDROP, Cloud, shade
+from .views import FROM_FRONT, FROM_LEFT, FROM_RIGHT, draw_text
+
+PIXELS = 480
+LIMITS_MM = (1, 2, 3, 5, 8, 12, 20)
+"""The scale ends at the least of these that holds most of the distances, so that noise stays pale."""
+_STOPS = np.array(
+    [(0.1, 0.25, 0.8), (0.45, 0.7, 0.95), (0.93, 0.93, 0.9), (0.98, 0.65, 0.35), (0.8, 0.1, 0.1)]
+)
+_BAR = 56
+
+
+def colour_limit_mm(distances_mm: np.ndarray) -> float:
+    most = np.percentile(np.abs(distances_mm), 98)
+    return float(next((limit for limit in LIMITS_MM if limit >= most), LIMITS_MM[-1]))
+
+
+def distance_colours(shares: np.ndarray) -> np.ndarray:
+    """Blue at -1, pale at 0 and red at 1."""
+    return np.stack([np.interp(shares, np.linspace(-1, 1, len(_STOPS)), part) for part in _STOPS.T], axis=-1)
+
+
+def distance_picture(
+    surface: Surface, distances_mm: np.ndarray, axes: np.ndarray, limit_mm: float
+) -> Image.Image:
+    """From the right, the front and the left of a head whose left, back and up are the rows of ``axes``."""
+    cloud = Cloud.on({BACKGROUND: surface}, PIXELS)
+    vertices = KDTree(surface.vertices_mm, balanced_tree=False, compact_nodes=False)
+
+    def colour_at(points_mm: np.ndarray) -> np.ndarray:
+        return distance_colours(distances_mm[vertices.query(points_mm)[1]] / limit_mm)
+
+    sheet = Image.new("RGB", (3 * PIXELS, PIXELS + _BAR), tuple(int(255 * part) for part in BACKDROP))
+    draw = ImageDraw.Draw(sheet)
+    for number, (side, view) in enumerate(
+        (("right", FROM_RIGHT), ("front", FROM_FRONT), ("left", FROM_LEFT))
+    ):
+        right, down = np.array(view) @ axes
+        sheet.paste(Image.fromarray(shade(cloud, right, down, PIXELS, colour_at)), (number * PIXELS, 0))
+        draw_text(draw, (number * PIXELS + 10, 8), f"From the {side}", "la", 20)
+    bar = 255 * distance_colours(np.tile(np.linspace(-1, 1, PIXELS), (16, 1)))
+    sheet.paste(Image.fromarray(bar.astype(np.uint8)), (PIXELS, PIXELS + 4))
+    for share, text in ((0, f"-{limit_mm:g} mm"), (0.5, "0"), (1, f"+{limit_mm:g} mm")):
+        draw_text(draw, (PIXELS * (1 + share), PIXELS + 24), text, "ma", 20)
+    return sheet

@@ -1,0 +1,232 @@
+"""The two radiographs that a surgeon expects, computed from the scan: lateral and panoramic."""
+
+from contextlib import suppress
+from functools import reduce
+from itertools import pairwise, product
+
+import numpy as np
+import SimpleITK as sitk
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+from scipy.interpolate import CubicSpline
+
+from ...anatomy.cephalometry.placement import Placement
+from ...anatomy.cephalometry.planes import Construction, Undefined, head_axes
+from ...core.filters import rescale
+from ...core.landmark_types import Landmarks, Point
+from ...core.numerics.labels import label_array
+from ...core.result import Result
+from ...core.sampling import Resampler, sample
+from ...core.structures import CANALS, EXTRAS, MANDIBLE, MAXILLA
+from ...geometry import Grid, Volume, apply
+from .views import Picture, draw_text
+
+SAMPLE_MM = 0.45
+PIXEL_MM = 0.18
+RAY_STEP_MM = 1.0
+SOFT_TISSUE = 0.12
+"""How much soft tissue absorbs, where bone absorbs 1: just enough to show the profile."""
+HEAD_IN_MODEL_MM = ((-75.0, -55.0, -62.0), (75.0, 105.0, 95.0))
+"""From the tip of the nose to behind the ears, and from under an open chin to the forehead."""
+ARCH_IN_MODEL_MM = ((0, -16, 0), (13, -12, 0), (22, 4, 0), (30, 22, 0), (40, 40, 0), (49, 56, 0), (55, 70, 0))
+"""The left half of the panoramic layer, from the incisors through the ramus to behind the joint."""
+LAYER_MM = 22.0
+"""Thick enough to hold sloping incisors from edge to root tip."""
+PANORAMA_IN_MODEL_MM = (-52.0, 52.0)
+_TEETH_LEGEND = " Numbers are FDI's; ? marks a guess, - a tooth without a number, and I an implant."
+_CANAL_LEGEND = " A canal is a red line where it is seen, and yellow dots where it is inferred."
+_COLOURS = {"automatic": "#ffe14d", "doubtful": "#ff7a45", "edited": "#7dffa0"}
+_TRACING = (
+    *(("S", "N"), ("N", "A"), ("N", "B"), ("RPo LPo", "ROr LOr"), ("RGo LGo", "Me")),
+    *(("UR1R", "UR1O"), ("LR1R", "LR1O"), ("UR6MB UL6MB LR6MB LL6MB", "UR1O LR1O")),
+)
+_MARKS = {
+    "S": ("S", "rd"), "N": ("N", "ld"), "Ba": ("Ba", "ra"), "Po": ("RPo LPo", "rd"), "Or": ("ROr LOr", "rd"),
+    "Co": ("RCo LCo", "la"), "ANS": ("ANS", "ld"), "PNS": ("PNS", "rd"), "A": ("A", "la"), "B": ("B", "lm"),
+    "Pog": ("Pog", "lm"), "Gn": ("Gn", "la"), "Me": ("Me", "ra"), "Go": ("RGo LGo", "ra"),
+    "U1": ("UR1O", "la"), "L1": ("LR1O", "rd"), "U6": ("UR6MB UL6MB", "rd"), "L6": ("LR6MB LL6MB", "ra"),
+    "": ("UR1R LR1R", "mm"),
+}  # fmt: skip
+"""Each name on the cephalogram: its landmarks, and the corner of the text that touches them."""
+
+
+class Radiographs:
+    """Both are drawn with the head straight, whatever its position in the scan."""
+
+    def __init__(self, scan: sitk.Image, result: Result) -> None:
+        self._result, self._skull = result, Placement.of(result)
+        self._frame, self._axes = head_axes(result.landmarks, self._skull.axes)
+        self._scan, self._grey = scan, Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
+        self._soft, self._contrast = tissue_levels(self._grey, result.labels)
+
+    def cephalogram(self) -> Picture:
+        """Parallel rays from the right, so without a real film's magnification."""
+        box = (
+            apply(self._skull.similarity, list(product(*zip(*HEAD_IN_MODEL_MM, strict=True)))) @ self._axes.T
+        )
+        field = self._grey.grid.corners_mm() @ self._axes.T
+        low, high = np.maximum(box.min(0), field.min(0)), np.minimum(box.max(0), field.max(0))
+        steps_mm = np.array([RAY_STEP_MM, SAMPLE_MM, SAMPLE_MM])
+        shape = tuple(int(n) + 2 for n in (np.maximum(high - low, 0) / steps_mm)[[0, 2, 1]])
+        to_scan = np.eye(4)
+        to_scan[:3, :3] = (self._axes * steps_mm[:, None] * [[1], [-1], [-1]])[[0, 2, 1]].T
+        to_scan[:3, 3] = np.array([low[0], high[1], high[2]]) @ self._axes
+        grid = Grid(shape, to_scan)
+        source = self._grey.crop(self._grey.grid.box_around(grid.corners_mm(), 1))
+        sizes_mm = np.full(3, SAMPLE_MM)
+        sizes_mm[
+            np.abs(self._axes[0] @ source.grid.index_to_mm[:3, :3] / source.grid.spacing_mm).argmax()
+        ] = RAY_STEP_MM
+        source = _no_finer_than(source, sizes_mm)
+        planes = Resampler(grid).values(source, outside=_air(source)).array
+        image = _film(reduce(np.add, map(self._absorption, planes)))
+        draw, landmarks = ImageDraw.Draw(image), self._result.landmarks
+
+        def at(point_mm: np.ndarray) -> tuple[float, float]:
+            _, row, column = (apply(grid.mm_to_index, point_mm) + 0.5) * SAMPLE_MM / PIXEL_MM
+            return column, row
+
+        for ends in _TRACING:
+            with suppress(Undefined):
+                draw.line([at(Construction(landmarks).middle(*end.split())) for end in ends], "#58b7ff", 2)
+        for name, (labels, anchor) in _MARKS.items():
+            _mark(
+                draw,
+                {n: at(np.array(p)) for n, p in _placed(landmarks, labels.split())},
+                landmarks,
+                name,
+                anchor,
+            )
+        _scale_bar(draw, image.size)
+        level = {"frankfort": "the Frankfort plane level", "occlusal": "the occlusal plane level"}
+        return Picture(f"Lateral cephalogram, with {level.get(self._frame, 'the head upright')}", image)
+
+    def panorama(self) -> Picture:
+        """A thick layer along the dental arch, unrolled. The patient's right is on the left."""
+        up, arch = self._axes[2], self._arch()
+        outward = np.cross(np.gradient(arch, axis=0), up)
+        outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+        low_mm, high_mm = self._skull.size * np.array(PANORAMA_IN_MODEL_MM)
+        sheet = (arch + np.arange(high_mm, low_mm, -SAMPLE_MM)[:, None, None] * up).astype(np.float32)
+        source = self._grey.crop(self._grey.grid.box_around(sheet[[0, -1]], LAYER_MM))
+        source, total = _no_finer_than(source, SAMPLE_MM), np.zeros(sheet.shape[:2])
+        for depth in np.arange(-LAYER_MM / 2, LAYER_MM / 2 + 0.1, RAY_STEP_MM) if source.array.size else ():
+            points = sheet + (depth * outward).astype(np.float32)
+            total += self._absorption(sample(source, points, outside=_air(source)))
+        image = _film(total)
+        draw, anatomy, scale = ImageDraw.Draw(image), self._result.anatomy, SAMPLE_MM / PIXEL_MM
+
+        def at(point_mm: Point) -> tuple[float, float]:
+            column = int(np.linalg.norm(np.cross(point_mm - arch, up), axis=1).argmin())
+            return column * scale, (high_mm - (point_mm - arch[column]) @ up) / PIXEL_MM
+
+        for canal in anatomy.canals:
+            for ends, seen in zip(pairwise(map(at, canal.points_mm)), pairwise(canal.seen), strict=True):
+                (x, y), shares = ends[0], EXTRAS["canals"][CANALS[canal.side][not all(seen)]].colour
+                fill = tuple(round(255 * part) for part in shares)
+                if all(seen):
+                    draw.line(ends, fill, 3)
+                else:
+                    draw.ellipse((x - 2, y - 2, x + 2, y + 2), fill)
+        for tooth in anatomy.teeth:
+            name = str(tooth.value) if tooth.value < 100 else "-" if tooth.value < 200 else "I"
+            colour = _COLOURS["doubtful" if tooth.guess else "automatic"]
+            x, y = at(tooth.centre_mm)
+            # Neighbours take turns, or the incisors' numbers would run together.
+            y += 12 * (-1) ** (tooth.value + tooth.value // 10)
+            _tag(draw, (x, y), name + "?" * tooth.guess, "mm", colour, 20)
+        draw_text(draw, (10, 10), "R", "la", 28)
+        draw_text(draw, (image.width - 10, 10), "L", "ra", 28)
+        caption = (
+            "Panoramic view." + _TEETH_LEGEND * bool(anatomy.teeth) + _CANAL_LEGEND * bool(anatomy.canals)
+        )
+        return Picture(caption, image)
+
+    def _arch(self) -> np.ndarray:
+        """Evenly spaced points from the right joint to the left one, level with the upper teeth."""
+        half = np.array(ARCH_IN_MODEL_MM, float)
+        jaws = [Placement.of(self._result, bone) for bone in (MAXILLA, MANDIBLE)]
+        knots = np.array(
+            [np.mean([jaw.to_scan(p) for jaw in jaws], 0) for p in (*half[:0:-1] * (-1, 1, 1), *half)]
+        )
+        knots -= np.outer((knots - self._skull.to_scan((0, 0, 0))) @ self._axes[2], self._axes[2])
+        lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
+        return CubicSpline(lengths, knots, bc_type="natural")(np.arange(0, lengths[-1], SAMPLE_MM))
+
+    def _absorption(self, grey: np.ndarray) -> np.ndarray:
+        """Metal counts as no more than enamel, or it would hide the teeth beside it."""
+        dense = (np.nan_to_num(grey.astype(np.float32, copy=False)) - self._soft) / self._contrast
+        return dense.clip(0, 1.8) + SOFT_TISSUE * (2 * dense + 1).clip(0, 1)
+
+
+def _no_finer_than(grey: Volume, sizes_mm: np.ndarray | float) -> Volume:
+    factors = sizes_mm / grey.grid.spacing_mm
+    if (factors <= 1.3).all():
+        return grey.with_array(np.ascontiguousarray(grey.array))
+    return rescale(grey, np.where(factors > 1.3, factors, 1))
+
+
+def _air(grey: Volume) -> float:
+    return float(np.nan_to_num(grey.array[::8, ::8, ::8]).min(initial=0))
+
+
+def tissue_levels(grey: Volume, labels: sitk.Image) -> tuple[float, float]:
+    """The grey of the soft tissue around the bones, and how much brighter their dense parts are."""
+    grid, array, rng = Grid.of(labels), label_array(labels), np.random.default_rng(0)
+    strides = np.maximum(np.round(2 / grid.spacing_mm), 1).astype(int)
+    bone = np.argwhere(array[:: strides[0], :: strides[1], :: strides[2]]) * strides
+    if not len(bone):
+        return 0.0, 1.0
+    around = (
+        (bone + rng.normal(0, 4, bone.shape) / grid.spacing_mm).astype(int).clip(0, np.add(grid.shape, -1))
+    )
+    around = around[array[tuple(around.T)] == 0]
+    dense, soft = (np.nan_to_num(sample(grey, apply(grid.index_to_mm, index))) for index in (bone, around))
+    level = float(np.percentile(soft, 60)) if len(soft) else 0.0
+    return level, max(float(np.percentile(dense, 80)) - level, 1e-6)
+
+
+def _film(absorbed: np.ndarray) -> Image.Image:
+    """With the range compressed and the edges sharpened, as a digital radiograph is shown."""
+    shown = np.sqrt(absorbed / max(np.percentile(absorbed, 99.7), 1e-6))
+    shown += 0.9 * (shown - ndimage.gaussian_filter(shown, 4 / SAMPLE_MM))
+    image = Image.fromarray((255 * (0.92 * shown).clip(0, 1) ** 1.4).astype(np.uint8))
+    width, height = (round(n * SAMPLE_MM / PIXEL_MM) for n in image.size)
+    return image.resize((width, height), Image.Resampling.BICUBIC).convert("RGB")
+
+
+def _placed(landmarks: Landmarks, labels: list[str]) -> list[tuple[str, np.ndarray]]:
+    return [
+        (n, np.array(p)) for n in labels if n in landmarks and (p := landmarks[n].position_mm) is not None
+    ]
+
+
+def _mark(
+    draw: ImageDraw.ImageDraw,
+    places: dict[str, tuple[float, float]],
+    landmarks: Landmarks,
+    name: str,
+    anchor: str,
+) -> None:
+    for label, (x, y) in places.items():
+        draw.ellipse((x - 4, y - 4, x + 4, y + 4), _COLOURS[landmarks[label].status], "black")
+    if places:
+        x, y = (
+            np.mean(list(places.values()), axis=0)
+            + 8 * np.array(["rml".index(anchor[0]), "dma".index(anchor[1])])
+            - 8
+        )
+        _tag(draw, (x, y), name, anchor, "white")
+
+
+def _tag(
+    draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, anchor: str, colour: str, size: int = 24
+) -> None:
+    """With a rim that is thick enough to be read on enamel."""
+    draw.text(at, text, colour, ImageFont.load_default(size), anchor, stroke_width=3, stroke_fill="black")
+
+
+def _scale_bar(draw: ImageDraw.ImageDraw, size: tuple[int, int]) -> None:
+    y = size[1] - 14
+    draw.line((14, y, 14 + 10 / PIXEL_MM, y), "white", 3)
+    draw_text(draw, (14, y - 6), "10 mm", "ld", 16)
