@@ -7,7 +7,7 @@ import numpy as np
 
 from .convex.prior import BONES, Prior, make_prior
 from .convex.refine import Segmentation, convex_segmentation
-from .core.filters import enlarged, grow, shrink
+from .core.filters import dilate, downsample, enlarged
 from .core.landmark_types import Landmarks
 from .core.parameters import Parameters
 from .core.progress import SILENT, Progress
@@ -49,7 +49,7 @@ def label_scan(
             name: COARSER * getattr(parameters, name) for name in ("fusion_voxel_mm", "patch_mm", "search_mm")
         }
         parameters = replace(parameters, **{name: min(mm, MOST_MM[name]) for name, mm in sizes.items()})
-    coarse = shrink(grey, parameters.fusion_voxel_mm)
+    coarse = downsample(grey, parameters.fusion_voxel_mm)
     prior, probabilities = fused_prior(
         coarse, ready.alignment, parameters, own, ready.landmarks, progress.part(0, 0.65, FUSING)
     )
@@ -59,8 +59,8 @@ def label_scan(
     else:
         labels = most_probable(grey, prior, parameters.teeth)
     # The atlases go on where the scanner's field ends, but nothing was measured there.
-    trust = ready.scan.trust
-    labels.array[...] *= enlarged(trust.with_array(grow(trust.array > 0, 1)), labels.grid)
+    field = ready.scan.field
+    labels.array[...] *= enlarged(field.with_array(dilate(field.array > 0, 1)), labels.grid)
     return Labelled(labels, probabilities)
 
 

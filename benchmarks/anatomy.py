@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from CBCTJawSegLib import InputError, Result, segment
 from CBCTJawSegLib.anatomy.teeth import COARSEST_VOXEL_MM
 from CBCTJawSegLib.anatomy.tubes import centre_line
-from CBCTJawSegLib.core.filters import blur, grow, signed_distance_mm
+from CBCTJawSegLib.core.filters import blur, dilate, signed_distance_mm
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import EXTRAS, MANDIBLE, MAXILLA, PHARYNX, SINUSES
@@ -54,7 +54,7 @@ def generated(bench: Bench, seed: int) -> Painted:
             quadrant = OTHER_SIDE[number // 10] if arch.flip[0, 0] < 0 else number // 10
             teeth[(truth.teeth == label) & (truth.labels == TEETH[jaw])] = 10 * quadrant + number % 10
     line = np.concatenate(canal_courses(made.person))
-    near = Volume(grow(truth.labels == CANAL, 2), truth.grid)
+    near = Volume(dilate(truth.labels == CANAL, 2), truth.grid)
     index = np.rint(apply(truth.grid.mm_to_index, line)).astype(int).clip(0, np.array(truth.grid.shape) - 1)
     return Painted(made.scan, Volume(teeth, truth.grid), line[near.array[tuple(index.T)]])
 
@@ -78,7 +78,7 @@ def numbered_jaws(bench: Bench, seed: int) -> Painted:
     )
     pulps = [n for n in np.unique(source.array) if n > 45]
     for _ in range(5):
-        teeth = teeth.with_array(np.where(teeth.array > 0, teeth.array, grow(teeth.array, 1)))
+        teeth = teeth.with_array(np.where(teeth.array > 0, teeth.array, dilate(teeth.array, 1)))
     to_teeth, to_sinus, to_canal = distance_mm([*FDI, *pulps]), distance_mm((5, 6)), distance_mm((3, 4))
     roots = np.where(teeth.array > 30, 9, to_teeth + 0.3), np.where(teeth.array > 30, to_teeth + 0.3, 9)
     canvas.hu[...] = 40

@@ -7,7 +7,7 @@ import numpy as np
 
 from CBCTJawSegLib import InputError, segment
 from CBCTJawSegLib.anatomy.quality.places import pieces
-from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
@@ -34,7 +34,7 @@ def flaws(labels: Volume, truth: Volume) -> dict[str, dict[str, float]]:
     for jaw, values in JAWS.items():
         ours, true = np.isin(found, values[:2]) & known, np.isin(truth.array, values)
         missing, invented = (
-            max((one.volume_mm3 for one in pieces(truth.with_array(a & ~grow(b, 1)), 1)), default=0.0)
+            max((one.volume_mm3 for one in pieces(truth.with_array(a & ~dilate(b, 1)), 1)), default=0.0)
             for a, b in ((true, ours), (ours, true))
         )
         enough = true.sum() * np.prod(truth.grid.spacing_mm) > LEAST_MM3

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from CBCTJawSegLib.analysis.distances import jaw_mask
 from CBCTJawSegLib.anatomy.cephalometry.placement import Placement
-from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.landmark_types import ALL_DEFINITIONS, Landmark
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.result import Result
@@ -121,7 +121,7 @@ def _advanced(scan: Volume, result: Result, mandible: Volume, advance_mm: float,
     part = scan.crop(scan.grid.box_around(mandible.grid.corners_mm(), advance_mm + 2))
     points, shift = part.grid.points_mm(), (advance_mm * forward(result)).astype(np.float32)
     segment = Resampler(part.grid).labels(mandible.with_array(mandible.array.view(np.uint8))).array > 0
-    segment = grow(segment, np.round(1 / part.grid.spacing_mm))
+    segment = dilate(segment, np.round(1 / part.grid.spacing_mm))
     segment &= Placement.of(result, MANDIBLE).to_model(points)[..., 1] < SPLIT_IN_MODEL_MM
     arrived = sample(part.with_array(segment.view(np.uint8)), points - shift, outside=0) > 0.5
     values = sample(part, points[arrived] - shift)

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from CBCTJawSegLib import Parameters
 from CBCTJawSegLib.convex.prior import make_prior
 from CBCTJawSegLib.convex.refine import convex_segmentation
-from CBCTJawSegLib.core.filters import shrink
+from CBCTJawSegLib.core.filters import downsample
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import JAW_OF, MANDIBLE, MAXILLA
@@ -59,7 +59,7 @@ def _measure(bench: Bench, seed: int) -> Figures:
     truth = np.array(JAW_OF, np.uint8)[onto.labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array]
     blocks = _blocks(truth)
 
-    coarse = shrink(grey, parameters.fusion_voxel_mm)
+    coarse = downsample(grey, parameters.fusion_voxel_mm)
     probabilities, _ = patient_atlas(coarse, _placements(coarse.grid, ready.alignment), parameters)
     probabilities = np.stack([onto.values(coarse.with_array(share)).array for share in probabilities])
     found = {

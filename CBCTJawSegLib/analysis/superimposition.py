@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from ..anatomy.cephalometry.placement import Field
-from ..core.filters import blur, shrink
+from ..core.filters import blur, downsample
 from ..core.sampling import sample
 from ..geometry import Volume, about, apply
 
@@ -36,19 +36,19 @@ class Detail:
 
     def __init__(self, scan: sitk.Image) -> None:
         self.scan, self.field = scan, Field.of(scan)
-        fine = shrink(Volume.of(scan), BLURS_MM[-1])
+        fine = downsample(Volume.of(scan), BLURS_MM[-1])
         np.nan_to_num(fine.array, copy=False)
-        coarse = shrink(fine, SURROUNDINGS_MM / 2)
+        coarse = downsample(fine, SURROUNDINGS_MM / 2)
         inside = self.field.holds(coarse.grid.points_mm().reshape(-1, 3), SURROUNDINGS_MM / 2)
         inside = inside.reshape(coarse.grid.shape)
         if inside.any():
             # Padding and metal may be many times as far from bone as air is.
             air, bone = np.percentile(coarse.array[inside], (0.5, 99))
             fine.array.clip(air, 2 * bone - air, out=fine.array)
-            coarse = shrink(fine, SURROUNDINGS_MM / 2)
+            coarse = downsample(fine, SURROUNDINGS_MM / 2)
         total, weight = (blur(coarse.with_array(a), SURROUNDINGS_MM) for a in (coarse.array * inside, inside))
         self._surroundings = total.with_array(total.array / np.maximum(weight.array, 1e-3))
-        self._levels = {mm: shrink(fine, 0.75 * mm, sigma_mm=mm) for mm in BLURS_MM}
+        self._levels = {mm: downsample(fine, 0.75 * mm, sigma_mm=mm) for mm in BLURS_MM}
 
     def at(self, points_mm: np.ndarray, blur_mm: float) -> np.ndarray:
         return sample(self._levels[blur_mm], points_mm) - sample(self._surroundings, points_mm)

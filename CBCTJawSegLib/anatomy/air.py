@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.filters import blur, grow, shrink, signed_distance_mm
+from ..core.filters import blur, dilate, downsample, signed_distance_mm
 from ..core.landmark_types import Point
 from ..core.numerics.basins import basins
 from ..core.numerics.rotations import rigid_part
@@ -57,11 +57,11 @@ def find_air(ready: Prepared) -> AirSpaces:
         part = ready.appearance.air(grid)
     onto = Resampler(grid)
     # The padding looks like air, and the rim of the field is known only to a voxel of the trust.
-    beyond = np.pad(scan.trust.array[:, 1:-1, 1:-1] == 0, ((0, 0), (1, 1), (1, 1)), constant_values=True)
+    beyond = np.pad(scan.field.array[:, 1:-1, 1:-1] == 0, ((0, 0), (1, 1), (1, 1)), constant_values=True)
     measured = (
-        onto.values(scan.trust.with_array(~grow(beyond, (0, 1, 1)) * np.float32(1)), outside=0).array > 0.5
+        onto.values(scan.field.with_array(~dilate(beyond, (0, 1, 1)) * np.float32(1)), outside=0).array > 0.5
     )
-    share = onto.values(shrink(part, 0.7 * VOXEL_MM), outside=0).array
+    share = onto.values(downsample(part, 0.7 * VOXEL_MM), outside=0).array
     air = (share > 0.5) & measured
     radius_mm, zones = -signed_distance_mm(Volume(air, grid)).array, np.zeros(grid.shape, np.uint8)
 
@@ -75,7 +75,7 @@ def find_air(ready: Prepared) -> AirSpaces:
         is_sinus = _within(centre, SINUS_MM) and sample(model_distances_mm()["hollows"], centre) < 1.5
         zones[tuple(voxels.T)] = SINUSES["Left" if centre[0] > 0 else "Right"] if is_sinus else _OTHER
     for _ in range(round(2 * WIDE_MM / VOXEL_MM)):
-        zones = np.where(air & (zones == 0), grow(zones, 1), zones)
+        zones = np.where(air & (zones == 0), dilate(zones, 1), zones)
     zones[zones == _OTHER] = 0
 
     # The plane through the palate's rear end parts the pharynx from the nose and the mouth.
@@ -87,7 +87,7 @@ def find_air(ready: Prepared) -> AirSpaces:
             zones[tuple(voxels.T)] = PHARYNX
     zones[(np.bincount(zones.ravel()) * np.prod(grid.spacing_mm) < SMALLEST_MM3)[zones]] = 0
     area_mm2, at_mm = _narrowest(Volume(zones == PHARYNX, grid), share, measured, round(palate[0]))
-    return AirSpaces(part, Volume(np.where(air, zones, grow(zones, 1)), grid), area_mm2, at_mm)
+    return AirSpaces(part, Volume(np.where(air, zones, dilate(zones, 1)), grid), area_mm2, at_mm)
 
 
 def _spaces(radius_mm: np.ndarray, air: np.ndarray, neck_mm: float = NECK_MM) -> list[np.ndarray]:
@@ -105,9 +105,9 @@ def draw_air(spaces: AirSpaces, canvas: Volume) -> None:
 
 def draw_skin(grey: Volume, canvas: Volume) -> None:
     """The head as a solid, without its air spaces, and without supports that do not touch it."""
-    smooth = blur(shrink(grey, VOXEL_MM), 0.5)
+    smooth = blur(downsample(grey, VOXEL_MM), 0.5)
     parts, _ = ndimage.label(ndimage.binary_erosion(smooth.array > AIR, border_value=1))
-    head = grow(parts == np.bincount(parts[parts > 0]).argmax(), 2)
+    head = dilate(parts == np.bincount(parts[parts > 0]).argmax(), 2)
     solid = np.array([ndimage.binary_fill_holes(plane) for plane in head & (smooth.array > AIR)])
     level = np.where(
         solid,
@@ -135,9 +135,9 @@ def _narrowest(
     levels, ends = np.flatnonzero(pharynx.array.any(axis=(1, 2))), round(END_MM / VOXEL_MM)
     if not len(levels):
         return None, None
-    near = grow(pharynx.array, (0, 1, 1))
+    near = dilate(pharynx.array, (0, 1, 1))
     areas = (near * share * (share > 0.25)).sum(axis=(1, 2)) * pharynx.grid.spacing_mm[0] ** 2
-    whole = ~grow((grow(near, 1) & ~measured).any(axis=(1, 2))[:, None, None], (ends, 0, 0)).ravel()
+    whole = ~dilate((dilate(near, 1) & ~measured).any(axis=(1, 2))[:, None, None], (ends, 0, 0)).ravel()
     between = [n for n in range(levels[0] + ends, min(levels[-1] - ends, palate)) if whole[n]]
     if not between:
         return None, None

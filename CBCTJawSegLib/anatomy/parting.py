@@ -5,7 +5,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import log_softmax
 
-from ..core.filters import blur, grow
+from ..core.filters import blur, dilate
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..geometry import Grid, Volume, apply
@@ -52,7 +52,7 @@ def _centres(votes: np.ndarray, least: float) -> np.ndarray:
     bins = np.ravel_multi_index(np.rint(apply(grid.mm_to_index, votes)).astype(np.intp).T, grid.shape)
     counts = np.bincount(bins, minlength=np.prod(grid.shape)).reshape(grid.shape).astype(np.float32)
     density = blur(Volume(counts, grid), SPREAD_MM).array
-    tops = (density == grow(density, APART_MM / BIN_MM)) & (counts > 0)
+    tops = (density == dilate(density, APART_MM / BIN_MM)) & (counts > 0)
     peaks = apply(grid.index_to_mm, np.argwhere(tops))
     away_mm, owners = KDTree(peaks).query(votes)
     return peaks[np.bincount(owners[away_mm < CORE_MM], minlength=len(peaks)) >= least]

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ..convex.refine import Segmentation
-from ..core.filters import grow
+from ..core.filters import dilate
 from ..core.intensity import METAL, Normalised
 from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
 from ..core.numerics.warp import Warp
@@ -63,7 +63,7 @@ def find_row(labels: Segmentation, scan: Normalised, jaw: str, warp: Warp, users
     if box is not None:
         part = labels.grid.crop(box)
         grid = part.scaled(VOXEL_MM / part.spacing_mm)
-        row = Resampler(grid).labels(labels.crop(box), margins=labels.margins[box]).array == ROWS[jaw]
+        row = Resampler(grid).labels(labels.crop(box), confidence=labels.confidence[box]).array == ROWS[jaw]
         shapes = single_teeth(Volume(row, grid), jaw, warp)
     implants = _implants(labels, scan.grey, jaw, warp)
     shapes, implants = _with_their_crowns(shapes, implants)
@@ -121,14 +121,14 @@ def draw_teeth(found: list[Found], canvas: Volume, labels: Volume) -> None:
         near.array[tuple(index.T)] = values
         implants = Resampler(part.grid).labels(near).array >= IMPLANTS["upper"][0]
         for _ in range(2):
-            near = near.with_array(np.where(near.array > 0, near.array, grow(near.array, 1)))
+            near = near.with_array(np.where(near.array > 0, near.array, dilate(near.array, 1)))
         drawn = Resampler(part.grid).labels(near, where=wanted | implants).array
         part.array[drawn > 0] = drawn[drawn > 0]
 
 
 def _in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
     around = point_mm + 1.2 * np.concatenate([np.eye(3), -np.eye(3)])
-    return bool(sample(scan.trust, around, outside=0).min() > 0.2)
+    return bool(sample(scan.field, around, outside=0).min() > 0.2)
 
 
 def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:
@@ -155,7 +155,7 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
         own = parts == number
         rod = Shape(apply(part.grid.index_to_mm, np.argwhere(own).astype(np.float32)), voxel_mm3, jaw, warp)
         _, width, depth, length = np.exp(rod.features)
-        around = owners[grow(own, np.ceil(1 / grey.grid.spacing_mm)) & ~own]
+        around = owners[dilate(own, np.ceil(1 / grey.grid.spacing_mm)) & ~own]
         standing = length > max(IMPLANT_MM, width, depth) and min(width, depth) > IMPLANT_WIDTH_MM
         standing &= rod.off_arch_mm < RIDGE_MM
         if standing and np.mean(around == JAW_OF[ROWS[jaw]]) > max(0.15, np.mean(around == ROWS[jaw])):

@@ -24,13 +24,13 @@ from ..model.atlas import Atlas
 from ..registration.linear import fit_landmarks
 from ..registration.prepare import Prepared
 from .entry import Entry
-from .learned_correction import Lesson, apply_lesson, learn
-from .library import LESSONS, Library
+from .learned_correction import LearnedCorrection, apply_learned_correction, learn
+from .library import LEARNED_FOLDER, Library
 from .study import Subject
 
 LIKE_VOXELS = 2.0
 """An atlas says nothing about scans whose voxels are more than so many times larger or smaller."""
-KEPT_LESSONS = 8
+KEPT_LEARNED_FILES = 8
 
 
 @dataclass(frozen=True)
@@ -96,13 +96,19 @@ class OwnAtlases:
         ]
         if not (alike := alike[:most]):
             return builtin.labels, f"{generated}; none {library}, whose voxels are too unlike this scan's"
-        labels = Segmentation(builtin.labels.array.copy(), builtin.labels.grid, builtin.labels.margins.copy())
+        labels = Segmentation(
+            builtin.labels.array.copy(), builtin.labels.grid, builtin.labels.confidence.copy()
+        )
         words = []
-        for value, lesson in _lessons(alike).items():
-            gain = "leave-one-out Dice {:.3f} to {:.3f}".format(*lesson.dice) if lesson.layers else "no gain"
+        for value, correction in _learned_corrections(alike).items():
+            gain = (
+                "leave-one-out Dice {:.3f} to {:.3f}".format(*correction.dice)
+                if correction.layers
+                else "no gain"
+            )
             words.append(f"{STRUCTURES[value].key.replace('_', ' ')}: {gain}")
-            if lesson.layers and STRUCTURES[value].jaw in ready.alignment.jaws:
-                apply_lesson(lesson, Subject(ready, builtin, value), labels)
+            if correction.layers and STRUCTURES[value].jaw in ready.alignment.jaws:
+                apply_learned_correction(correction, Subject(ready, builtin, value), labels)
         return labels, f"{generated}, and {len(alike)} {library} ({'; '.join(words)})"
 
 
@@ -111,32 +117,34 @@ def _voxel_mm(spacing_mm: Sequence[float] | np.ndarray) -> float:
     return float(np.cbrt(np.prod(np.maximum(spacing_mm, Parameters.voxel_mm))))
 
 
-def _lessons(entries: Sequence[Entry]) -> dict[int, Lesson]:
+def _learned_corrections(entries: Sequence[Entry]) -> dict[int, LearnedCorrection]:
     """By structure, jaws first. They are kept in the library, if it can be written."""
     keys = {
         value: STRUCTURES[value].key for value in sorted(frozenset().union(*(e.structures for e in entries)))
     }
     name = digest(imported_code_digest("atlases/choice.py"), [entry.identity for entry in entries])[:16]
-    path = entries[0].folder.parents[1] / LESSONS / f"{name}.npz"
+    path = entries[0].folder.parents[1] / LEARNED_FOLDER / f"{name}.npz"
     # Damage shows as many kinds of error, from zipfile, zlib and numpy's header parser.
     with suppress(Exception), path.open("rb") as file:
         stored = dict(np.load(file))
         return {
-            value: Lesson.from_arrays(stored, key) for value, key in keys.items() if f"{key}_facts" in stored
+            value: LearnedCorrection.from_arrays(stored, key)
+            for value, key in keys.items()
+            if f"{key}_facts" in stored
         }
-    prepared, lessons, arrays = [entry.arrays() for entry in entries], {}, dict[str, np.ndarray]()
+    prepared, learned, arrays = [entry.arrays() for entry in entries], {}, dict[str, np.ndarray]()
     for value, key in keys.items():
         if studies := [one for one in prepared if f"{key}_map" in one]:
-            lessons[value] = learn(studies, value)
-            arrays |= lessons[value].to_arrays(key)
+            learned[value] = learn(studies, value)
+            arrays |= learned[value].to_arrays(key)
     with suppress(OSError, JawSegError):
         with atomic_file(path) as partial_file:
             np.savez(partial_file, allow_pickle=False, **arrays)
         for stale in sorted(path.parent.glob("*.npz"), key=lambda other: other.stat().st_mtime)[
-            :-KEPT_LESSONS
+            :-KEPT_LEARNED_FILES
         ]:
             stale.unlink()
-    return lessons
+    return learned
 
 
 def _load(entry: Entry) -> Atlas:

@@ -36,7 +36,7 @@ MIDLINE_MM = 6.0
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearnedCorrection:
     """``layers`` has a classifier for each fold; there are none if it earned nothing.
 
     ``dice`` is the leave-one-out Dice on the atlases without the lesson, and with it.
@@ -53,7 +53,7 @@ class Lesson:
         return {f"{name}_votes": self.votes, f"{name}_facts": facts, **layers}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, name: str) -> "Lesson":
+    def from_arrays(cls, arrays: Arrays, name: str) -> "LearnedCorrection":
         count, weight, before, after = arrays[f"{name}_facts"].tolist()
         layers = [[arrays[f"{name}_{n}_{m}"] for m in range(2 * len(HIDDEN) + 2)] for n in range(int(count))]
         return cls(arrays[f"{name}_votes"], layers, weight, (before, after))
@@ -69,7 +69,7 @@ class _Cases:
     found: np.ndarray
 
 
-def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> Lesson:
+def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCorrection:
     """From the prepared arrays of the atlases that label the structure."""
     key, count = STRUCTURES[value].key, len(studies)
     total = sum(arrays[f"{key}_map"].astype(np.float32) for arrays in studies)
@@ -91,7 +91,7 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> Lesson:
     before = float(np.mean([dice(part.found, part.labelled) for part in parts]))
     nothing = np.zeros((0, 0, 0, 3), np.float16)
     if 1 - before < 2 * LEAST_GAIN or min(len(np.unique(p.labelled[p.at_stake])) for p in parts) < 2:
-        return Lesson(nothing, [], 0.0, (before, before))
+        return LearnedCorrection(nothing, [], 0.0, (before, before))
 
     def fold(number: int) -> tuple[Layers, list[float]]:
         layers = _fit([part for n, part in enumerate(parts) if n % folds != number])
@@ -100,14 +100,14 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> Lesson:
     fitted = thread_map(fold, range(folds))
     gain = float(np.mean([one for _, gains in fitted for one in gains]))
     if gain < LEAST_GAIN or min(np.mean(gains) for _, gains in fitted) <= 0:
-        return Lesson(nothing, [], 0.0, (before, before))
+        return LearnedCorrection(nothing, [], 0.0, (before, before))
     votes = _votes(_both_sides(total)).astype(np.float16)
-    return Lesson(votes, [layers for layers, _ in fitted], weight, (before, before + gain))
+    return LearnedCorrection(votes, [layers for layers, _ in fitted], weight, (before, before + gain))
 
 
-def apply_lesson(lesson: Lesson, subject: Subject, labels: Segmentation) -> None:
+def apply_learned_correction(correction: LearnedCorrection, subject: Subject, labels: Segmentation) -> None:
     """Change the ``labels`` of the subject's structure, in place."""
-    votes, found = Volume(lesson.votes.astype(np.float32), map_grid(subject.value)), subject.found
+    votes, found = Volume(correction.votes.astype(np.float32), map_grid(subject.value)), subject.found
     if not found.array.size:
         return
     difference = subject.to_model.values(votes.with_array(votes.array[..., 1]), outside=0).array
@@ -115,11 +115,11 @@ def apply_lesson(lesson: Lesson, subject: Subject, labels: Segmentation) -> None
     table = _table(*subject.features(chosen), votes)
     grey = subject.ready.scan.grey.crop(subject.box)
     band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), chosen)
-    margins = np.ascontiguousarray(labels.margins[subject.box])
-    margins[chosen] = 127
-    log_odds = _log_odds(table, found.array[chosen], lesson.layers, lesson.weight)
-    inside = two_labels(band, log_odds.clip(-127 * STEP, 127 * STEP), SURFACE_MM, margins)
-    labels.margins[subject.box], part, value = margins, labels.array[subject.box], subject.value
+    confidence = np.ascontiguousarray(labels.confidence[subject.box])
+    confidence[chosen] = 127
+    log_odds = _log_odds(table, found.array[chosen], correction.layers, correction.weight)
+    inside = two_labels(band, log_odds.clip(-127 * STEP, 127 * STEP), SURFACE_MM, confidence)
+    labels.confidence[subject.box], part, value = confidence, labels.array[subject.box], subject.value
     before, is_jaw = part[chosen], value in TEETH_OF
     own = np.array(JAW_OF)[before] == JAW_OF[value]
     held = own if is_jaw else before == value

@@ -34,7 +34,7 @@ from .labels import mapped_labels, on_scan
 
 FORMAT = "CBCTJawSeg atlas library"
 FORMAT_VERSION = 1
-MARKER, LESSONS = "library.json", "lessons"
+MARKER, LEARNED_FOLDER = "library.json", "lessons"
 WAIT_SECONDS = 60.0
 """How long a writer waits for another. The lock is held while files are written, not while registering."""
 
@@ -245,7 +245,7 @@ class Library:
             for folder in self._folders():
                 sweep(folder)
             # They hold means of the atlases, which must not outlive one that is removed.
-            shutil.rmtree(self.path / LESSONS, ignore_errors=True)
+            shutil.rmtree(self.path / LEARNED_FOLDER, ignore_errors=True)
             yield
 
 

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from ..anatomy.quality.places import pieces
 from ..anatomy.quality.regions import region_at
 from ..core.errors import InputError
-from ..core.filters import grow, shrink
+from ..core.filters import dilate, downsample
 from ..core.intensity import to_bytes
 from ..core.landmark_types import Landmarks, LandmarksLike
 from ..core.parameters import Parameters
@@ -59,7 +59,7 @@ def prepare_atlas(
         ready = prepare(
             upright_view(image), users_landmarks(landmarks), parameters, progress=steps.part(0, 0.6)
         )
-        grey, layers = shrink(ready.scan.grey, VOXEL_MM), {}
+        grey, layers = downsample(ready.scan.grey, VOXEL_MM), {}
         for value in sorted(structures):
             _check_on_bone(marks, value, ready)
         for jaw in sorted({STRUCTURES[value].jaw for value in structures}):
@@ -70,8 +70,8 @@ def prepare_atlas(
             onto = Resampler(part.grid)
             carried = onto.labels(marks)
             margin = np.ceil(IGNORED_MARGIN_MM / part.grid.spacing_mm)
-            carried.array[grow(carried.array == NO_DATA, margin)] = NO_DATA
-            carried.array[onto.values(ready.scan.trust, outside=0).array < 0.1] = NO_DATA
+            carried.array[dilate(carried.array == NO_DATA, margin)] = NO_DATA
+            carried.array[onto.values(ready.scan.field, outside=0).array < 0.1] = NO_DATA
             layers[jaw] = Layer(part.with_array(to_bytes(part.array)), carried, warp)
         builtin = label_scan(ready, ready.scan.grey, parameters, progress=steps.part(0.6, 0.95))
         theirs, arrays = Resampler(builtin.labels.grid).labels(marks), Atlas(layers, structures).to_arrays()
@@ -86,12 +86,12 @@ def _doubts(subject: Subject, labels: Volume) -> Iterator[str]:
     """Where a jaw's label lacks, or adds, a piece that is more than a difference at the surface."""
     theirs, jaw = labels.array[subject.box], STRUCTURES[subject.value].jaw
     labelled, found, known = (
-        shrink(subject.found.with_array(mask), DOUBT_VOXEL_MM)
+        downsample(subject.found.with_array(mask), DOUBT_VOXEL_MM)
         for mask in (mask_of(theirs, subject.value), subject.found.array, theirs != NO_DATA)
     )
     for has, lacks, words in ((found, labelled, "leave out"), (labelled, found, "add")):
         volumes = defaultdict[str, float](float)
-        differing = (has.array > 0.5) & ~grow(lacks.array > 0.3, 1) & (known.array > 0.9)
+        differing = (has.array > 0.5) & ~dilate(lacks.array > 0.3, 1) & (known.array > 0.9)
         for piece in pieces(has.with_array(differing), DOUBT_MM3):
             volumes[region_at(piece.position_mm, {jaw: subject.ready.alignment.head[jaw]})] += (
                 piece.volume_mm3

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ..core.filters import blur, grow
+from ..core.filters import blur, dilate
 from ..core.sampling import Resampler, sample
 from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
 from ..geometry import Grid, Volume, apply, bounding_box
@@ -72,8 +72,8 @@ class Subject:
     @cached_property
     def within_reach(self) -> np.ndarray:
         by_model = self.to_model.values(_model_distance_mm(self.value), outside=50).array < AROUND_MM
-        measured = Resampler(self.found.grid).values(self.ready.scan.trust, outside=0).array > 0.1
-        return (by_model | grow(self.found.array, 1)) & measured
+        measured = Resampler(self.found.grid).values(self.ready.scan.field, outside=0).array > 0.1
+        return (by_model | dilate(self.found.array, 1)) & measured
 
     def blurred(self, array: np.ndarray, voxels: float) -> np.ndarray:
         """Over so many voxels of their mean size, as a coarse scan shows everything more broadly."""
@@ -83,18 +83,18 @@ class Subject:
         """For the ``chosen`` voxels: what the scan and the built-in method say, and their model points."""
         labels, jaw = self.builtin.labels.array[self.box], STRUCTURES[self.value].jaw
         grey, found = self.ready.scan.grey.array[self.box].clip(-1, 2), self.found.array
-        margins = self.builtin.labels.margins[self.box][chosen] / np.float32(127)
+        confidence = self.builtin.labels.confidence[self.box][chosen] / np.float32(127)
         points = apply(self.found.grid.index_to_mm, np.argwhere(chosen).astype(np.float32))
         columns = [
             self.blurred(found, 0.8)[chosen],
             self.blurred(found, 2)[chosen],
-            np.where(found[chosen], margins, -margins),
+            np.where(found[chosen], confidence, -confidence),
             sample(self.builtin.probabilities["mandible" if jaw == "lower" else "maxilla"], points),
             self.blurred(np.isin(labels, list(TEETH_OF.values())), 0.8)[chosen],
             self.blurred((labels > 0) & ~found, 1.5)[chosen],
             grey[chosen],
             *(self.blurred(grey, voxels)[chosen] for voxels in (0.6, 1.5)),
-            grow(grey, 1)[chosen],
+            dilate(grey, 1)[chosen],
         ]
         lattice = self.found.grid.scaled(np.maximum(3 / self.found.grid.spacing_mm, 1))
         warp = self.ready.alignment.head[jaw]

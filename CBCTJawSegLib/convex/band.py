@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.filters import grow
+from ..core.filters import dilate
 from ..core.sampling import gather
 from ..core.system.threads import in_chunks, kernel
 from ..geometry import Volume, apply
@@ -53,7 +53,7 @@ class Band:
             a, first, last, b = np.searchsorted(self.flat, np.array([low, start, stop, high]) * area)
             mask = np.zeros((high - low, *plane), bool)
             mask.reshape(-1)[self.flat[a:b] - low * area] = chosen[a:b]
-            return grow(mask, reach).reshape(-1).take(self.flat[first:last] - low * area)
+            return dilate(mask, reach).reshape(-1).take(self.flat[first:last] - low * area)
 
         return np.concatenate(in_chunks(slab, planes, PLANES))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.filters import blur, grow
+from ..core.filters import blur, dilate
 from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Grid, Volume
 
@@ -82,7 +82,7 @@ def make_prior(
     library_weight = LIBRARY_WEIGHT * max(float(np.prod(grid.spacing_mm)), 1.0)
     in_skull = np.minimum(away_mm["upper"] - WALLS_MM, away_mm["hollows"] - 1) < 0
     abstaining = in_skull & (away_mm["lower"] > WALLS_MM + 1) & (probabilities[BACKGROUND] > 0.5)
-    by_teeth = grow(teeth > 0.1, np.ceil(2 * WALLS_MM / grid.spacing_mm))
+    by_teeth = dilate(teeth > 0.1, np.ceil(2 * WALLS_MM / grid.spacing_mm))
     joint = (np.maximum(away_mm["upper"], away_mm["lower"]) < WALLS_MM + 1) & ~by_teeth
     model_weight = np.where(joint, np.float32(JOINT_WEIGHT), np.float32(MODEL_WEIGHT) * ~abstaining)
     return Prior(

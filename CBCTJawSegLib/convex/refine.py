@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..core.filters import enlarged, grow
+from ..core.filters import dilate, enlarged
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
@@ -25,11 +25,11 @@ from .solver import solve_memberships
 CERTAIN = 1e3
 SURFACE_MM, TOOTH_MM, CUT_MM = 0.12, 0.4, 2.0
 """At beta = 1, in nats times millimetres: the cost of a bone's surface, a root's, and a cut through bone."""
-BONE_FLOOR, TOOTH_FLOOR, OWNER_FLOOR = 0.05, 0.02, 0.02
+BONE_FLOOR, TOOTH_FLOOR, JAW_CLASS_FLOOR = 0.05, 0.02, 0.02
 """Added to each prior probability, so that the scan can overrule what every atlas says."""
 TOOTH_WEIGHT = 0.25
 """The atlases' teeth count for little: anyone's may be missing, moved or buried."""
-OWNER_WEIGHT = 0.4
+JAW_CLASS_WEIGHT = 0.4
 """The network tells upper from lower teeth well. On bone it sees too little to overrule the atlases."""
 HOPELESS = -5.0
 """Under these log-odds of the appearance, no atlas or neighbour makes a voxel bone, so it is left out."""
@@ -43,9 +43,9 @@ SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 60.0, UPPER_TEETH: 45.0, LOWER_TEETH: 45.0
 
 @dataclass(frozen=True, eq=False)
 class Segmentation(Volume):
-    """Labels, and the uint8 ``margins`` by which each voxel won, for :meth:`Resampler.labels`."""
+    """Labels, and the uint8 ``confidence`` by which each voxel won, for :meth:`Resampler.labels`."""
 
-    margins: np.ndarray
+    confidence: np.ndarray
 
 
 def convex_segmentation(
@@ -61,14 +61,14 @@ def convex_segmentation(
     Give the scan's ``appearance`` to reuse what the network has read of it already.
     """
     if uses_network(grey.grid, parameters):
-        near_mm = apply(prior.bone.grid.index_to_mm, 3 * np.argwhere(grow(prior.near[::3, ::3, ::3], 1)))
+        near_mm = apply(prior.bone.grid.index_to_mm, 3 * np.argwhere(dilate(prior.near[::3, ::3, ::3], 1)))
         tissues = (appearance or Appearance(grey)).tissues(grey.grid, near_mm, progress.part(0, 0.3))
     else:
         tissues = gaussian_tissues(grey, prior.bone, prior.bone.with_array(prior.teeth), parameters.rho_mm)
-    band, margins = _dense(grey, tissues, prior, parameters.beta, progress.part(0.3, 0.6))
+    band, confidence = _dense(grey, tissues, prior, parameters.beta, progress.part(0.3, 0.6))
     labels, tooth = side_by_side(
         lambda: _which_bone(band, tissues, prior, parameters.beta),
-        lambda: _tooth(band, tissues, prior, parameters.beta, margins) if parameters.teeth else None,
+        lambda: _tooth(band, tissues, prior, parameters.beta, confidence) if parameters.teeth else None,
     )
     progress(0.9)
     labels[_joint_spaces(band, labels)] = 0
@@ -76,11 +76,11 @@ def convex_segmentation(
     loose, parted = side_by_side(
         lambda: _specks(band, labels), lambda: labels if tooth is None else _with_teeth(band, labels, tooth)
     )
-    return Segmentation(band.spread(parted * ~loose), grey.grid, margins)
+    return Segmentation(band.spread(parted * ~loose), grey.grid, confidence)
 
 
-def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, margins: np.ndarray) -> np.ndarray:
-    """Eq. 10 for two labels: where the first wins. Lowers the ``margins`` to how clearly each voxel did."""
+def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, confidence: np.ndarray) -> np.ndarray:
+    """Eq. 10 for two labels: where the first wins. Lowers ``confidence`` to how clearly each voxel did."""
     wins = log_odds > 0
     # Log-odds that outweigh the boundary around a voxel settle it. Its neighbours join in as fixed voxels.
     unsettled = np.abs(log_odds) < weight_mm * float((1.2 / band.grey.grid.spacing_mm).sum())
@@ -91,8 +91,8 @@ def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, margins: np.n
     weights = weight_mm / (1 + np.square(narrow.edges()))
     found = solve_memberships(costs, narrow, weights, tolerance=0.02, iterations=30)
     wins[inner] = found.memberships[:, 1] > 0.5
-    clearly = np.clip(np.where(wins, log_odds, -log_odds) / STEP, 2, band.of(margins))
-    margins.reshape(-1)[band.flat] = clearly
+    clearly = np.clip(np.where(wins, log_odds, -log_odds) / STEP, 2, band.of(confidence))
+    confidence.reshape(-1)[band.flat] = clearly
     return wins
 
 
@@ -101,31 +101,31 @@ def _dense(
 ) -> tuple[Band, np.ndarray]:
     """Bone and tooth, marrow included, against everything else; and the margins of that choice."""
     expected = prior.bone.with_array(prior.weight * logit(prior.bone.array, BONE_FLOOR))
-    urged = expected.with_array(grow(expected.array > -HOPELESS / 2, 1))
-    dense, margins = np.empty(grey.grid.shape, bool), np.empty(grey.grid.shape, np.uint8)
+    urged = expected.with_array(dilate(expected.array > -HOPELESS / 2, 1))
+    dense, confidence = np.empty(grey.grid.shape, bool), np.empty(grey.grid.shape, np.uint8)
 
     def slab(start: int, stop: int) -> None:
         wide = slice(max(start - OVERLAP, 0), min(stop + OVERLAP, len(dense)))
         part, odds = grey.crop((wide, *(slice(0, n) for n in dense.shape[1:]))), tissues.dense[wide]
         possible = (odds > int(HOPELESS / STEP) - 1) | enlarged(urged, part.grid)
-        band = Band.where(part, grow(possible, 1) & enlarged(prior.bone.with_array(prior.near), part.grid))
+        band = Band.where(part, dilate(possible, 1) & enlarged(prior.bone.with_array(prior.near), part.grid))
         log_odds, clearly = (
             to_log_odds(band.of(odds)) + band.sample(expected)[:, 0],
             np.full(odds.shape, 127, np.uint8),
         )
         own = slice(start - wide.start, stop - wide.start)
         dense[start:stop] = band.spread(two_labels(band, log_odds, beta * SURFACE_MM, clearly))[own]
-        margins[start:stop] = clearly[own]
+        confidence[start:stop] = clearly[own]
 
     in_chunks(slab, len(dense), SLAB, progress)
-    return Band.where(grey, dense), margins
+    return Band.where(grey, dense), confidence
 
 
 def _which_bone(band: Band, tissues: Tissues, prior: Prior, beta: float) -> np.ndarray:
     """Eq. 10 inside the bone, for skull, mandible and the rest. A cut costs least where the scan is dark."""
-    costs = band.by_parts(partial(_owner_costs, tissues=tissues, prior=prior))
+    costs = band.by_parts(partial(_jaw_class_costs, tissues=tissues, prior=prior))
     bones = BONES[costs.argmin(axis=1)]
-    contested = reduce(np.add, costs.T) - reduce(np.maximum, costs.T) < -np.log(1.5 * OWNER_FLOOR)
+    contested = reduce(np.add, costs.T) - reduce(np.maximum, costs.T) < -np.log(1.5 * JAW_CLASS_FLOOR)
     inner = band.near(contested)
     narrow = band[inner]
     costs = costs[inner] * np.where(contested[inner], np.float32(1), np.float32(CERTAIN))[:, None]
@@ -135,14 +135,14 @@ def _which_bone(band: Band, tissues: Tissues, prior: Prior, beta: float) -> np.n
     return bones
 
 
-def _owner_costs(band: Band, tissues: Tissues, prior: Prior) -> np.ndarray:
+def _jaw_class_costs(band: Band, tissues: Tissues, prior: Prior) -> np.ndarray:
     """For each of BONES, over that of the cheapest."""
-    costs = -np.log(band.sample(prior.bone.with_array(prior.which)) + np.float32(OWNER_FLOOR))
-    if tissues.owners is not None:
-        weight = OWNER_WEIGHT + (1 - OWNER_WEIGHT) * to_probability(band.of(tissues.tooth))
+    costs = -np.log(band.sample(prior.bone.with_array(prior.which)) + np.float32(JAW_CLASS_FLOOR))
+    if tissues.jaw_classes is not None:
+        weight = JAW_CLASS_WEIGHT + (1 - JAW_CLASS_WEIGHT) * to_probability(band.of(tissues.tooth))
         if prior.settled is not None:
             weight *= 1 - band.sample(prior.bone.with_array(prior.settled))[:, 0]
-        upper, lower = band.sample(tissues.owners)[:, :2].T / 255 + np.float32(OWNER_FLOOR / 2)
+        upper, lower = band.sample(tissues.jaw_classes)[:, :2].T / 255 + np.float32(JAW_CLASS_FLOOR / 2)
         for_mandible = weight * np.log(lower / upper)
         # It only shares out between the jaws what the atlases give to either.
         either = np.minimum(costs[:, 0], costs[:, 1])
@@ -168,13 +168,13 @@ def _specks(band: Band, labels: np.ndarray) -> np.ndarray:
     return np.bincount(pieces).astype(np.int32)[pieces] < least.astype(np.float32)[labels]
 
 
-def _tooth(band: Band, tissues: Tissues, prior: Prior, beta: float, margins: np.ndarray) -> np.ndarray:
+def _tooth(band: Band, tissues: Tissues, prior: Prior, beta: float, confidence: np.ndarray) -> np.ndarray:
     """Tooth against bone."""
     tooth = band.sample(prior.bone.with_array(prior.dental.view(np.uint8)))[:, 0] > 0.5
     dental = band[tooth]
     expected = dental.sample(prior.bone.with_array(prior.teeth))[:, 0]
     log_odds = to_log_odds(dental.of(tissues.tooth)) + TOOTH_WEIGHT * logit(expected, TOOTH_FLOOR)
-    tooth[tooth.copy()] = two_labels(dental, log_odds, beta * TOOTH_MM, margins)
+    tooth[tooth.copy()] = two_labels(dental, log_odds, beta * TOOTH_MM, confidence)
     return tooth
 
 

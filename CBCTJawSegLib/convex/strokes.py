@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ..core.filters import distance_mm, grow
+from ..core.filters import dilate, distance_mm
 from ..core.sampling import Resampler
 from ..core.structures import BACKGROUND, JAW_OF, MAXILLA, NOT_BONE_STROKE, STROKES, TEETH_OF, TOOTH_STROKE
 from ..geometry import Grid, Volume, apply
@@ -25,7 +25,7 @@ CUT_MM = 0.55
 RELUCTANCE = 0.12
 """The cost of changing a voxel beyond the spread, where changing one at the stroke gains 1."""
 AIR, DIM = -0.45, 0.3
-PAINTED_MARGIN = 48
+PAINTED_CONFIDENCE = 48
 """How clearly a changed voxel counts as having won its label."""
 
 
@@ -54,13 +54,13 @@ def wanted_labels(labels: np.ndarray, stroke: int, teeth: np.ndarray | int) -> n
 
 def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segmentation:
     """The labels, with teeth apart, after each stroke has acted on the piece that it touches."""
-    out = Segmentation(labels.array.copy(), labels.grid, labels.margins.copy())
+    out = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
     box = labels.grid.box_around(strokes.grid.corners_mm(), REACH_MM)
     before, grey = labels.array[box], grey.crop(box)
     if not before.size:
         return out
     painted, reach = strokes_on(strokes, grey.grid), np.ceil(REACH_MM / grey.grid.spacing_mm).astype(int)
-    after, margins = out.array[box], out.margins[box]
+    after, confidence = out.array[box], out.confidence[box]
     for value in STROKES:
         numbers, _ = ndimage.label(painted == value, np.ones((3, 3, 3)))
         for number, tight in enumerate(ndimage.find_objects(numbers), 1):
@@ -70,7 +70,7 @@ def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segment
             )
             others = (painted[near] > 0) & (painted[near] != value)
             changed, wanted = _act(before[near], grey.crop(near), numbers[near] == number, value, others)
-            after[near][changed], margins[near][changed] = wanted[changed], PAINTED_MARGIN
+            after[near][changed], confidence[near][changed] = wanted[changed], PAINTED_CONFIDENCE
     return out
 
 
@@ -111,7 +111,7 @@ def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray
     speed = grey.with_array(np.where(piece & free, np.float32(pace), np.float32(1e-6)))
     along_mm = sitk.GetArrayFromImage(march.Execute(speed.to_image()))
     reached = piece & (along_mm < REACH_MM)
-    band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), piece & grow(reached, 1))
+    band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), piece & dilate(reached, 1))
     costs = np.zeros((len(band), 2), np.float32)
     costs[:, 0] = np.maximum(1 - band.of(np.minimum(along_mm, REACH_MM)) / SPREAD_MM, -RELUCTANCE)
     costs[band.of(seeds), 0], costs[~band.of(reached), 0] = CERTAIN, -CERTAIN

@@ -106,7 +106,7 @@ def rescale(
     return Volume(out, grid)
 
 
-def shrink(
+def downsample(
     volume: Volume, voxel_mm: float, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
 ) -> Volume:
     """Average into voxels of ``voxel_mm``. Axes that are that coarse already keep their voxels."""
@@ -127,14 +127,14 @@ def blur(volume: Volume, sigma_mm: ArrayLike) -> Volume:
 
 
 def local_mean(
-    values: Volume, weights: np.ndarray, sigma_mm: float, *, default: float, trust: float = 0.01
+    values: Volume, weights: np.ndarray, sigma_mm: float, *, default: float, default_weight: float = 0.01
 ) -> Volume:
     """K*(w v) / K*w for a Gaussian K, on a grid as coarse as K allows. Without weight it is ``default``."""
     total, weight = (
-        blur(shrink(values.with_array(array), sigma_mm * 0.7), sigma_mm)
+        blur(downsample(values.with_array(array), sigma_mm * 0.7), sigma_mm)
         for array in (values.array * weights, weights)
     )
-    return total.with_array((total.array + trust * default) / (weight.array + trust))
+    return total.with_array((total.array + default_weight * default) / (weight.array + default_weight))
 
 
 def distance_mm(mask: Volume) -> np.ndarray:
@@ -144,7 +144,7 @@ def distance_mm(mask: Volume) -> np.ndarray:
     return ndimage.distance_transform_edt(~mask.array, sampling=mask.grid.spacing_mm).astype(np.float32)
 
 
-def grow(array: np.ndarray, radius: ArrayLike) -> np.ndarray:
+def dilate(array: np.ndarray, radius: ArrayLike) -> np.ndarray:
     """The largest value in a box that reaches ``radius`` voxels along each axis: dilation, for a mask."""
     reaches, out = np.broadcast_to(radius, 3).astype(int), np.empty_like(array)
 

@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from ..geometry import Grid, Volume, about
 from .errors import AnatomyError
-from .filters import distance_mm, grow, local_mean, rescale, shrink
+from .filters import dilate, distance_mm, downsample, local_mean, rescale
 from .sampling import Resampler, by_plane
 from .system.threads import thread_map
 
@@ -23,7 +23,7 @@ MOST_METAL_MM3 = 2500
 """A mouth full of crowns. If more than this is saturated, the window has cut the bone off too."""
 LEAST_AIR_CONTRAST = 0.6
 """Air lies at least this far under soft tissue, as a share of how far bone lies over it."""
-BLANK_TRUST = 0.3
+BLANK_WEIGHT = 0.3
 """The weight of blanked voxels inside the field: they look like air, but may hide tissue."""
 BONE_PERCENTILE = 85
 """Dense bone is this percentile of the mandible, teeth aside."""
@@ -35,10 +35,10 @@ STEPS = 60
 
 @dataclass(frozen=True)
 class Normalised:
-    """A normalised scan. ``trust`` is coarser: 1 where the scan was measured, 0 outside its field."""
+    """A normalised scan. ``field`` is coarser: 1 where the scan was measured, 0 outside its field."""
 
     grey: Volume
-    trust: Volume
+    field: Volume
 
 
 def to_bytes(grey: np.ndarray) -> np.ndarray:
@@ -61,13 +61,13 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     scan, sparse, lowest = _padded_with_lowest(scan)
     blank = _blanked(sparse.array == lowest)
     if blank.any() and _hides_soft_tissue(sparse, lowest, _field(~blank)):
-        blank = ~grow(_field(~blank), 3)
+        blank = ~dilate(_field(~blank), 3)
     soft, bone = _soft_and_bone(sparse, ~blank)
     inner = _well_inside(~blank)
     air = float(np.percentile(sparse.array[inner], 1)) if inner.any() else soft
     # Where a window has cut the air off, stretching what is left to -1 would make air of the noise.
     air = min(air, soft - LEAST_AIR_CONTRAST * (bone - soft))
-    trust = np.where(blank, BLANK_TRUST * _field(~blank), 1).astype(np.float32)
+    field = np.where(blank, BLANK_WEIGHT * _field(~blank), 1).astype(np.float32)
 
     grey = rescale(scan, _working_factors(scan.grid, voxel_mm))
     shading = by_plane(_shading(sparse, ~blank, air, soft, bone), grey.grid)
@@ -87,7 +87,7 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
         part[saturated] = CEILING
 
     thread_map(convert, range(len(grey.array)))
-    return Normalised(grey, sparse.with_array(trust))
+    return Normalised(grey, sparse.with_array(field))
 
 
 def with_bone_at(grey: Volume, level: float) -> None:
@@ -122,7 +122,7 @@ def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:
 
 def _well_inside(measured: np.ndarray) -> np.ndarray:
     """Without slivers of the padding, and voxels that are blended with it."""
-    inner = ~grow(~measured, 2)
+    inner = ~dilate(~measured, 2)
     inner[:, [0, -1]] = inner[:, :, [0, -1]] = False
     return inner
 
@@ -155,7 +155,7 @@ def _padding_value(values: np.ndarray) -> float:
 
 def _blanked(equal: np.ndarray) -> np.ndarray:
     """The solid stretches of the padding value that reach the edge of the grid."""
-    return grow(_reaching_the_edge(ndimage.binary_erosion(equal, border_value=1)), 2) & equal
+    return dilate(_reaching_the_edge(ndimage.binary_erosion(equal, border_value=1)), 2) & equal
 
 
 def _field(measured: np.ndarray) -> np.ndarray:
@@ -171,7 +171,7 @@ def _field(measured: np.ndarray) -> np.ndarray:
 
 def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
     """On a grid of 3 mm: what lies 4 to 14 mm from the brightest things. Most of it is soft tissue."""
-    coarse, whole = shrink(scan, 3.0), shrink(scan.with_array(measured), 3.0).array > 0.999
+    coarse, whole = downsample(scan, 3.0), downsample(scan.with_array(measured), 3.0).array > 0.999
     if not whole.any():
         return whole
     away_mm = distance_mm(coarse.with_array(whole & (coarse.array >= np.percentile(coarse.array[whole], 99))))
@@ -180,7 +180,7 @@ def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
 
 def _hides_soft_tissue(scan: Volume, padding: float, field: np.ndarray) -> bool:
     """Whether a window that is set for bone has given the soft tissue the padding's value too."""
-    hidden = shrink(scan.with_array(scan.array == padding), 3.0).array[_around_the_brightest(scan, field)]
+    hidden = downsample(scan.with_array(scan.array == padding), 3.0).array[_around_the_brightest(scan, field)]
     return hidden.sum() > 0.45 * hidden.size
 
 
@@ -190,7 +190,7 @@ def _soft_and_bone(scan: Volume, measured: np.ndarray) -> tuple[float, float]:
     values = scan.array[measured]
     if values.size < 1000:
         raise refusal
-    around = shrink(scan, 3.0).array[_around_the_brightest(scan, measured)]
+    around = downsample(scan, 3.0).array[_around_the_brightest(scan, measured)]
     if around.size < 50:
         raise refusal
     soft = _mode(around)
@@ -209,14 +209,14 @@ def _mode(values: np.ndarray) -> float:
 
 def _shading(scan: Volume, measured: np.ndarray, air: float, soft: float, bone: float) -> Volume:
     """The level of soft tissue from place to place: scatter and a cut-off field make it drift."""
-    smooth = shrink(scan, 3.0)
+    smooth = downsample(scan, 3.0)
     spoilt = scan.with_array(~measured | (scan.array < (air + soft) / 2))
-    inner, scan = ~grow(shrink(spoilt, 3.0).array > 0.2, 1), smooth
+    inner, scan = ~dilate(downsample(spoilt, 3.0).array > 0.2, 1), smooth
     level = scan.with_array(np.full(scan.grid.shape, soft, np.float32))
     for sigma_mm in (15.0, 10.0, 8.0):
         offset = smooth.array - Resampler(scan.grid).values(level).array
         tissue = inner & (offset > -0.22 * (soft - air)) & (offset < 0.13 * (bone - soft))
-        level = local_mean(smooth, tissue.astype(np.float32), sigma_mm, default=soft, trust=0.02)
+        level = local_mean(smooth, tissue.astype(np.float32), sigma_mm, default=soft, default_weight=0.02)
     return level
 
 

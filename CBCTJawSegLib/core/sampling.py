@@ -41,7 +41,7 @@ def trilinear(array: np.ndarray, z: float, y: float, x: float) -> np.float32:
 
 @inlined
 def _heaviest_label(
-    array: np.ndarray, margins: np.ndarray, z: float, y: float, x: float, votes: np.ndarray
+    array: np.ndarray, confidence: np.ndarray, z: float, y: float, x: float, votes: np.ndarray
 ) -> int:
     """The label with the largest trilinear weight times margin. ``votes`` is zero before and after."""
     k, k1, c = cell(z, array.shape[0])
@@ -57,8 +57,8 @@ def _heaviest_label(
     if differ:
         for n in range(8):
             weight = (c if n & 4 else 1 - c) * (b if n & 2 else 1 - b) * (a if n & 1 else 1 - a)
-            if margins.size:
-                weight *= margins[k1 if n & 4 else k, j1 if n & 2 else j, i1 if n & 1 else i]
+            if confidence.size:
+                weight *= confidence[k1 if n & 4 else k, j1 if n & 2 else j, i1 if n & 1 else i]
             votes[corners[n]] += weight
         for label in corners:
             if votes[label] > votes[best]:
@@ -194,15 +194,15 @@ class Resampler:
         *,
         outside: int = 0,
         where: np.ndarray | None = None,
-        margins: np.ndarray | None = None,
+        confidence: np.ndarray | None = None,
     ) -> Volume:
         """At each voxel, the uint8 label with the largest trilinear weight.
 
-        ``margins`` (uint8, over 0) say how clearly each voxel won its label. A boundary then falls where the
-        interpolated margin changes sign, not halfway between two voxels, and so has no terraces.
+        ``confidence`` (uint8, over 0) is how clearly each voxel won its label. A boundary then falls where
+        the interpolated margin changes sign, not halfway between two voxels, and so has no terraces.
         """
         array = np.ascontiguousarray(volume.array, np.uint8)
-        weights = np.empty((0, 0, 0), np.uint8) if margins is None else np.ascontiguousarray(margins)
+        weights = np.empty((0, 0, 0), np.uint8) if confidence is None else np.ascontiguousarray(confidence)
         return self._run(weights, array, volume.grid, outside, where, 0.0)
 
     def _run(

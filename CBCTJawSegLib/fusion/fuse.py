@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.filters import grow
+from ..core.filters import dilate
 from ..core.intensity import STEPS, to_bytes
 from ..core.parameters import Parameters, radius_voxels
 from ..core.progress import SILENT, Progress
@@ -124,7 +124,7 @@ def _in_question(scan: np.ndarray, probabilities: np.ndarray, search: np.ndarray
     top = probabilities.max(axis=0)
     bone = (top > 0) & (probabilities[0] < 1)
     dense = scan > 1.3 * STEPS
-    return ((top > 0) & (top < 0.999)) | (dense & ~bone & grow(bone, search))
+    return ((top > 0) & (top < 0.999)) | (dense & ~bone & dilate(bone, search))
 
 
 def _strided(mask: np.ndarray, patch: np.ndarray) -> np.ndarray:
@@ -132,4 +132,4 @@ def _strided(mask: np.ndarray, patch: np.ndarray) -> np.ndarray:
     lattice = np.zeros(mask.shape, bool)
     lattice[:: 2 * patch[0], :: 2 * patch[1], :: 2 * patch[2]] = True
     lattice[patch[0] :: 2 * patch[0], patch[1] :: 2 * patch[1], patch[2] :: 2 * patch[2]] = True
-    return lattice & grow(mask, (patch + 1) // 2)
+    return lattice & dilate(mask, (patch + 1) // 2)

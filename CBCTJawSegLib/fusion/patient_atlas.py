@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..core.filters import blur, grow
+from ..core.filters import blur, dilate
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, NO_DATA, OTHER_DENSE, UPPER_TEETH
@@ -94,7 +94,7 @@ def patient_atlas(
         part = theirs[CLASSES * number : CLASSES * (number + 1)]
         merged += _completed(part, kind, probabilities[every])
         covered = [value for jaw, teeth in TEETH_OF.items() if jaw in kind for value in (jaw, teeth)]
-        from_library[box] |= grow(
+        from_library[box] |= dilate(
             (part[1:].sum(axis=0) + probabilities[every][covered].sum(axis=0)) > 0.02, 1
         ) & part.any(axis=0)
     probabilities[every] = merged

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.filters import grow
+from ..core.filters import dilate
 from ..core.intensity import STEPS
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler
@@ -46,7 +46,7 @@ class Atlas:
             (onto.values(layer.grey, outside=STEPS), onto.labels(layer.labels, outside=NO_DATA))
             for layer in (self.layers[jaw] for jaw in JAWS)
         )
-        own = grow(np.isin(lower.array, (MANDIBLE, LOWER_TEETH)), 1) & (marks.array == 0)
+        own = dilate(np.isin(lower.array, (MANDIBLE, LOWER_TEETH)), 1) & (marks.array == 0)
         own |= marks.array == NO_DATA
         grey.array[own], marks.array[own] = lower_grey.array[own], lower.array[own]
         return grey, marks

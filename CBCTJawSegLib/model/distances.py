@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ..core.filters import distance_mm, shrink
+from ..core.filters import distance_mm, downsample
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Volume
 from .cache import cached
@@ -32,7 +32,7 @@ def _measure() -> dict[str, np.ndarray]:
     arrays: dict[str, np.ndarray] = {}
     for name, values in REGIONS.items():
         labels = layers["lower" if name.startswith("lower") else "upper"].labels
-        share = shrink(labels.with_array(np.isin(labels.array, values)), 1.6)
+        share = downsample(labels.with_array(np.isin(labels.array, values)), 1.6)
         away_mm = distance_mm(share.with_array(share.array > 0.25)) + 1.2 * np.clip(
             0.5 - share.array, 0, 0.25
         )

@@ -5,7 +5,7 @@ from threading import Semaphore
 
 import numpy as np
 
-from ..core.numerics.radial_basis import Bumps, shape_field
+from ..core.numerics.radial_basis import RadialBasis, shape_field
 from ..core.numerics.rotations import rotation
 from ..core.numerics.warp import Warp
 from ..core.sampling import sample
@@ -79,10 +79,10 @@ def vary_shape(
     """
     modes, corners = model.modes[jaw], model.parts[jaw].bone.grid.corners_mm()
     grid = Grid.spanning(corners.min(axis=0), corners.max(axis=0), 5.0)
-    bumps = Bumps(grid, 12.0, local_mm)
+    basis = RadialBasis(grid, 12.0, local_mm)
     field = sample(
         shape_field(modes, rng.normal(0, 1, modes.array.shape[3] // 3) * modes_sd), grid.points_mm()
     )
-    field += bumps.field(rng.normal(size=bumps.shape), grid)
+    field += basis.field(rng.normal(size=basis.shape), grid)
     pose = about(np.zeros(3), rotation(*rng.normal(0, 0.4, 3) * local_mm), rng.normal(0, 0.4, 3) * local_mm)
     return Warp(pose, Volume(field, grid))

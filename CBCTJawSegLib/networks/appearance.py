@@ -6,14 +6,14 @@ from threading import Semaphore
 
 import numpy as np
 
-from ..core.filters import blur, grow, rescale, shrink
+from ..core.filters import blur, dilate, downsample, rescale
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler
 from ..core.system.onnx_runtime import Session, load_network
 from ..core.system.threads import kernel, thread_map
 from ..geometry import Box, Grid, Volume, apply, bounding_box
-from .cells import AIR, BONE, FOREIGN, MARGIN, OWNERS, SOFT, TOOTH, VOXEL_MM, network_input
+from .cells import AIR, BONE, FOREIGN, JAW_CLASSES, MARGIN, SOFT, TOOTH, VOXEL_MM, network_input
 from .tissues import STEP, STRONGEST, Tissues, logit, to_probability, to_steps
 
 WEIGHTS_FILE = Path(__file__).with_name("appearance.onnx")
@@ -71,19 +71,19 @@ class Appearance:
         voxels = self._grid.box_of(grid) if same else box
         dense, tooth = thread_map(partial(np.full, self._grid.crop(voxels).shape, dtype=np.int8), [-127] * 2)
         cells = self._grid.crop(box).scaled(2)
-        owners = np.full((*cells.shape, OWNERS), 255 // OWNERS, np.uint8)
+        jaw_classes = np.full((*cells.shape, JAW_CLASSES), 255 // JAW_CLASSES, np.uint8)
 
         def paste(answer: Answer) -> None:
-            core, odds, tile_owners = answer
+            core, odds, tile_jaw_classes = answer
             both = _overlap(core, voxels)
             dense[_within(both, voxels)], tooth[_within(both, voxels)] = odds[:2, *_within(both, core)]
             both = _overlap(core, box)
-            owners[_within(both, box, 2)] = tile_owners[_within(both, core, 2)]
+            jaw_classes[_within(both, box, 2)] = tile_jaw_classes[_within(both, core, 2)]
 
         thread_map(paste, answers)
         if not same:
             dense, tooth = self._on(grid, self._grid.crop(box), (dense, tooth))
-        return Tissues(grid, dense, tooth, Volume(owners, cells))
+        return Tissues(grid, dense, tooth, Volume(jaw_classes, cells))
 
     def air(self, grid: Grid) -> Volume:
         """The probability of air, on the network's voxels around a grid. Far from bone the greys tell it."""
@@ -126,7 +126,7 @@ class Appearance:
         read = _widened(whole)
         greys = self._greys(read)
         blocks = rescale(Volume(greys, self._grid.crop(read)), BLOCK).array
-        worth = grow(blocks > BRIGHT, REACH) & grow(blocks > DARK, 1)
+        worth = dilate(blocks > BRIGHT, REACH) & dilate(blocks > DARK, 1)
         lit = bounding_box(worth[_within(whole, read, BLOCK)])
         if lit is None:
             return None
@@ -138,9 +138,9 @@ class Appearance:
         with _RUNNING:
             scores = session.run(None, {"cells": network_input(greys[_within(_widened(core), read)])})[0]
         odds = np.empty((3, *(2 * n for n in scores.shape[:3])), np.int8)
-        owners = np.empty((*scores.shape[:3], OWNERS), np.uint8)
-        _unpack(scores, odds, owners)
-        return core, odds, owners
+        jaw_classes = np.empty((*scores.shape[:3], JAW_CLASSES), np.uint8)
+        _unpack(scores, odds, jaw_classes)
+        return core, odds, jaw_classes
 
     def _greys(self, box: Box) -> np.ndarray:
         """The network's voxels in a box that may reach beyond the scan. There it is air."""
@@ -153,7 +153,7 @@ class Appearance:
             )
         grid = self._grid.crop(box)
         part = self._grey.crop(self._grey.grid.box_around(grid.corners_mm(), 1))
-        return Resampler(grid).values(shrink(part, VOXEL_MM[0]), outside=-1).array
+        return Resampler(grid).values(downsample(part, VOXEL_MM[0]), outside=-1).array
 
 
 def _widened(box: Box) -> Box:
@@ -175,9 +175,9 @@ def _within(part: Box, whole: Box, step: int = 1) -> Box:
 
 
 @kernel
-def _unpack(scores: np.ndarray, odds: np.ndarray, owners: np.ndarray) -> None:
+def _unpack(scores: np.ndarray, odds: np.ndarray, jaw_classes: np.ndarray) -> None:
     """From each cell's scores: the three log-odds of its voxels, and its owners' probabilities."""
-    first_owner, most = scores.shape[3] - OWNERS, np.float32(STRONGEST)
+    first_jaw_class, most = scores.shape[3] - JAW_CLASSES, np.float32(STRONGEST)
     for z in range(scores.shape[0]):
         for y in range(scores.shape[1]):
             for x in range(scores.shape[2]):
@@ -194,8 +194,12 @@ def _unpack(scores: np.ndarray, odds: np.ndarray, owners: np.ndarray) -> None:
                     odds[0, k, j, i] = np.rint(min(max(dense, -most), most) / STEP)
                     odds[1, k, j, i] = np.rint(min(max(tooth - bone, -most), most) / STEP)
                     odds[2, k, j, i] = np.rint(min(max(air - max(high, soft, foreign), -most), most) / STEP)
-                skull, mandible, neither = cell[first_owner], cell[first_owner + 1], cell[first_owner + 2]
+                skull, mandible, neither = (
+                    cell[first_jaw_class],
+                    cell[first_jaw_class + 1],
+                    cell[first_jaw_class + 2],
+                )
                 top = max(skull, mandible, neither)
                 shares = np.exp(skull - top), np.exp(mandible - top), np.exp(neither - top)
-                for n in range(OWNERS):
-                    owners[z, y, x, n] = 255 * shares[n] / (shares[0] + shares[1] + shares[2]) + 0.5
+                for n in range(JAW_CLASSES):
+                    jaw_classes[z, y, x, n] = 255 * shares[n] / (shares[0] + shares[1] + shares[2]) + 0.5

@@ -4,7 +4,7 @@ import numpy as np
 
 SOFT, AIR, BONE, TOOTH, FOREIGN = TISSUES = range(5)
 """It scores these for each voxel. FOREIGN is braces, plates, implants, bite blocks and the like."""
-OWNERS = 3
+JAW_CLASSES = 3
 """For each cell, it scores whether bone or tooth there is the skull's, the mandible's or neither's."""
 VOXEL_MM = (0.36, 0.6)
 """The voxel sizes that it is trained on."""

@@ -19,14 +19,14 @@ class Tissues:
     Attributes:
         dense: Of bone or tooth, against soft tissue, air and foreign objects.
         tooth: Of tooth against bone.
-        owners: On a coarser grid: the probabilities, from 0 to 255, that what is dense there belongs to the
-            skull, the mandible or neither. None if the appearance cannot tell.
+        jaw_classes: On a coarser grid: the probabilities, from 0 to 255, that what is dense there belongs to
+            the skull, the mandible or neither. None if the appearance cannot tell.
     """
 
     grid: Grid
     dense: np.ndarray
     tooth: np.ndarray
-    owners: Volume | None = None
+    jaw_classes: Volume | None = None
 
 
 def to_steps(log_odds: np.ndarray) -> np.ndarray:

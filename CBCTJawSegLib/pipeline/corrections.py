@@ -11,9 +11,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..convex.refine import Segmentation
-from ..convex.strokes import PAINTED_MARGIN, obey_strokes, strokes_on, wanted_labels
+from ..convex.strokes import PAINTED_CONFIDENCE, obey_strokes, strokes_on, wanted_labels
 from ..core.errors import InputError
-from ..core.filters import grow
+from ..core.filters import dilate
 from ..core.landmark_types import Landmarks
 from ..core.numerics.labels import label_array, on_grid
 from ..core.result import Result
@@ -77,12 +77,12 @@ class Corrections:
         if self.strokes is not None:
             labels = obey_strokes(labels, grey, self.strokes)
         if self.edits is not None:
-            labels = Segmentation(labels.array.copy(), labels.grid, labels.margins.copy())
+            labels = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
             box = labels.grid.box_around(self.edits.grid.corners_mm(), 1)
             if labels.array[box].size:
                 edits = Resampler(labels.grid.crop(box)).labels(self.edits).array
                 labels.array[box][edits > 0] = edits[edits > 0] % ERASED
-                labels.margins[box][edits > 0] = PAINTED_MARGIN
+                labels.confidence[box][edits > 0] = PAINTED_CONFIDENCE
         return labels
 
     def enforce(self, labels: Volume) -> None:
@@ -90,7 +90,7 @@ class Corrections:
         if self.strokes is not None:
             part = labels.crop(labels.grid.box_around(self.strokes.grid.corners_mm(), 2))
             painted = strokes_on(self.strokes, part.grid)
-            row = np.where(grow(part.array == UPPER_TEETH, 2), UPPER_TEETH, LOWER_TEETH)
+            row = np.where(dilate(part.array == UPPER_TEETH, 2), UPPER_TEETH, LOWER_TEETH)
             for value in STROKES:
                 here = painted == value
                 part.array[here] = wanted_labels(part.array[here], value, row[here] * (value == TOOTH_STROKE))

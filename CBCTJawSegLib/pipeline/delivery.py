@@ -38,7 +38,7 @@ def on_scan(labels: Segmentation, scan: sitk.Image, corrections: Corrections) ->
 
         def slab(start: int, stop: int) -> None:
             part = head.crop((slice(start, stop), *(slice(0, n) for n in head.grid.shape[1:])))
-            part.array[...] = Resampler(part.grid).labels(labels, margins=labels.margins).array
+            part.array[...] = Resampler(part.grid).labels(labels, confidence=labels.confidence).array
 
         in_slabs(slab, head.grid.shape)
     corrections.enforce(upright)

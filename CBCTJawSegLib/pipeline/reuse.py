@@ -63,7 +63,7 @@ class Memory:
         """``labelled`` is as the atlases and the scan have it, before any stroke or edit."""
         state = {
             "labelling_key": self.labelling_key,
-            "margins": labelled.labels.margins,
+            "margins": labelled.labels.confidence,
             **labelled.labels.to_arrays("labels"),
         }
         state |= _tracks(alignment)
@@ -96,7 +96,9 @@ def paste(whole: Labelled, part: Labelled, box: Box) -> None:
     """Overwrite ``box`` of ``whole`` with what was computed on a wider part."""
     inner = whole.labels.grid.crop(box)
     whole.labels.array[box] = Resampler(inner).labels(part.labels).array
-    whole.labels.margins[box] = Resampler(inner).values(part.labels.with_array(part.labels.margins)).array
+    whole.labels.confidence[box] = (
+        Resampler(inner).values(part.labels.with_array(part.labels.confidence)).array
+    )
     for name, volume in whole.probabilities.items():
         within = volume.grid.box_around(inner.corners_mm(), 0)
         volume.array[within] = Resampler(volume.grid.crop(within)).values(part.probabilities[name]).array

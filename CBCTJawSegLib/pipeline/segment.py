@@ -14,7 +14,7 @@ from ..anatomy.survey import survey
 from ..atlases.choice import OwnAtlases
 from ..atlases.entry import Entry
 from ..atlases.library import Library
-from ..core.filters import shrink
+from ..core.filters import downsample
 from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike
 from ..core.numerics.warp import Warp
 from ..core.parameters import Parameters
@@ -138,8 +138,12 @@ def segment(
         )
         checking = steps.part(0.96, 1, "Checking the result")
         checking(0)
-        by_lesson = None if taught is automatic.labels else _differing(taught, automatic.labels)
-        corrected = {"strokes": corrections.strokes, "edits": corrections.edits, "lesson": by_lesson}
+        by_learned_correction = None if taught is automatic.labels else _differing(taught, automatic.labels)
+        corrected = {
+            "strokes": corrections.strokes,
+            "edits": corrections.edits,
+            "lesson": by_learned_correction,
+        }
         by_network = ready.appearance is not None and parameters.method == "full"
         handed, quality = side_by_side(
             lambda: deliver(labels, found, parameters.teeth, corrections, digest),
@@ -215,7 +219,7 @@ def _label(
 
 def _differing(first: Volume, second: Volume) -> Volume:
     """Where more than a surface differs."""
-    share = shrink(first.with_array(first.array != second.array), 1.6)
+    share = downsample(first.with_array(first.array != second.array), 1.6)
     return share.with_array((share.array > 0.5).view(np.uint8))
 
 

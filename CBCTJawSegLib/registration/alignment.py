@@ -191,7 +191,7 @@ def jaw_fit(jaw: str, targets: Targets, warps: Warps) -> tuple[float, float]:
     samples = templates().jaws[jaw].samples[2.0].at_most(30000)
     placed = warps[jaw].to_scan(samples.points_mm)
     correlation, coverage = agreement(samples, targets[2.0], placed)
-    bone = placed[(samples.values > 0.5) & (targets[2.0].trust_at(placed) > 0.5)]
+    bone = placed[(samples.values > 0.5) & (targets[2.0].weight_at(placed) > 0.5)]
     if not len(bone):
         return correlation, coverage
     on_bone = sample(targets[2.0].feature, bone) > 0.15
@@ -219,7 +219,7 @@ def _bone_level(scan: Normalised, warps: Warps, jaws: tuple[str, ...]) -> float:
         samples = templates().jaws[jaw].samples[1.0]
         bone = (samples.values > 0.3) & (sample(model_distances_mm()[f"{jaw}_teeth"], samples.points_mm) > 3)
         points = warps[jaw].to_scan(samples.points_mm[bone])
-        values = _nearest(scan.grey, points[sample(scan.trust, points, outside=0) > 0.9])
+        values = _nearest(scan.grey, points[sample(scan.field, points, outside=0) > 0.9])
         if np.count_nonzero(values > 0.1) > 2000:
             return float(np.clip(np.percentile(values[values > 0.1], BONE_PERCENTILE), *BONE_LEVELS))
     return 1.0

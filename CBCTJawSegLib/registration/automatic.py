@@ -47,7 +47,7 @@ def _tried_from_the_fossae(targets: Targets, warps: Warps, anchors: Anchors) -> 
     """
     jaws, fossae_mm = templates().jaws, warps["upper"].to_scan(CONDYLES_MM)
     apart = misses_mm(warps["lower"], Anchors(CONDYLES_MM, fossae_mm)) > APART_MM
-    apart &= targets[2.0].trust_at(fossae_mm) > 0.5
+    apart &= targets[2.0].weight_at(fossae_mm) > 0.5
     if not apart.any():
         return warps["lower"]
 

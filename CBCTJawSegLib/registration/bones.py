@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core.filters import shrink
+from ..core.filters import downsample
 from ..core.intensity import Normalised
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler
@@ -43,18 +43,21 @@ def bone_targets(
     if appearance is None or not grey.array.size:
         return dict.fromkeys(JAWS, targets)
     tissues = appearance.tissues(grey.grid, near_mm, progress)
-    assert tissues.owners is not None
+    assert tissues.jaw_classes is not None
     dense, brightness = side_by_side(
-        lambda: shrink(grey.with_array(tissues.dense), FEATURE_MM, table=PROBABILITIES),
-        lambda: np.maximum(boneness(shrink(grey, FEATURE_MM).array), MARROW),
+        lambda: downsample(grey.with_array(tissues.dense), FEATURE_MM, table=PROBABILITIES),
+        lambda: np.maximum(boneness(downsample(grey, FEATURE_MM).array), MARROW),
     )
-    onto, of_mandible = Resampler(dense.grid), tissues.owners.with_array(tissues.owners.array[..., 1])
+    onto, of_mandible = (
+        Resampler(dense.grid),
+        tissues.jaw_classes.with_array(tissues.jaw_classes.array[..., 1]),
+    )
     bone, air = dense.array * brightness, np.minimum(onto.values(targets[1.0].feature).array, 0)
     lower = onto.values(of_mandible).array
 
     def seen_by(jaw: str) -> Targets:
         foreign = lower if jaw == "upper" else 255 - lower
         own = Volume(air + bone * (1 - np.float32((1 - OTHER_JAW) / 255) * foreign), dense.grid)
-        return {level: Target(blurred(own, level), target.trust) for level, target in targets.items()}
+        return {level: Target(blurred(own, level), target.weight) for level, target in targets.items()}
 
     return dict(zip(JAWS, thread_map(seen_by, JAWS), strict=True))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..core.errors import AnatomyError
-from ..core.filters import shrink
+from ..core.filters import downsample
 from ..core.intensity import Normalised
 from ..core.numerics.rotations import rotation
 from ..core.progress import SILENT, Progress
@@ -62,10 +62,10 @@ class Probe:
 
 def field_mm(scan: Normalised) -> float:
     """The middle one of the field's three extents."""
-    inside = scan.trust.array > 0
+    inside = scan.field.array > 0
     extent_mm = [
         inside.any(axis=axes).sum() for axes in ((1, 2), (0, 2), (0, 1))
-    ] * scan.trust.grid.spacing_mm
+    ] * scan.field.grid.spacing_mm
     return float(np.median(extent_mm))
 
 
@@ -114,16 +114,16 @@ def locate_by_tissues(scan: Normalised, appearance: Appearance, progress: Progre
 def _probe(scan: Normalised, appearance: Appearance) -> tuple[Probe, np.ndarray]:
     grey = scan.grey
     tissues = appearance.tissues(grey.grid, grey.grid.scaled(16).points_mm())
-    assert tissues.owners is not None
+    assert tissues.jaw_classes is not None
     dense, tooth = (
-        shrink(grey.with_array(odds), 1.0, table=PROBABILITIES) for odds in (tissues.dense, tissues.tooth)
+        downsample(grey.with_array(odds), 1.0, table=PROBABILITIES) for odds in (tissues.dense, tissues.tooth)
     )
     onto = Resampler(dense.grid)
-    inside, points = onto.values(scan.trust, outside=0).array > 0.9, dense.grid.points_mm()
-    owners = sample(tissues.owners, points[inside])
+    inside, points = onto.values(scan.field, outside=0).array > 0.9, dense.grid.points_mm()
+    jaw_classes = sample(tissues.jaw_classes, points[inside])
     kinds = np.where(onto.values(grey).array[inside] < -0.5, AIR, SOFT)
-    jaws = (dense.array[inside] > 0.5) & (owners[:, 2] < 128)
-    kinds[jaws] = ((owners[:, 1] > owners[:, 0]) + UPPER_TOOTH * (tooth.array[inside] > 0.5))[jaws]
+    jaws = (dense.array[inside] > 0.5) & (jaw_classes[:, 2] < 128)
+    kinds[jaws] = ((jaw_classes[:, 1] > jaw_classes[:, 0]) + UPPER_TOOTH * (tooth.array[inside] > 0.5))[jaws]
     if jaws.sum() < DENSE_POINTS:
         raise AnatomyError(f"No jaws found: the scan holds hardly any bone. {HELP}")
     rng, points = np.random.default_rng(0), points[inside]
@@ -150,7 +150,7 @@ def _merits() -> Volume:
     away_mm = {name: Resampler(grid).values(v, outside=50).array for name, v in model_distances_mm().items()}
     near = {name: np.exp(-np.square(mm / TOLERANCE_MM)) for name, mm in away_mm.items()}
     crowns = np.maximum(near["upper_teeth"], near["lower_teeth"])
-    solid = shrink(
+    solid = downsample(
         Volume(np.minimum(away_mm["upper"], away_mm["lower"]) < 0.4, grid), STEP_MM, sigma_mm=1.8
     ).array
     air = Resampler(grid).values(head_model().air, outside=128).array / 255

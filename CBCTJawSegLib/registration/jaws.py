@@ -18,7 +18,7 @@ OTHER = {"upper": "lower", "lower": "upper"}
 Warps = dict[str, Warp]
 Targets = Mapping[float, Target]
 
-BUMPS_MM = {4.0: {30.0: 2.5}, 2.0: {24.0: 1.5, 12.0: 1.2}, 1.0: {12.0: 0.6, 6.0: 0.5}}
+DISPLACEMENTS_MM = {4.0: {30.0: 2.5}, 2.0: {24.0: 1.5, 12.0: 1.2}, 1.0: {12.0: 0.6, 6.0: 0.5}}
 """For each level of detail: the usual displacement, by the width of its bumps."""
 
 
@@ -41,7 +41,9 @@ def deform_jaw(
     template: Template, samples: Samples, target: Target, start: Warp, level: float, anchors: Anchors
 ) -> Warp:
     modes = template.modes if level > 1 else None
-    return fit_deformation(samples, target, start, bumps_mm=BUMPS_MM[level], modes=modes, anchors=anchors)
+    return fit_deformation(
+        samples, target, start, displacements_mm=DISPLACEMENTS_MM[level], modes=modes, anchors=anchors
+    )
 
 
 def deform(

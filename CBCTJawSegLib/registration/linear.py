@@ -58,8 +58,8 @@ def fit_linear(
     ``stretch`` and ``size`` are the usual differences in proportions and in size. The less of the samples
     the scan covers, the more firmly they are held to.
     """
-    trust = target.trust_at(apply(start, samples.points_mm))
-    samples, coverage = samples.weighted(trust), float(trust.mean()) if len(trust) else 0.0
+    weight = target.weight_at(apply(start, samples.points_mm))
+    samples, coverage = samples.weighted(weight), float(weight.mean()) if len(weight) else 0.0
     if len(samples.values) < 30:
         return start
     prior = PRIOR / max(coverage, 0.05) ** 0.7

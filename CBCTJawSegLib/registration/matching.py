@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.filters import blur, shrink
+from ..core.filters import blur, downsample
 from ..core.intensity import METAL, Normalised
 from ..core.sampling import Resampler, cell, sample
 from ..core.system.threads import kernel, side_by_side
@@ -28,7 +28,7 @@ def boneness(grey: np.ndarray, *, air: float = AIR) -> np.ndarray:
 
 def blurred(feature: Volume, level_mm: float) -> Volume:
     """A feature as seen at one level of detail."""
-    small = shrink(feature, level_mm * 0.8)
+    small = downsample(feature, level_mm * 0.8)
     own = np.maximum(small.grid.spacing_mm**2 - (level_mm * 0.8) ** 2, 0) / 12
     return blur(small, np.sqrt(np.maximum((level_mm * 0.6) ** 2 - own, 0)))
 
@@ -38,10 +38,10 @@ class Target:
     """A scan at one level of detail, and how far each place in it can be trusted."""
 
     feature: Volume
-    trust: Volume
+    weight: Volume
 
-    def trust_at(self, points_mm: np.ndarray) -> np.ndarray:
-        return sample(self.trust, points_mm, outside=0)
+    def weight_at(self, points_mm: np.ndarray) -> np.ndarray:
+        return sample(self.weight, points_mm, outside=0)
 
     @cached_property
     def dense_mm(self) -> np.ndarray:
@@ -52,15 +52,17 @@ class Target:
 
 def targets(scan: Normalised) -> dict[float, Target]:
     """The scan at each level of detail. Metal and its surroundings are not trusted at the fine ones."""
-    grey = shrink(scan.grey, FEATURE_MM)
+    grey = downsample(scan.grey, FEATURE_MM)
     feature, metal = side_by_side(
         lambda: grey.with_array(boneness(grey.array)),
-        lambda: blur(shrink(grey.with_array(grey.array > METAL), 1.5), 2.0),
+        lambda: blur(downsample(grey.with_array(grey.array > METAL), 1.5), 2.0),
     )
-    clear = 1 - np.minimum(Resampler(scan.trust.grid).values(metal).array * 5, 0.8)
-    trust = scan.trust.with_array(np.minimum(scan.trust.array, blur(scan.trust, 1.5).array ** 2))
+    clear = 1 - np.minimum(Resampler(scan.field.grid).values(metal).array * 5, 0.8)
+    weight = scan.field.with_array(np.minimum(scan.field.array, blur(scan.field, 1.5).array ** 2))
     return {
-        level: Target(blurred(feature, level), trust if level > 2 else trust.with_array(trust.array * clear))
+        level: Target(
+            blurred(feature, level), weight if level > 2 else weight.with_array(weight.array * clear)
+        )
         for level in LEVELS_MM
     }
 
@@ -169,7 +171,7 @@ def _with_slopes(feature: np.ndarray, index: np.ndarray, floor: float) -> tuple[
 
 def agreement(samples: Samples, target: Target, scan_mm: np.ndarray) -> tuple[float, float]:
     """The correlation of model and scan over the samples, and the share of them that the scan covers."""
-    weights = samples.weights * target.trust_at(scan_mm)
+    weights = samples.weights * target.weight_at(scan_mm)
     if weights.sum() < 1e-3:
         return 0.0, 0.0
     seen = np.maximum(sample(target.feature, scan_mm), samples.floor)

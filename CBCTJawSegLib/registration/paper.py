@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.filters import shrink
+from ..core.filters import downsample
 from ..core.intensity import STEPS
 from ..core.landmark_types import DEFINITIONS, Landmarks
 from ..core.parameters import Parameters
@@ -38,7 +38,7 @@ class PaperPlacement:
 
     def __init__(self, model: Placement, grey: Volume, landmarks: Landmarks, parameters: Parameters) -> None:
         self.near, self._grid, self._parameters = model.near, grey.grid, parameters
-        self._fixed = shrink(grey.with_array(grey.array.clip(-1, 2)), VOXEL_MM)
+        self._fixed = downsample(grey.with_array(grey.array.clip(-1, 2)), VOXEL_MM)
         self._landmarks_mm = {
             name: mark.position_mm
             for name, mark in landmarks.items()
@@ -48,7 +48,7 @@ class PaperPlacement:
 
     def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None:
         stored, marks = atlas.whole()
-        moving = shrink(stored.with_array((stored.array / np.float32(STEPS) - 1).clip(-1, 2)), VOXEL_MM)
+        moving = downsample(stored.with_array((stored.array / np.float32(STEPS) - 1).clip(-1, 2)), VOXEL_MM)
         names = [name for name in self._landmarks_mm if DEFINITIONS[name].jaw in atlas.layers]
         if len(names) >= LEAST_LANDMARKS:
             matrix = self._affine(atlas, names)

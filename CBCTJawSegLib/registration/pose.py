@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from ..core.filters import blur, shrink
+from ..core.filters import blur, downsample
 from ..core.numerics.rotations import rotation
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler
@@ -58,12 +58,12 @@ def candidate_poses(
         target.dense_mm.min(axis=0) - REACH_MM, target.dense_mm.max(axis=0) + REACH_MM, STEP_MM
     )
     onto = Resampler(grid)
-    feature, trust = (onto.values(v, outside=0).array for v in (blur(target.feature, 2.0), target.trust))
-    bone = onto.values(blur(shrink(Volume(trust * (feature - 0.1).clip(0), grid), 12), 18)).array
+    feature, weight = (onto.values(v, outside=0).array for v in (blur(target.feature, 2.0), target.weight))
+    bone = onto.values(blur(downsample(Volume(weight * (feature - 0.1).clip(0), grid), 12), 18)).array
     places = np.flatnonzero((bone > 0.08 * bone.max()) & _body_centred(grid.shape))
     if not len(places):
         return [[] for _ in heads]
-    table = np.stack([trust, feature], axis=-1).reshape(-1, 2)
+    table = np.stack([weight, feature], axis=-1).reshape(-1, 2)
     strides = np.array([grid.shape[1] * grid.shape[2], grid.shape[2], 1])
 
     def best_places(tilt: np.ndarray) -> list[tuple[float, np.ndarray]]:

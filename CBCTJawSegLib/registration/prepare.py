@@ -120,7 +120,7 @@ def prepare(
     grey = normalised.grey.crop(normalised.grey.grid.box_around(np.concatenate(head_mm), 10))
     grey = grey.with_array(grey.array.copy())
     with_bone_at(grey, level)
-    cut = Normalised(grey, normalised.trust)
+    cut = Normalised(grey, normalised.field)
     return Prepared(
         cut, normalised.grey, appearance, alignment, detect_landmarks(cut, levels, alignment, users)
     )

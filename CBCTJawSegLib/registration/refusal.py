@@ -106,4 +106,4 @@ def _shrunk(targets: Targets, size: float) -> Targets:
         )
 
     finer = targets[1.0 if size < 1 else 2.0]
-    return {level: Target(blurred(moved(finer.feature), level), moved(finer.trust)) for level in (4.0, 2.0)}
+    return {level: Target(blurred(moved(finer.feature), level), moved(finer.weight)) for level in (4.0, 2.0)}

@@ -11,7 +11,7 @@ from ..core.structures import JAWS
 from .automatic import around, levels_for, register
 from .bones import BoneTargets
 from .deformable import fit_deformation
-from .jaws import BUMPS_MM, Targets, Warps, other_jaw_mm, unexplained
+from .jaws import DISPLACEMENTS_MM, Targets, Warps, other_jaw_mm, unexplained
 from .linear import fit_landmarks
 from .locate import pose_jaws
 from .matching import Anchors
@@ -72,7 +72,9 @@ def _correct(jaw: str, bones: BoneTargets, warps: Warps, anchors: Anchors) -> Wa
     for level in levels_for(targets):
         samples = unexplained(templates().jaws[jaw], level, other_mm)
         nearby = samples.weighted(falloff(samples.points_mm, moved).max(axis=-1) > 0)
-        warp = fit_deformation(nearby, targets[level], warp, bumps_mm=BUMPS_MM[level], anchors=held)
+        warp = fit_deformation(
+            nearby, targets[level], warp, displacements_mm=DISPLACEMENTS_MM[level], anchors=held
+        )
     share = np.minimum(4 * falloff(warp.field.grid.points_mm(), moved).max(axis=-1, keepdims=True), 1)
     field = pinned.field.array + share * (warp.field.array - pinned.field.array)
     return pin(Warp(warp.matrix, warp.field.with_array(field)), anchors)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.filters import distance_mm, shrink
+from ..core.filters import distance_mm, downsample
 from ..core.sampling import Resampler, sample
 from ..geometry import Grid, Volume, apply
 from .matching import LEVELS_MM, Samples, blurred
@@ -33,7 +33,7 @@ def make_template(
 ) -> Template:
     """Sample ``feature`` in and around the ``bone`` mask, most densely at edges and where it is important."""
     corners = bone.grid.corners_mm()
-    coarse = shrink(bone, FIELD_MM / 2)
+    coarse = downsample(bone, FIELD_MM / 2)
     fine_distance = coarse.with_array(distance_mm(coarse.with_array(coarse.array > 0.3)))
     field_grid = Grid.spanning(corners.min(axis=0), corners.max(axis=0), FIELD_MM)
     rng, samples = np.random.default_rng(0), {}

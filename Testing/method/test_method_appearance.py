@@ -63,17 +63,17 @@ def test_the_seams_between_tiles_do_not_show(monkeypatch):
 
 def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
     rng = np.random.default_rng(0)
-    voxels, by_owner = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8)), rng.normal(0, 2, (2, 3, 4, 3))
-    scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), by_owner], axis=-1))
-    odds, owners = np.empty((3, 4, 6, 8), np.int8), np.empty((2, 3, 4, 3), np.uint8)
-    appearance._unpack(scores, odds, owners)
+    voxels, by_jaw_class = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8)), rng.normal(0, 2, (2, 3, 4, 3))
+    scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), by_jaw_class], axis=-1))
+    odds, jaw_classes = np.empty((3, 4, 6, 8), np.int8), np.empty((2, 3, 4, 3), np.uint8)
+    appearance._unpack(scores, odds, jaw_classes)
     chances = special.softmax(voxels, axis=0)
     dense = chances[cells.BONE] + chances[cells.TOOTH]
     expected = special.logit([dense, chances[cells.TOOTH] / dense]).clip(-STRONGEST, STRONGEST)
     assert to_log_odds(odds[:2]) == pytest.approx(expected, abs=STEP)
     lead = voxels[cells.AIR] - np.delete(voxels, cells.AIR, axis=0).max(axis=0)
     assert to_log_odds(odds[2]) == pytest.approx(lead.clip(-STRONGEST, STRONGEST), abs=STEP)
-    assert owners == pytest.approx(255 * special.softmax(by_owner, axis=-1), abs=0.51)
+    assert jaw_classes == pytest.approx(255 * special.softmax(by_jaw_class, axis=-1), abs=0.51)
 
 
 def test_the_gaussian_model_estimates_its_means_and_variances():

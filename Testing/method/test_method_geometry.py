@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib import InputError, Parameters
-from CBCTJawSegLib.core.filters import blur, enlarged, grow, rescale, shrink
+from CBCTJawSegLib.core.filters import blur, dilate, downsample, enlarged, rescale
 from CBCTJawSegLib.core.sampling import Resampler, by_plane, gather, sample, scatter
 from CBCTJawSegLib.core.system.threads import thread_map, using_threads
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
@@ -103,7 +103,7 @@ def test_blur_and_grow_agree_with_scipy(seed):
     volume = Volume.of(random_image(seed)[0])
     expected = ndimage.gaussian_filter(volume.array, 1.0 / volume.grid.spacing_mm, truncate=2.5)
     assert blur(volume, 1.0).array == pytest.approx(expected, abs=1e-4)
-    assert np.array_equal(grow(volume.array, (2, 0, 1)), ndimage.maximum_filter(volume.array, (5, 1, 3)))
+    assert np.array_equal(dilate(volume.array, (2, 0, 1)), ndimage.maximum_filter(volume.array, (5, 1, 3)))
 
 
 def test_enlarging_undoes_shrinking_on_blocks():
@@ -111,14 +111,14 @@ def test_enlarging_undoes_shrinking_on_blocks():
         np.random.default_rng(0).integers(0, 9, (4, 5, 6)).astype("f4").repeat(2, 0).repeat(2, 1).repeat(2, 2)
     )
     fine = Volume(blocks, Grid(blocks.shape, Grid.spanning((0, 0, 0), (1, 1, 1), 0.4).index_to_mm))
-    assert enlarged(shrink(fine, 0.8), fine.grid) == pytest.approx(blocks, abs=1e-4)
+    assert enlarged(downsample(fine, 0.8), fine.grid) == pytest.approx(blocks, abs=1e-4)
 
 
 def test_margins_put_an_enlarged_boundary_where_the_surface_is():
     coarse, fine = (Grid.spanning((-8, -8, -8), (8, 8, 8), mm) for mm in (0.8, 0.2))
     depth, true_depth = (6 - np.linalg.norm(grid.points_mm(), axis=-1) for grid in (coarse, fine))
-    labels, margins = Volume(np.uint8(depth > 0), coarse), np.uint8(np.clip(100 * np.abs(depth), 1, 255))
-    plain, smooth = (Resampler(fine).labels(labels, margins=m).array > 0 for m in (None, margins))
+    labels, confidence = Volume(np.uint8(depth > 0), coarse), np.uint8(np.clip(100 * np.abs(depth), 1, 255))
+    plain, smooth = (Resampler(fine).labels(labels, confidence=m).array > 0 for m in (None, confidence))
     assert np.abs(true_depth[smooth != (true_depth > 0)]).max() < 0.05
     assert np.abs(true_depth[plain != (true_depth > 0)]).max() > 0.2
 

@@ -24,7 +24,7 @@ from CBCTJawSegLib import (
     segment,
 )
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
-from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
@@ -203,7 +203,7 @@ def test_corrections_add_up_until_they_are_cleared(demo, result, tmp_path):
     third = run(previous=replace(second, state=later_release))
     assert chin.any() and not array(third.labels)[left | right | chin].any()
     assert third.landmarks["N"].status == "edited"
-    assert np.mean(array(third.labels)[grow(chin, 1) & ~chin & (array(result.labels) == 2)] == 2) > 0.95
+    assert np.mean(array(third.labels)[dilate(chin, 1) & ~chin & (array(result.labels) == 2)] == 2) > 0.95
 
     without_strokes = run(previous=third, clear="strokes")
     assert array(without_strokes.labels)[left | right].all() and not array(without_strokes.labels)[chin].any()
@@ -281,7 +281,7 @@ def test_a_field_of_5_cm_is_placed_unaided_unless_it_is_turned_over(demo, axes):
 def test_a_stroke_brings_back_bone_that_the_scan_hides(demo):
     place = np.add(demo.landmarks["Me"].position_mm, (0, 0, 6))
     hidden = ball(demo.image, place, 12) & (array(demo.labels) > 0)
-    scan = changed(demo.image, np.where(grow(hidden, 1), 150, array(demo.image)).astype(np.int16))
+    scan = changed(demo.image, np.where(dilate(hidden, 1), 150, array(demo.image)).astype(np.int16))
     without = segment(scan)
     assert np.mean(array(without.labels)[hidden] > 0) < 0.1  # Bone is never invented.
     assert any(np.linalg.norm(place - doubt.position_mm) < 18 for doubt in without.quality.doubts)
@@ -299,8 +299,8 @@ def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
     depth_mm = height_mm[mandible & behind].max() - height_mm
     heads = mandible & behind & (depth_mm < 12)
     values = array(demo.image)
-    values[grow(heads, 1) & (array(demo.labels) == 0)] = 150
-    values[heads] = np.where(~grow(~mandible, 1), 100, 550)[heads]
+    values[dilate(heads, 1) & (array(demo.labels) == 0)] = 150
+    values[heads] = np.where(~dilate(~mandible, 1), 100, 550)[heads]
     labels, top = array(segment(changed(demo.image, values)).labels), heads & (depth_mm < 10)
     assert np.mean(labels[top & (values == 100)] == 2) > 0.97
     assert np.mean(labels[top] == 2) > 0.85 and np.mean(labels[top] == 1) < 0.02
@@ -338,7 +338,7 @@ def test_enamel_far_from_the_arches_is_no_tooth(demo, result):
 @pytest.mark.parametrize(("gone", "kept"), [((2, 4), "maxilla"), ((1, 3), "mandible")])
 def test_a_scan_of_one_jaw_yields_that_jaw_alone(demo, gone, kept):
     truth = array(demo.labels)
-    erased = grow(np.isin(truth, gone), 1) & ((truth == 0) | np.isin(truth, gone))
+    erased = dilate(np.isin(truth, gone), 1) & ((truth == 0) | np.isin(truth, gone))
     found = segment(
         changed(demo.image, np.where(erased, np.minimum(array(demo.image), 150), array(demo.image)))
     )
@@ -364,7 +364,7 @@ def test_any_8_bit_window_works_and_nothing_is_drawn_on_or_beyond_the_rim(demo, 
     assert dice(found, truth.to_image())["mandible"] > 0.85
     radius_mm = np.linalg.norm(truth.grid.points_mm()[..., :2], axis=-1)
     assert not array(found)[radius_mm > 52.5].any()
-    stray = (array(found) == 2) & ~grow(truth.array > 0, 2)
+    stray = (array(found) == 2) & ~dilate(truth.array > 0, 2)
     assert np.count_nonzero(stray & (radius_mm < 50)) < 10
 
 
@@ -427,7 +427,7 @@ def test_landmarks_of_another_scan_are_refused(demo):
 def test_a_library_without_crowns_gives_a_mandible_without_crowns(demo, result, tmp_path):
     def crownless(scan):
         truth = array(scan.labels)
-        crowns = (truth == 4) & ~grow(truth == 2, 1)
+        crowns = (truth == 4) & ~dilate(truth == 2, 1)
         return crowns, changed(scan.labels, (np.isin(truth, (2, 4)) & ~crowns) * np.uint8(7))
 
     other, library = demo_scan(seed=1, voxel_mm=1.5), Library(tmp_path / "library")

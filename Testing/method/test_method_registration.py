@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.intensity import METAL, from_bytes, normalise, with_bone_at
-from CBCTJawSegLib.core.numerics.radial_basis import Bumps
+from CBCTJawSegLib.core.numerics.radial_basis import RadialBasis
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
@@ -29,9 +29,9 @@ def coarse_demo():
 
 
 def random_warp(grid, seed, width_mm=30.0, size_mm=2.0):
-    bumps = Bumps(grid, width_mm, size_mm)
+    basis = RadialBasis(grid, width_mm, size_mm)
     return Warp(
-        np.eye(4), Volume(bumps.field(np.random.default_rng(seed).normal(size=bumps.shape), grid), grid)
+        np.eye(4), Volume(basis.field(np.random.default_rng(seed).normal(size=basis.shape), grid), grid)
     )
 
 
@@ -95,7 +95,7 @@ def test_a_known_deformation_is_recovered_and_no_file_is_written(how, tmp_path, 
     if how == "elastix":
         found = elastix_transform(skull, feature, template.distance_mm.array < 6)
     else:
-        found = fit_deformation(template.samples[2.0], target, start, bumps_mm={30.0: 2.0}).to_scan
+        found = fit_deformation(template.samples[2.0], target, start, displacements_mm={30.0: 2.0}).to_scan
     points = template.samples[2.0].points_mm
     before, after = (
         np.linalg.norm(move(points) - truth.to_scan(points), axis=1).mean() for move in (start.to_scan, found)
@@ -137,7 +137,7 @@ def test_what_is_left_of_the_padding_at_the_rim_is_not_taken_for_air(rim):
         values[padding] = -1000
         values[:, [0, -1]] = -3024
     else:
-        values[grow(padding, 1) & ~padding] = -2200
+        values[dilate(padding, 1) & ~padding] = -2200
     air = (values > -1100) & (values < -900)
     assert np.median(normalise(scan.with_array(values)).grey.array[air]) < -0.8
 

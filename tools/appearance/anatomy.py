@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from CBCTJawSegLib.core.filters import blur, distance_mm, grow, shrink, signed_distance_mm
+from CBCTJawSegLib.core.filters import blur, dilate, distance_mm, downsample, signed_distance_mm
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import MANDIBLE, MAXILLA, OTHER_DENSE
@@ -166,11 +166,11 @@ def _head(scan: Volume, rough: Volume, warps: dict[str, Warp]) -> Source:
     }
     maps["air"], maps["sinus"] = _distances(hu.with_array(air), 0.5), _distances(hu.with_array(sinus), 0.6)
     maps["thickness"] = blur(
-        shrink(maps["upper"].with_array(255 - grow(255 - maps["upper"].array, 2)), 1.2), 0.6
+        downsample(maps["upper"].with_array(255 - dilate(255 - maps["upper"].array, 2)), 1.2), 0.6
     )
     maps["thickness"] = maps["thickness"].with_array(maps["thickness"].array.astype(np.uint8))
     maps["hollows"] = _stored(hollows)
-    soft = np.where(grow(bone | (hu.array < -250), 2), 30, hu.array).clip(-SOFT_HU, 105) + SOFT_HU
+    soft = np.where(dilate(bone | (hu.array < -250), 2), 30, hu.array).clip(-SOFT_HU, 105) + SOFT_HU
     maps["soft"] = hu.with_array(soft.astype(np.uint8))
 
     wall = Resampler(grid).values(maps["sinus"], outside=255).array < (DEEPEST_MM + 1.2) / STEP_MM
@@ -191,32 +191,34 @@ def _bones(hu: Volume, rough: Volume, face: np.ndarray) -> tuple[np.ndarray, np.
     Also gives what is too faint to call.
     """
     grid, values = hu.grid, hu.array
-    peak = grow(values, 2)
-    ridge = values - grow(-grow(-values, 2), 2)
+    peak = dilate(values, 2)
+    ridge = values - dilate(-dilate(-values, 2), 2)
     dense = values > np.clip(np.where(peak < 700, 0.65, 0.45) * peak, 140, 520)
     owners = rough.array.copy()
     for _ in range(3):
-        owners = np.where(owners > 0, owners, grow(owners, 1))
+        owners = np.where(owners > 0, owners, dilate(owners, 1))
     owner = Resampler(grid).labels(rough.with_array(owners)).array
-    thin = (ridge > 110) & (values > 110) & (values > 0.6 * grow(values, 1))
+    thin = (ridge > 110) & (values > 110) & (values > 0.6 * dilate(values, 1))
     owner[(owner == 0) & face & thin] = MAXILLA
     inner = Resampler(grid).values(blur(rough.with_array(rough.array > 0), 0.8), outside=0).array > 0.8
     labels = owner * (dense | thin & face | inner & (values > -200))
     for value, reach_mm in ((MANDIBLE, 14.0), (OTHER_DENSE, 14.0), (MAXILLA, 8.0)):
-        own = shrink(hu.with_array(labels == value), 1.2)
-        blocked = shrink(hu.with_array((values < -400) | (labels > 0) & (labels != value)), 1.2).array > 0.3
+        own = downsample(hu.with_array(labels == value), 1.2)
+        blocked = (
+            downsample(hu.with_array((values < -400) | (labels > 0) & (labels != value)), 1.2).array > 0.3
+        )
         filled = solid(own.with_array(own.array > 0.3), reach_mm=reach_mm, blocked=blocked)
         marrow = Resampler(grid).values(own.with_array(filled.astype(np.float32))).array > 0.95
         added = (
             Resampler(grid)
-            .values(own.with_array(grow(filled & (own.array <= 0.3), 1).astype(np.float32)))
+            .values(own.with_array(dilate(filled & (own.array <= 0.3), 1).astype(np.float32)))
             .array
             > 0.5
         )
         labels[marrow & added & (labels == 0) & (values > -250)] = value
     parts, _ = ndimage.label(labels > 0, np.ones((3, 3, 3)))
     labels[(np.bincount(parts.ravel()) < 150)[parts]] = 0
-    return labels, (values > 130) & ~grow(labels > 0, 1) | (ridge > 70) & (values > 70) & face
+    return labels, (values > 130) & ~dilate(labels > 0, 1) | (ridge > 70) & (values > 70) & face
 
 
 def _streaked(grid: Grid, warps: dict[str, Warp]) -> np.ndarray:
@@ -232,7 +234,7 @@ def _streaked(grid: Grid, warps: dict[str, Warp]) -> np.ndarray:
 def _faint(hu: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Thick "bone" with no cortex near it. In a CT with contrast it is mostly vessels."""
     bone = (labels > 0) & (labels < AIR)
-    return bone & grow(~grow(~bone, 1), 2) & (grow(hu, 4) < 450)
+    return bone & dilate(~dilate(~bone, 1), 2) & (dilate(hu, 4) < 450)
 
 
 def _by_teeth(hu: Volume, grid: Grid, warps: dict[str, Warp]) -> np.ndarray:
@@ -243,7 +245,7 @@ def _by_teeth(hu: Volume, grid: Grid, warps: dict[str, Warp]) -> np.ndarray:
             Resampler(grid, warp.to_model).values(model_distances_mm()[f"{jaw}_teeth"], outside=50).array < 5
         )
     enamel = arch & (Resampler(grid).values(hu).array > 1900)
-    return grow(arch, 2) & (distance_mm(Volume(enamel, grid)) < 20) if enamel.sum() > 30 else enamel & False
+    return dilate(arch, 2) & (distance_mm(Volume(enamel, grid)) < 20) if enamel.sum() > 30 else enamel & False
 
 
 def _arch(labels: Volume, instances: np.ndarray, jaw: str, warp: Warp) -> Source:
@@ -255,9 +257,9 @@ def _arch(labels: Volume, instances: np.ndarray, jaw: str, warp: Warp) -> Source
     numbers[(sizes < 60)[numbers]] = 0
     teeth, bone = numbers > 0, part.array == JAW_LABELS[jaw][0]
     # The labels leave a gap around each root: the bone is continued through it, and through the root.
-    socket = grow(teeth, 3)
-    known = blur(shrink(part.with_array(~socket), 0.9), 1.3)
-    share = blur(shrink(part.with_array(bone & ~socket), 0.9), 1.3).array / (known.array + 1e-5)
+    socket = dilate(teeth, 3)
+    known = blur(downsample(part.with_array(~socket), 0.9), 1.3)
+    share = blur(downsample(part.with_array(bone & ~socket), 0.9), 1.3).array / (known.array + 1e-5)
     bone |= socket & (Resampler(part.grid).values(known.with_array(share)).array > 0.4)
     bone = ndimage.binary_fill_holes(bone | teeth) & (bone | ~teeth)
 
@@ -278,6 +280,6 @@ def _arch(labels: Volume, instances: np.ndarray, jaw: str, warp: Warp) -> Source
     pulp = blur(part.with_array(skeletonize(smooth)), 0.4).array * 2000
     maps = {"bone": _distances(part.with_array(bone), 0.35), "teeth": _distances(part.with_array(teeth), 0.3)}
     for _ in range(5):
-        numbers = np.where(numbers > 0, numbers, grow(numbers, 1))
+        numbers = np.where(numbers > 0, numbers, dilate(numbers, 1))
     maps |= {"numbers": part.with_array(numbers), "pulp": part.with_array(pulp.clip(0, 255).astype(np.uint8))}
     return Source(maps, {jaw: warp}, axes)

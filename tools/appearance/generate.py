@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.intensity import normalise
 from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.core.sampling import Resampler
@@ -128,12 +128,12 @@ def store_example(sources: Path, seed: int, folder: Path) -> None:
     if grey.grid.shape != labels.shape:
         grey = Resampler(made.truth.grid).values(grey)
     skull = labels == MAXILLA
-    thin = skull & ~grow(~grow(~(skull | (labels == UPPER_TEETH)), 1), 1)
+    thin = skull & ~dilate(~dilate(~(skull | (labels == UPPER_TEETH)), 1), 1)
     sparse = labels[::3, ::3, ::3]
-    by_joint = grow(sparse == MANDIBLE, 3) & (sparse == MAXILLA) | grow(sparse == UPPER_TEETH, 1) & (
+    by_joint = dilate(sparse == MANDIBLE, 3) & (sparse == MAXILLA) | dilate(sparse == UPPER_TEETH, 1) & (
         sparse == LOWER_TEETH
     )
-    decoys = (sparse == 0) & (grey.array[::3, ::3, ::3] > 0.25) & ~grow((sparse > 0) & (sparse != AIR), 1)
+    decoys = (sparse == 0) & (grey.array[::3, ::3, ::3] > 0.25) & ~dilate((sparse > 0) & (sparse != AIR), 1)
     teeth = np.isin(sparse, (UPPER_TEETH, LOWER_TEETH))
     restored = teeth & (made.truth.hu[::3, ::3, ::3] > 3500)
     wanted = (
@@ -144,5 +144,5 @@ def store_example(sources: Path, seed: int, folder: Path) -> None:
     centres = [3 * rng.choice(np.argwhere(mask), 20 * share) for mask, share in wanted if mask.sum() > 100]
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / f"{seed}-grey.npy", grey.array.astype(np.float16))
-    np.save(folder / f"{seed}-labels.npy", labels + grow(thin, 1) * np.uint8(THIN))
+    np.save(folder / f"{seed}-labels.npy", labels + dilate(thin, 1) * np.uint8(THIN))
     np.save(folder / f"{seed}-centres.npy", np.concatenate(centres))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from CBCTJawSegLib.networks.cells import OWNERS, TISSUES
+from CBCTJawSegLib.networks.cells import JAW_CLASSES, TISSUES
 
 WIDTHS = (16, 48, 96, 64)
 """Channels at the three levels, and in the head. Those at the finest level cost the most time."""
@@ -67,7 +67,9 @@ class _Rows(torch.autograd.Function):
 class Network(nn.Module):
     """By default, the appearance network."""
 
-    def __init__(self, widths: tuple[int, ...] = WIDTHS, scores: int = 8 * len(TISSUES) + OWNERS) -> None:
+    def __init__(
+        self, widths: tuple[int, ...] = WIDTHS, scores: int = 8 * len(TISSUES) + JAW_CLASSES
+    ) -> None:
         super().__init__()
         fine, middle, coarse, head = widths
         self.stem = Convolution(8, fine)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CBCTJawSegLib.core.numerics.radial_basis import Bumps
+from CBCTJawSegLib.core.numerics.radial_basis import RadialBasis
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.sampling import Resampler, sample
@@ -82,14 +82,14 @@ def imagine(seed: int, head: Source, arches: dict[str, Source]) -> Person:
     points = apply(matrix, ROOM.points_mm())
     moved = points + sample(vary_shape(head_model(), "upper", rng, 0.55, 0).field, points)
     for width_mm, size_mm in ((30.0, 1.5), (12.0, 0.5)):
-        bumps = Bumps(ROOM, width_mm, size_mm)
+        bumps = RadialBasis(ROOM, width_mm, size_mm)
         moved += bumps.field(rng.normal(size=bumps.shape), ROOM)
 
     def backward(model_mm: np.ndarray) -> Warp:
         return Warp(matrix, Volume(apply(np.linalg.inv(matrix), model_mm) - ROOM.points_mm(), ROOM))
 
     flips = [MIRROR if rng.random() < 0.5 else np.eye(4) for _ in range(3)]
-    bumps = Bumps(ROOM, 16.0, 1.0)
+    bumps = RadialBasis(ROOM, 16.0, 1.0)
     # The mandible's own changes spare the joints, which must stay seated.
     below_joints = np.clip((30 - moved[..., 2:]) / 30, 0, 1)
     shift = (

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from CBCTJawSegLib.core.filters import grow
+from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from CBCTJawSegLib.networks import cells
 from CBCTJawSegLib.networks.cells import TISSUES, network_input, to_cells
@@ -115,7 +115,7 @@ def _loss(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The cross-entropy per voxel, propagated back if need be; and the scores and true tissues."""
     dense = (TISSUE_OF >= cells.BONE).take(labels).view(np.uint64)[..., 0] > 0
-    near = np.stack([grow(part, 1) for part in dense]) | (greys[..., 0] > 0.2).numpy()
+    near = np.stack([dilate(part, 1) for part in dense]) | (greys[..., 0] > 0.2).numpy()
     chosen = np.flatnonzero(near | (rng.random(near.shape, np.float32) < FAR_SHARE))
     chosen = rng.permutation(chosen)[: len(chosen) // 1024 * 1024]  # Kernels are compiled for each size.
     chosen.sort()
@@ -127,12 +127,12 @@ def _loss(
     )
     tissue, found = TISSUE_OF.take(truth), scores.detach().float().numpy()
     loss, gradient = _cross_entropy(
-        found[: -cells.OWNERS].reshape(len(TISSUES), 8, -1),
+        found[: -cells.JAW_CLASSES].reshape(len(TISSUES), 8, -1),
         weights * (tissue == np.array(TISSUES, np.uint8)[:, None, None]),
     )
     owner = OWNER_OF.take(truth)
-    counts = np.stack([(owner == n).sum(axis=0, dtype=np.float32) for n in range(cells.OWNERS)])
-    by_owner, for_owners = _cross_entropy(found[-cells.OWNERS :], OWNER_WEIGHT * counts)
+    counts = np.stack([(owner == n).sum(axis=0, dtype=np.float32) for n in range(cells.JAW_CLASSES)])
+    by_owner, for_owners = _cross_entropy(found[-cells.JAW_CLASSES :], OWNER_WEIGHT * counts)
     if scores.requires_grad:
         scores.backward(
             torch.from_numpy(np.concatenate([gradient.reshape(-1, len(chosen)), for_owners])).bfloat16()
@@ -140,7 +140,7 @@ def _loss(
         )
     return (
         (loss + by_owner) / labels.size,
-        found[: -cells.OWNERS].reshape(len(TISSUES), -1),
+        found[: -cells.JAW_CLASSES].reshape(len(TISSUES), -1),
         np.where(weights > 0, tissue, -1).ravel(),
     )
 

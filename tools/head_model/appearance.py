@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from CBCTJawSegLib.core.filters import blur, grow, shrink
+from CBCTJawSegLib.core.filters import blur, dilate, downsample
 from CBCTJawSegLib.core.intensity import BONE_PERCENTILE, to_bytes
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import MANDIBLE
@@ -55,7 +55,7 @@ def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volu
         inside: np.ndarray = weight * grey.array.astype(np.float32)
         brightest: np.ndarray = weight * ndimage.maximum_filter(inside, 3)
         for total, values in zip(sums, (brightest, inside, weight), strict=True):
-            total += known.array * onto.values(shrink(grey.with_array(values), 1.6), outside=0).array
+            total += known.array * onto.values(downsample(grey.with_array(values), 1.6), outside=0).array
     return _filled(Volume(sums[0], grid), sums[2], 2.5), _filled(Volume(sums[1], grid), sums[2], 1.5)
 
 
@@ -66,7 +66,7 @@ def air_share(members: Sequence[Member], mean: Shape, teeth_mm: Volume) -> Volum
     for member in (m for m in members if m.subject.grey is not None):
         assert member.warp is not None and member.subject.grey is not None
         grey = Resampler(grid, member.warp.to_scan).values(member.subject.grey, outside=9).array
-        known = ~grow(grey == 9, 1)
+        known = ~dilate(grey == 9, 1)
         total += known * np.clip(-grey * 1.3 - 0.15, 0, 1)
         weight += known
     share = (total + total[:, :, ::-1] + 0.01) / (weight + weight[:, :, ::-1] + 0.01)
@@ -89,7 +89,8 @@ def shape_modes(members: Sequence[Member], mean: Shape, count: int, voxel_mm: fl
         fields.append(np.stack(parts, axis=-1) * (0.5 if member.subject.kind == "dentition" else 1))
     table = np.array([f.ravel() for field in fields for f in (field, mirrored_field(field))])
     near = (
-        onto.values(blur(shrink(mean.bone.with_array(mean.bone.array < 1), 2.4), voxel_mm / 2)).array > 0.05
+        onto.values(blur(downsample(mean.bone.with_array(mean.bone.array < 1), 2.4), voxel_mm / 2)).array
+        > 0.05
     )
     mixtures = np.linalg.svd(table[:, np.repeat(near.ravel(), 3)], full_matrices=False)[0][:, :count]
     whole = 2 * sum(member.subject.kind != "dentition" for member in members)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from CBCTJawSegLib.core.filters import blur, shrink, signed_distance_mm
+from CBCTJawSegLib.core.filters import blur, downsample, signed_distance_mm
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.sampling import Resampler, sample
 from CBCTJawSegLib.core.system.threads import thread_map
@@ -112,15 +112,18 @@ def align(
         crowns = targets_of(member.shape.teeth_feature())
         matrix = best_affine(teeth, crowns, member.starts)
         leading, schedule = (
-            [(teeth.samples[level], crowns[level], bumps) for level, bumps in SCHEDULE[1:]],
+            [
+                (teeth.samples[level], crowns[level], displacements_mm)
+                for level, displacements_mm in SCHEDULE[1:]
+            ],
             SCHEDULE[1:],
         )
     else:
         matrix = best_affine(own, targets, member.starts)
     own, warp = known(matrix), Warp.linear(matrix, template.field_grid)
-    steps = [(own.samples[level], targets[level], bumps) for level, bumps in schedule]
-    for samples, target, bumps in [*leading, *steps]:
-        warp = fit_deformation(samples, target, warp, bumps_mm=bumps)
+    steps = [(own.samples[level], targets[level], displacements_mm) for level, displacements_mm in schedule]
+    for samples, target, displacements_mm in [*leading, *steps]:
+        warp = fit_deformation(samples, target, warp, displacements_mm=displacements_mm)
     check = own.samples[2.0]
     if part != "spine" and agreement(check, targets[2.0], warp.to_scan(check.points_mm))[0] < 0.75:
         print(f"{member.subject.name} does not match the {part} jaw and is left out.")
@@ -177,7 +180,7 @@ def _keeping_volume(distance: Volume, share: np.ndarray, reach_mm: float) -> Vol
     """Thin walls never coincide exactly, so their mean distance stays above zero. Raise the level there."""
 
     def local(array: np.ndarray) -> Volume:
-        return blur(shrink(distance.with_array(array), 2.4), reach_mm)
+        return blur(downsample(distance.with_array(array), 2.4), reach_mm)
 
     wanted, step = local(share), reach_mm / 12
     offset = np.zeros_like(wanted.array)

@@ -28,10 +28,10 @@ def draw(labels: Volume, values: Sequence[int]) -> Volume:
     return labels.with_array(table[labels.array])
 
 
-def targets_of(feature: Volume, trust: Volume | None = None) -> dict[float, Target]:
+def targets_of(feature: Volume, field: Volume | None = None) -> dict[float, Target]:
     coarse = feature.grid.scaled(3)
-    trust = trust or Volume(np.ones(coarse.shape, np.float32), coarse)
-    return targets(Normalised(feature.with_array(feature.array * SOLID), trust))
+    field = field or Volume(np.ones(coarse.shape, np.float32), coarse)
+    return targets(Normalised(feature.with_array(feature.array * SOLID), field))
 
 
 def template_of(feature: Volume, *, importance: Volume | None = None) -> Template:

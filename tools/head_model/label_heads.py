@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from CBCTJawSegLib.core.filters import blur, distance_mm, shrink
+from CBCTJawSegLib.core.filters import blur, distance_mm, downsample
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import MANDIBLE, MAXILLA, OTHER_DENSE
@@ -19,7 +19,7 @@ NOT_ANATOMY = 6
 
 def label_head(scan: Normalised, face: tuple[Seed, Warps], neck: tuple[Seed, Warps]) -> Volume:
     """Skull, mandible and other bone. Teeth are left in their jaws: these scans show them too poorly."""
-    whole = shrink(scan.grey, 0.8)
+    whole = downsample(scan.grey, 0.8)
 
     def carried(source: tuple[Seed, Warps], jaw: str, values: tuple[int, ...]) -> np.ndarray:
         return np.isin(Resampler(whole.grid, source[1][jaw].to_model).labels(source[0].labels).array, values)

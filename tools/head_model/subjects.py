@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from CBCTJawSegLib.core.filters import distance_mm, grow
+from CBCTJawSegLib.core.filters import dilate, distance_mm
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from CBCTJawSegLib.geometry import Volume, bounding_box
 
@@ -47,7 +47,7 @@ def solid(bone: Volume, *, reach_mm: float, blocked: np.ndarray) -> np.ndarray:
     box = bounding_box(bone.array, 6)
     assert box is not None
     part, blocked, filled = bone.crop(box), blocked[box], bone.array.copy()
-    near = grow(part.array, np.ceil(reach_mm / 2 / bone.grid.spacing_mm))
+    near = dilate(part.array, np.ceil(reach_mm / 2 / bone.grid.spacing_mm))
     for _ in range(2):
         space = np.where(filled[box], 1, BLOCKED * blocked).astype(np.uint8)
         voxels = np.argwhere(near & (space == 0))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from CBCTJawSegLib.core.filters import blur, grow, rescale
+from CBCTJawSegLib.core.filters import blur, dilate, rescale
 from CBCTJawSegLib.core.numerics.rotations import rigid_part, rotation
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 from CBCTJawSegLib.networks.teeth import FLATTENED, VOXEL_MM
@@ -156,8 +156,8 @@ def _spoilt(mask: np.ndarray, crowns_mm: np.ndarray, rng: np.random.Generator) -
 
 def _targets(row: np.ndarray, owners: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, ...]:
     share = rescale(Volume(row, GRID), 2)
-    owners = np.where(owners > 0, owners, grow(owners, 1))[::2, ::2, ::2]
-    owners = np.where(owners > 0, owners, grow(owners, 1)) * (share.array > 0)
+    owners = np.where(owners > 0, owners, dilate(owners, 1))[::2, ::2, ::2]
+    owners = np.where(owners > 0, owners, dilate(owners, 1)) * (share.array > 0)
     at = np.nonzero(owners)
     points, own = apply(share.grid.index_to_mm, np.transpose(at)) * FLATTENED, owners[at]
     sums = [np.bincount(own, share.array[at] * part) for part in (*points.T, 1)]

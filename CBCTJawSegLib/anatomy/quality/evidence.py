@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.filters import blur, grow, shrink
+from ...core.filters import blur, dilate, downsample
 from ...core.landmark_types import Point
 from ...core.sampling import Resampler
 from ...core.structures import JAW_OF, MANDIBLE, MAXILLA
@@ -54,13 +54,14 @@ class Evidence:
 
     @cached_property
     def measured(self) -> np.ndarray:
-        return self._onto.values(self.ready.scan.trust, outside=0).array > 0.9
+        return self._onto.values(self.ready.scan.field, outside=0).array > 0.9
 
     @cached_property
     def expected(self) -> dict[str, np.ndarray]:
         """For each jaw, the fused atlases' probability."""
         return {
-            jaw: self._onto.values(shrink(self.labelled.probabilities[name], VOXEL_MM)).array * self.measured
+            jaw: self._onto.values(downsample(self.labelled.probabilities[name], VOXEL_MM)).array
+            * self.measured
             for jaw, (name, _) in BONES.items()
         }
 
@@ -83,11 +84,11 @@ class Evidence:
 
     def lacking(self, jaw: str) -> np.ndarray:
         """Where the atlases have bone, and the result has none nearby."""
-        return (self.expected[jaw] > 0.5) & ~grow(self.found(jaw), 1) & (self.grey > -0.4)
+        return (self.expected[jaw] > 0.5) & ~dilate(self.found(jaw), 1) & (self.grey > -0.4)
 
     def surplus(self, jaw: str) -> np.ndarray:
         """Where the result has bone, and no atlas has any nearby. Walls inside the skull are none of that."""
-        surplus = self.found(jaw) & ~grow(self.expected[jaw] > 0.1, 1)
+        surplus = self.found(jaw) & ~dilate(self.expected[jaw] > 0.1, 1)
         return surplus & (self.away_mm(jaw, "hollows") > 2 * VOXEL_MM) if jaw == "upper" else surplus
 
     def disputed(self, jaw: str) -> np.ndarray:
@@ -102,12 +103,13 @@ class Evidence:
                 grid.box_around([fossa_mm], JOINT_MM),
             )
             if min(part.shape) > 1 and (
-                owners := appearance.tissues(part, part.scaled(8).points_mm()).owners
+                jaw_classes := appearance.tissues(part, part.scaled(8).points_mm()).jaw_classes
             ):
                 looks[box] = (
-                    Resampler(grid.crop(box)).values(owners.with_array(owners.array[..., 1])).array > 230
+                    Resampler(grid.crop(box)).values(jaw_classes.with_array(jaw_classes.array[..., 1])).array
+                    > 230
                 )
-        return looks & self.found("upper") & grow(self.found("lower"), 6)
+        return looks & self.found("upper") & dilate(self.found("lower"), 6)
 
     @cached_property
     def sureness(self) -> dict[str, Sureness]:
@@ -120,7 +122,7 @@ class Evidence:
         Also that of each region, with its least sure place. Tooth against bone is left out.
         """
         found = self.found(jaw)
-        near = grow(found, 1) & self.measured & ~(self.by_teeth & ~grow(self.jaws == 0, 1))
+        near = dilate(found, 1) & self.measured & ~(self.by_teeth & ~dilate(self.jaws == 0, 1))
         points, wrong, inside = (
             apply(self._onto.grid.index_to_mm, np.argwhere(near)),
             self._wrong[near],
@@ -138,12 +140,12 @@ class Evidence:
     @cached_property
     def _wrong(self) -> np.ndarray:
         labels = self.labelled.labels
-        return shrink(labels.with_array(labels.margins), VOXEL_MM, table=_WRONG).array / 255
+        return downsample(labels.with_array(labels.confidence), VOXEL_MM, table=_WRONG).array / 255
 
     def crushed(self, jaw: str) -> Volume:
         """In the model: bone, away from the teeth, for which the fit found no room in the scan."""
         warp = self.ready.alignment.head[jaw]
         to_teeth_mm = Resampler(warp.field.grid).values(model_distances_mm()[f"{jaw}_teeth"]).array
         body = (templates().jaws[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)
-        seen = Resampler(warp.field.grid, warp.to_scan).values(self.ready.scan.trust, outside=0).array > 0.9
+        seen = Resampler(warp.field.grid, warp.to_scan).values(self.ready.scan.field, outside=0).array > 0.9
         return warp.field.with_array(body & seen & (warp.squeeze.array < CRUSHED))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...convex.strokes import strokes_on
-from ...core.filters import blur, distance_mm, grow, shrink
+from ...core.filters import blur, dilate, distance_mm, downsample
 from ...core.intensity import METAL, noise_level
 from ...core.landmark_types import DEFINITIONS, Landmark, Landmarks, Point
 from ...core.numerics.labels import dice
@@ -88,7 +88,7 @@ def judge(
         for jaw in shown
         if scores.get(f"{BONES[jaw][0]}_sureness", 1) < LEAST["sureness"] and not _is_sliver(evidence, jaw)
     ]
-    scores["noise"] = round(noise_level(shrink(ready.scan.grey, VOXEL_MM)), 3)
+    scores["noise"] = round(noise_level(downsample(ready.scan.grey, VOXEL_MM)), 3)
     concerns = [concern for own in of_jaws.values() for concern in own]
     concerns += [f"The scan leaves much of the {BONES[jaw][0]}'s surface in doubt." for jaw in unsure]
     if scores["noise"] > MOST_NOISE:
@@ -109,7 +109,7 @@ def judge(
     ]
     regions = {}
     for name, (jaw, _) in REGIONS.items():
-        share, of_all = share_in_scan(name, alignment.head, ready.scan.trust), of_jaws[jaw]
+        share, of_all = share_in_scan(name, alignment.head, ready.scan.field), of_jaws[jaw]
         if share and of_all:
             regions[name] = Region(name, "check", of_all[0])
         else:
@@ -218,7 +218,7 @@ def _cautions(evidence: Evidence, settled: np.ndarray) -> Iterator[Finding]:
             "Metal: streaks may distort the surface here.",
         ),
         (
-            ndimage.binary_erosion((grey > 0.8) & (grey < METAL) & (evidence.jaws == 0)) & grow(lower, 2),
+            ndimage.binary_erosion((grey > 0.8) & (grey < METAL) & (evidence.jaws == 0)) & dilate(lower, 2),
             30,
             "Dense tissue by the mandible was left out.",
         ),

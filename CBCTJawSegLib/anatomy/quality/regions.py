@@ -44,6 +44,6 @@ def region_at(point_mm: ArrayLike, warps: Mapping[str, Warp]) -> str:
     return str(regions_at(np.reshape(point_mm, (1, 3)), warps)[0])
 
 
-def share_in_scan(name: str, warps: Mapping[str, Warp], trust: Volume) -> float:
+def share_in_scan(name: str, warps: Mapping[str, Warp], field: Volume) -> float:
     jaw, points = REGIONS[name]
-    return float(np.mean(sample(trust, warps[jaw].to_scan(points), outside=0) > 0.5))
+    return float(np.mean(sample(field, warps[jaw].to_scan(points), outside=0) > 0.5))

@@ -5,7 +5,7 @@ import numpy as np
 from ...geometry import Grid, Volume
 
 
-class Bumps:
+class RadialBasis:
     """Gaussian bumps ``width_mm`` apart over an axis-aligned grid.
 
     Standard normal coefficients give a displacement with a standard deviation of ``size_mm`` on each axis.

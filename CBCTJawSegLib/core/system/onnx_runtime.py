@@ -5,6 +5,7 @@ Importing it stores a device ID and tries to upload that, unless ORT_DISABLE_TEL
 
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -13,7 +14,7 @@ import onnxruntime
 # Windows has telemetry of its own kind, which only this call turns off.
 onnxruntime.disable_telemetry_events()
 
-Session = onnxruntime.InferenceSession
+Session: TypeAlias = onnxruntime.InferenceSession
 
 
 def load_network(weights: Path) -> Session:
