@@ -61,7 +61,8 @@ class Grid:
     @classmethod
     def spanning(cls, low_mm: ArrayLike, high_mm: ArrayLike, voxel_mm: float) -> "Grid":
         """An axis-aligned grid with the same centre as the box between two corners, and covering it."""
-        low, high = np.asarray(low_mm, float), np.asarray(high_mm, float)
+        low = np.asarray(low_mm, float)
+        high = np.asarray(high_mm, float)
         size = np.ceil((high - low) / voxel_mm - 1e-6).astype(int) + 1
         matrix = np.eye(4)
         matrix[:3, :3] = np.eye(3)[:, ::-1] * voxel_mm
@@ -151,7 +152,8 @@ class Volume:
         directions = self.grid.index_to_mm[:3, :3] / self.grid.spacing_mm
         orders = [order for order in product(range(3), repeat=3) if len(set(order)) == 3]
         order = max(orders, key=lambda o: np.abs(directions[[2, 1, 0], o]).sum())
-        array, matrix = self.array.transpose(order), self.grid.index_to_mm[:, [*order, 3]]
+        array = self.array.transpose(order)
+        matrix = self.grid.index_to_mm[:, [*order, 3]]
         for axis in range(3):
             if matrix[2 - axis, axis] < 0:
                 array = np.flip(array, axis)

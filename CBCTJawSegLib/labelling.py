@@ -21,7 +21,8 @@ from .registration.alignment import Alignment
 from .registration.paper import PaperPlacement
 from .registration.prepare import Prepared
 
-FUSING, REFINING = "Fusing the atlases", "Refining the surfaces"
+FUSING = "Fusing the atlases"
+REFINING = "Refining the surfaces"
 COARSER = 1.5
 """Where the network draws the surfaces, the atlases only say which bone is which. A coarser fusion does."""
 MOST_MM = {spec.name: spec.metadata["range"][1] for spec in fields(Parameters) if spec.name.endswith("_mm")}

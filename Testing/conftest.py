@@ -40,5 +40,6 @@ def _write(image, path, *arguments, **options):
 
 
 if sys.platform == "win32":
-    sitk.ReadImage, sitk.ReadTransform = partial(_read, sitk.ReadImage), partial(_read, sitk.ReadTransform)
+    sitk.ReadImage = partial(_read, sitk.ReadImage)
+    sitk.ReadTransform = partial(_read, sitk.ReadTransform)
     sitk.WriteImage = _write

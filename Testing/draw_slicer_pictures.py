@@ -81,8 +81,10 @@ def draw_analyses(app, folder, sagittal, three_d):
         )
         return picture
 
-    ui, scan = app.ui, app.ui.scanSelector.currentNode()
-    jaws, image = references.current(scan, results.ROLE), volumes.image_from_volume(scan, volumes.RAS_TO_LPS)
+    ui = app.ui
+    scan = app.ui.scanSelector.currentNode()
+    jaws = references.current(scan, results.ROLE)
+    image = volumes.image_from_volume(scan, volumes.RAS_TO_LPS)
     ui.scanSection.collapsed = ui.landmarksSection.collapsed = ui.resultSection.collapsed = True
     ui.measureSection.collapsed = ui.compareSection.collapsed = ui.printSection.collapsed = False
     for button in ("measureButton", "straightCheckBox"):
@@ -120,7 +122,8 @@ def draw_analyses(app, folder, sagittal, three_d):
     run("changeCheckBox")
     jaws.SetDisplayVisibility(False)
     for name in ("mandible.stl", "maxilla.stl"):
-        model, storage = app.scene.AddNewNodeByClass("vtkMRMLModelNode"), slicer.vtkMRMLModelStorageNode()
+        model = app.scene.AddNewNodeByClass("vtkMRMLModelNode")
+        storage = slicer.vtkMRMLModelStorageNode()
         storage.SetFileName(str(folder / "printed" / name))
         app.scene.AddNode(storage).ReadData(model)
         model.CreateDefaultDisplayNodes()

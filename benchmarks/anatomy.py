@@ -25,7 +25,8 @@ from tools.teeth.numbers import numbered_teeth
 from .bench import Bench, Figures
 from .real_cbct import read
 
-GENERATED, NUMBERED_JAWS = range(HELD_OUT_SEEDS + 501, HELD_OUT_SEEDS + 513), range(3)
+GENERATED = range(HELD_OUT_SEEDS + 501, HELD_OUT_SEEDS + 513)
+NUMBERED_JAWS = range(3)
 VOXEL_MM = 0.4
 FDI = {11 + 8 * quadrant + n: 10 * quadrant + 11 + n for quadrant in range(4) for n in range(8)}
 FDI |= {41: 46, 42: 47, 9: 37}
@@ -47,7 +48,8 @@ def generated(bench: Bench, seed: int) -> Painted:
     """Teeth that the dentitions do not give singly, and buried copies, are left unnumbered in the truth."""
     centre = someone(bench.sources, seed).place("upper", np.array([0.0, 14, -2]))
     made = generate(bench.sources, seed, centre_mm=centre, diameter_mm=105, height_mm=80, voxel_mm=VOXEL_MM)
-    truth, teeth = made.truth, np.zeros_like(made.truth.teeth)
+    truth = made.truth
+    teeth = np.zeros_like(made.truth.teeth)
     for jaw, arch in made.person.arches.items():
         path = next(path for path in bench.sources.glob(f"{jaw}-*") if source_at(path) is arch.source)
         for label, (number, _) in numbered_teeth(path).items():
@@ -61,9 +63,11 @@ def generated(bench: Bench, seed: int) -> Painted:
 
 def numbered_jaws(bench: Bench, seed: int) -> Painted:
     """Its labels, painted with the generator's bone and scanned by its scanner."""
-    source, rng = Volume.of(read(bench, "test-only/numbered-jaws")).upright(), np.random.default_rng(seed)
+    source = Volume.of(read(bench, "test-only/numbered-jaws")).upright()
+    rng = np.random.default_rng(seed)
     protocol = Protocol(np.array([-3.0, -80, -2]), 88, 64, VOXEL_MM, reach=1.3, haze_hu=0)
-    canvas, person = Canvas.blank(protocol.grid), someone(bench.sources, HELD_OUT_SEEDS + seed)
+    canvas = Canvas.blank(protocol.grid)
+    person = someone(bench.sources, HELD_OUT_SEEDS + seed)
     onto = Resampler(canvas.grid)
 
     def distance_mm(values: Iterable[int]) -> np.ndarray:
@@ -79,7 +83,9 @@ def numbered_jaws(bench: Bench, seed: int) -> Painted:
     pulps = [n for n in np.unique(source.array) if n > 45]
     for _ in range(5):
         teeth = teeth.with_array(np.where(teeth.array > 0, teeth.array, dilate(teeth.array, 1)))
-    to_teeth, to_sinus, to_canal = distance_mm([*FDI, *pulps]), distance_mm((5, 6)), distance_mm((3, 4))
+    to_teeth = distance_mm([*FDI, *pulps])
+    to_sinus = distance_mm((5, 6))
+    to_canal = distance_mm((3, 4))
     roots = np.where(teeth.array > 30, 9, to_teeth + 0.3), np.where(teeth.array > 30, to_teeth + 0.3, 9)
     canvas.hu[...] = 40
     skull = np.minimum.reduce([distance_mm([2]), to_sinus - 0.7, roots[0]])
@@ -122,10 +128,13 @@ def numbered_jaws(bench: Bench, seed: int) -> Painted:
 
 def score(result: Result, truth: Painted) -> Figures:
     """A tooth has the right number if most of what was found of it has that number."""
-    onto, true = Resampler(truth.teeth.grid), truth.teeth.array
+    onto = Resampler(truth.teeth.grid)
+    true = truth.teeth.array
     found = onto.labels(Volume.of(result.extras["teeth"])).array
-    guessed, either = {tooth.value for tooth in result.anatomy.teeth if tooth.guess}, (found > 0) | (true > 0)
-    found, true = found[either], true[either]
+    guessed = {tooth.value for tooth in result.anatomy.teeth if tooth.guess}
+    either = (found > 0) | (true > 0)
+    found = found[either]
+    true = true[either]
     numbers = np.flatnonzero(np.bincount(true)[1:] * VOXEL_MM**3 > 60) + 1
     given = {int(n): int(np.bincount(found[true == n], minlength=2)[1:].argmax() + 1) for n in numbers}
     figures: Figures = {

@@ -24,14 +24,10 @@ HEAD = "visible-male"
 
 def _misdetected(result: Result, label: str) -> Result:
     """The result as if its registration had put one landmark OFF_MM away, in a direction of its own."""
-    name, home = (
-        f"automatic_{DEFINITIONS[label].jaw}",
-        head_model().landmarks_mm[label][None].astype(np.float32),
-    )
-    warp, direction = (
-        Warp.from_arrays(result.state, name),
-        np.random.default_rng(list(label.encode())).normal(size=3),
-    )
+    name = f"automatic_{DEFINITIONS[label].jaw}"
+    home = head_model().landmarks_mm[label][None].astype(np.float32)
+    warp = Warp.from_arrays(result.state, name)
+    direction = np.random.default_rng(list(label.encode())).normal(size=3)
     wrong = warp.to_scan(home) + (OFF_MM + SLACK_MM) * direction / np.linalg.norm(direction)
     state = result.state | pin(warp, Anchors(home, wrong)).to_arrays(name)
     return replace(result, state={key: array for key, array in state.items() if key != "labelling_key"})

@@ -20,7 +20,8 @@ from .bench import Bench, Figures
 SEEDS = range(HELD_OUT_SEEDS + 1, HELD_OUT_SEEDS + 201)
 VOXEL_MM = 0.9
 JAWS = {"upper": (MAXILLA, UPPER_TEETH), "lower": (MANDIBLE, LOWER_TEETH, CANAL)}
-LEAST_DICE, LARGEST_PIECE_MM3 = 0.9, 500.0
+LEAST_DICE = 0.9
+LARGEST_PIECE_MM3 = 500.0
 LEAST_MM3 = 1000.0
 """Of a jaw in the field, for its Dice to count."""
 
@@ -30,9 +31,12 @@ def flaws(labels: Volume, truth: Volume) -> dict[str, dict[str, float]]:
 
     A piece is what lies more than a voxel from the other's jaw.
     """
-    found, known, out = Resampler(truth.grid).labels(labels).array, truth.array != UNKNOWN, {}
+    found = Resampler(truth.grid).labels(labels).array
+    known = truth.array != UNKNOWN
+    out = {}
     for jaw, values in JAWS.items():
-        ours, true = np.isin(found, values[:2]) & known, np.isin(truth.array, values)
+        ours = np.isin(found, values[:2]) & known
+        true = np.isin(truth.array, values)
         missing, invented = (
             max((one.volume_mm3 for one in pieces(truth.with_array(a & ~dilate(b, 1)), 1)), default=0.0)
             for a, b in ((true, ours), (ours, true))

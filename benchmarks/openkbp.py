@@ -43,7 +43,8 @@ def _labels(scan: Path) -> sitk.Image:
 @cache
 def first_atlases(bench: Bench, count: int) -> list[Entry] | None:
     """The first of ``atlas/`` by name."""
-    library, names = Library(bench.file("libraries", "openkbp")), []
+    library = Library(bench.file("libraries", "openkbp"))
+    names = []
     for scan in _scans(bench, "atlas")[:count]:
         note = bench.file("libraries", f"{scan.name}.json")
         if not note.exists():

@@ -17,7 +17,9 @@ from tools.appearance.scanner import Protocol, scan
 
 from .bench import Bench, Figures
 
-CBCT, CT, TOOTHLESS = "test-only/dental-surgery", "test-only/vtk-head", "heads/weasis"
+CBCT = "test-only/dental-surgery"
+CT = "test-only/vtk-head"
+TOOTHLESS = "heads/weasis"
 TO_HOUNSFIELD = {CBCT: 2.5, CT: 1.0}
 """Both scans have air at 0. These factors bring their soft tissue to 1000."""
 CUT_OFF_MM = 8.0
@@ -50,7 +52,8 @@ def clean_result(bench: Bench, name: str) -> Result:
 
 def steadiness(bench: Bench) -> Figures:
     """Each spoilt copy of the CBCT, against the clean scan's result."""
-    source, clean = Volume.of(read(bench, CBCT)), clean_result(bench, CBCT)
+    source = Volume.of(read(bench, CBCT))
+    clean = clean_result(bench, CBCT)
 
     def spoilt(spoil: Callable[[np.ndarray], np.ndarray]) -> Figures:
         image = source.with_array(spoil(source.array.astype(np.int16)).astype(np.int16)).to_image()
@@ -82,7 +85,8 @@ def invention(bench: Bench) -> Figures:
     """Bone drawn in the haze of a field that cuts the condyles off, and teeth drawn in a toothless head."""
 
     def rescanned(name: str) -> Figures:
-        source, clean = Volume.of(read(bench, name)), clean_result(bench, name)
+        source = Volume.of(read(bench, name))
+        clean = clean_result(bench, name)
         labels = Volume.of(clean.labels)
         mandible_mm = apply(labels.grid.index_to_mm, np.argwhere(labels.array == MANDIBLE))
         low, high = np.percentile(mandible_mm, (0.01, 99.99), axis=0)

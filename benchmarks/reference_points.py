@@ -41,7 +41,8 @@ def run(bench: Bench) -> Figures:
                 for label in ("UR1O", "LR1O", "UR6MB", "UL6MB", "LR6MB", "LL6MB")
             )
             mouth_mm = np.mean([point for point in teeth if point is not None], axis=0)
-        labels, fractions[name] = Volume.of(result.labels), {}
+        labels = Volume.of(result.labels)
+        fractions[name] = {}
         for kind, value in EXPECTED.items():
             moved = (
                 points[kind]

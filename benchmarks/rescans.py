@@ -42,14 +42,13 @@ class Rescan:
         mandible = jaw_mask(result.labels, MANDIBLE)
         assert mandible is not None
         near = Resampler(mandible.grid).values(source).array
-        air, soft, bone = (
-            float(source.array.min()),
-            np.median(near[~mandible.array]),
-            np.median(near[mandible.array]),
-        )
+        air = float(source.array.min())
+        soft = np.median(near[~mandible.array])
+        bone = np.median(near[mandible.array])
         if self.advance_mm:
             source = _advanced(source, result, mandible, self.advance_mm, float(soft))
-        grid, back = source.grid, np.linalg.inv(self.motion(result))
+        grid = source.grid
+        back = np.linalg.inv(self.motion(result))
         if self.small:
             half = np.array([60.0, 60.0, 45.0])
             grid = Grid.spanning(_bite_mm(result) - half, _bite_mm(result) + half, 0.4)
@@ -65,8 +64,10 @@ class Rescan:
 
     def carried(self, result: Result, scan: sitk.Image) -> Result:
         """The source's result on this ``scan``, with a fit of the head model that is deliberately off."""
-        grid, motion = Grid.of(scan), self.motion(result)
-        back, shift = np.linalg.inv(motion), self.advance_mm * forward(result)
+        grid = Grid.of(scan)
+        motion = self.motion(result)
+        back = np.linalg.inv(motion)
+        shift = self.advance_mm * forward(result)
         labels = Resampler(grid, lambda points: apply(back, points)).labels(Volume.of(result.labels))
         if self.advance_mm:
             lower = Resampler(grid, lambda points: apply(back, points) - shift).labels(
@@ -81,14 +82,13 @@ class Rescan:
             labels.array[moved] = np.where(comes, lower.array[moved], labels.array[moved] * ~stays)
         if self.small:
             labels.array[sitk.GetArrayViewFromImage(scan) == 0] = 0
-        rng, fields = np.random.default_rng(self.seed), {}
+        rng = np.random.default_rng(self.seed)
+        fields = {}
         turn, slip = (
             size * v / np.linalg.norm(v) for size, v in zip(MISFIT, rng.normal(size=(2, 3)), strict=True)
         )
-        wrong, coarse = (
-            about(_bite_mm(result), rotation(*turn), slip) @ back,
-            grid.scaled(4 / grid.spacing_mm),
-        )
+        wrong = about(_bite_mm(result), rotation(*turn), slip) @ back
+        coarse = grid.scaled(4 / grid.spacing_mm)
         for key, field in result.transforms.items():
             source = apply(wrong, coarse.points_mm()) - (shift * (key == "mandible")).astype(np.float32)
             fields[key] = Volume(
@@ -119,7 +119,8 @@ def forward(result: Result) -> np.ndarray:
 def _advanced(scan: Volume, result: Result, mandible: Volume, advance_mm: float, soft: float) -> Volume:
     """The tooth-bearing mandible is cut out with a millimetre around it, and set in further forward."""
     part = scan.crop(scan.grid.box_around(mandible.grid.corners_mm(), advance_mm + 2))
-    points, shift = part.grid.points_mm(), (advance_mm * forward(result)).astype(np.float32)
+    points = part.grid.points_mm()
+    shift = (advance_mm * forward(result)).astype(np.float32)
     segment = Resampler(part.grid).labels(mandible.with_array(mandible.array.view(np.uint8))).array > 0
     segment = dilate(segment, np.round(1 / part.grid.spacing_mm))
     segment &= Placement.of(result, MANDIBLE).to_model(points)[..., 1] < SPLIT_IN_MODEL_MM

@@ -28,7 +28,8 @@ from CBCTJawSegLib.registration.prepare import prepare
 from .bench import Bench, Figures, means
 from .simulated import SEEDS
 
-BLOCKS, SIDE = 120, 10
+BLOCKS = 120
+SIDE = 10
 """Half the blocks are on each jaw's surface."""
 
 
@@ -38,7 +39,8 @@ def run(bench: Bench) -> Figures:
 
 
 def _blocks(truth: np.ndarray) -> np.ndarray:
-    rng, inside = np.random.default_rng(0), np.zeros(truth.shape, bool)
+    rng = np.random.default_rng(0)
+    inside = np.zeros(truth.shape, bool)
     for jaw in (MAXILLA, MANDIBLE):
         surface = np.argwhere((truth == jaw) & (np.roll(truth, 1, axis=2) != jaw))
         surface = surface[((surface > 20) & (surface < np.array(truth.shape) - 20)).all(axis=1)]
@@ -53,9 +55,11 @@ def _placements(grid: Grid, alignment: Alignment) -> list[Placement]:
 
 
 def _measure(bench: Bench, seed: int) -> Figures:
-    case, parameters = bench.simulated(seed), Parameters()
+    case = bench.simulated(seed)
+    parameters = Parameters()
     ready = prepare(Volume.of(sitk.ReadImage(case / "scan.nii.gz")), {}, parameters)
-    grey, onto = ready.scan.grey, Resampler(ready.scan.grey.grid)
+    grey = ready.scan.grey
+    onto = Resampler(ready.scan.grey.grid)
     truth = np.array(JAW_OF, np.uint8)[onto.labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array]
     blocks = _blocks(truth)
 

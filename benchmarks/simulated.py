@@ -15,7 +15,8 @@ from CBCTJawSegLib.reading.landmark_checks import as_landmarks
 
 from .bench import Bench, Figures, means
 
-SEEDS, MORE_SEEDS = (1, 2), (3, 4, 5, 6)
+SEEDS = (1, 2)
+MORE_SEEDS = (3, 4, 5, 6)
 """The experiments use the first two alone."""
 VARIANTS = ("forward", "back", "side", "open", "defect")
 GAP = 9
@@ -87,7 +88,8 @@ def accuracy(bench: Bench) -> Figures:
 def _compared(bench: Bench, variants: dict[str, dict[str, Any]]) -> Figures:
     rows: dict[str, list[Figures]] = {name: [] for name in variants}
     for seed in SEEDS:
-        case, workbench = bench.simulated(seed), Workbench()
+        case = bench.simulated(seed)
+        workbench = Workbench()
 
         def measure(settings: dict[str, Any], case: Path = case, workbench: Workbench = workbench) -> Figures:
             return score(segment(case / "scan.nii.gz", workbench=workbench, teeth=True, **settings), case)

@@ -19,11 +19,16 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import fft, ndimage
 
-SIZE, WIDE, VOXEL_MM, VIEWS = 400, 560, 0.4, 300
+SIZE = 400
+WIDE = 560
+VOXEL_MM = 0.4
+VIEWS = 300
 FACE_CENTRE = np.array([1487.0, -128.0, -0.8])  # z, y, x in the anatomy's millimetres
-WATER_PER_MM, PHOTONS = 0.02, 6000
+WATER_PER_MM = 0.02
+PHOTONS = 6000
 SHIFTS = {"forward": (-20, 0), "back": (20, 0), "side": (0, 16)}  # y, x in 0.5 mm voxels
-HINGE, GAP = np.array([325, 240, 0]), 9  # the condyles, as z, y, x in the padded label map
+HINGE = np.array([325, 240, 0])  # the condyles, as z, y, x in the padded label map
+GAP = 9
 Warp = Callable[[np.ndarray], np.ndarray]
 
 
@@ -31,15 +36,18 @@ def random_warp(rng: np.random.Generator) -> Warp:
     """Map scanner millimetres (z, y, x on the last axis) to the anatomy's."""
     spin = np.cross(np.eye(3), np.radians(rng.uniform(-1, 1, 3) * [7, 4, 10]))
     linear = (np.eye(3) + spin + spin @ spin / 2) / rng.uniform(0.97, 1.12, 3)
-    waves, phases = rng.normal(0, 1 / 45, (3, 8)), rng.uniform(0, 7, 8)
-    amplitudes, centre = rng.normal(0, 1.2, (8, 3)), FACE_CENTRE + rng.uniform(-3, 3, 3)
+    waves = rng.normal(0, 1 / 45, (3, 8))
+    phases = rng.uniform(0, 7, 8)
+    amplitudes = rng.normal(0, 1.2, (8, 3))
+    centre = FACE_CENTRE + rng.uniform(-3, 3, 3)
     return lambda p: p @ linear.T + centre + np.sin(p @ waves + phases) @ amplitudes
 
 
 def jaw_source(index: np.ndarray, variant: str) -> np.ndarray:
     """Where in the label map the changed mandible's voxel (z, y, x) comes from."""
     if variant == "open":
-        c, s = np.cos(0.2), np.sin(0.2)
+        c = np.cos(0.2)
+        s = np.sin(0.2)
         return (index - HINGE) @ np.array([[c, s, 0], [-s, c, 0], [0, 0, 1]]) + HINGE
     shift = np.array([-2, *SHIFTS[variant]]) if variant in SHIFTS else np.zeros(3)
     return index - ((HINGE[0] - index[..., :1]) / 80).clip(0, 1) * shift
@@ -68,7 +76,8 @@ def close_bite(labels: np.ndarray) -> None:
 
 def tissues(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Hounsfield units for a 0.5 mm label map that is padded by 40 voxels."""
-    bone, teeth = (labels > 0) & (labels != GAP), (labels == 3) | (labels == 4)
+    bone = (labels > 0) & (labels != GAP)
+    teeth = (labels == 3) | (labels == 4)
     z, y, x = (axis - 40 for axis in np.ogrid[tuple(slice(n) for n in labels.shape)])
     near = ndimage.distance_transform_edt(labels[::4, ::4, ::4] == 0) < 6
     near |= ((x - 159) ** 2 / 110**2 + (y - 225) ** 2 / 125**2 < 1)[:, ::4, ::4] & (z[::4] < 330)
@@ -100,17 +109,26 @@ def project(mu: np.ndarray) -> np.ndarray:
     """Line integrals (view, detector, z) of a (y, x, z) volume."""
     out = np.zeros((VIEWS, SIZE, SIZE), np.float32)
     for view in numba.prange(VIEWS):
-        c, s = np.cos(np.pi * view / VIEWS), np.sin(np.pi * view / VIEWS)
+        c = np.cos(np.pi * view / VIEWS)
+        s = np.sin(np.pi * view / VIEWS)
         for u in range(SIZE):
-            ray, a = out[view, u], u - (SIZE - 1) / 2
+            ray = out[view, u]
+            a = u - (SIZE - 1) / 2
             for t in range(-WIDE // 2, WIDE // 2):
-                x, y = a * c - t * s + (WIDE - 1) / 2, a * s + t * c + (WIDE - 1) / 2
+                x = a * c - t * s + (WIDE - 1) / 2
+                y = a * s + t * c + (WIDE - 1) / 2
                 if 0 <= x < WIDE - 1 and 0 <= y < WIDE - 1:
-                    i, j = int(y), int(x)
-                    v, w = np.float32(y - i), np.float32(x - j)
-                    p, q, r, m = mu[i, j], mu[i, j + 1], mu[i + 1, j], mu[i + 1, j + 1]
+                    i = int(y)
+                    j = int(x)
+                    v = np.float32(y - i)
+                    w = np.float32(x - j)
+                    p = mu[i, j]
+                    q = mu[i, j + 1]
+                    r = mu[i + 1, j]
+                    m = mu[i + 1, j + 1]
                     for k in range(SIZE):
-                        low, high = p[k] + w * (q[k] - p[k]), r[k] + w * (m[k] - r[k])
+                        low = p[k] + w * (q[k] - p[k])
+                        high = r[k] + w * (m[k] - r[k])
                         ray[k] += low + v * (high - low)
     return out
 
@@ -121,10 +139,13 @@ def back_project(views: np.ndarray) -> np.ndarray:
     mid = (SIZE - 1) / 2
     for y in numba.prange(SIZE):
         for view in range(VIEWS):
-            c, s = np.cos(np.pi * view / VIEWS), np.sin(np.pi * view / VIEWS)
+            c = np.cos(np.pi * view / VIEWS)
+            s = np.sin(np.pi * view / VIEWS)
             for x in range(SIZE):
                 u = min(max((x - mid) * c + (y - mid) * s + mid, 0.0), SIZE - 1.001)
-                line, p, q = out[y, x], views[view, int(u)], views[view, int(u) + 1]
+                line = out[y, x]
+                p = views[view, int(u)]
+                q = views[view, int(u) + 1]
                 w = np.float32(u - int(u))
                 for k in range(SIZE):
                     line[k] += p[k] + w * (q[k] - p[k])
@@ -165,9 +186,11 @@ def simulate(data: Path, seed: int, out: Path, variant: str = "normal") -> None:
     move_jaw(labels, variant)
     close_bite(labels)
     origin = np.array(anatomy.GetOrigin()[::-1]) - 20
-    hu, warp = tissues(labels, rng), random_warp(rng)
+    hu = tissues(labels, rng)
+    warp = random_warp(rng)
     plane = (np.moveaxis(np.mgrid[:1, :WIDE, :WIDE], 0, -1)[0] - (WIDE - 1) / 2) * VOXEL_MM
-    posed, truth = np.empty((SIZE, WIDE, WIDE), "f4"), np.empty((SIZE,) * 3, "u1")
+    posed = np.empty((SIZE, WIDE, WIDE), "f4")
+    truth = np.empty((SIZE,) * 3, "u1")
     inner = slice((WIDE - SIZE) // 2, (WIDE + SIZE) // 2)
     for k in range(SIZE):
         plane[..., 0] = (k - (SIZE - 1) / 2) * VOXEL_MM
@@ -176,7 +199,8 @@ def simulate(data: Path, seed: int, out: Path, variant: str = "normal") -> None:
         truth[k] = ndimage.map_coordinates(labels, index[:, inner, inner], order=0)
     grey = scan(posed, rng).clip(-1000, 8000).astype("i2")
     outside = np.hypot(*(np.mgrid[:SIZE, :SIZE] - (SIZE - 1) / 2)) > SIZE / 2 - 1
-    grey[:, outside], truth[:, outside] = -3024, 0
+    grey[:, outside] = -3024
+    truth[:, outside] = 0
     truth[(truth == 5) | (truth == 6)] = 0  # hyoid and vertebrae are background
     out.mkdir(parents=True, exist_ok=True)
     for name, array in (("scan", grey), ("truth", truth)):

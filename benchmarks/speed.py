@@ -34,12 +34,15 @@ def _timed(output: Path | None, *arguments: str | Path, variables: dict[str, str
     if output is not None:
         shutil.rmtree(output, ignore_errors=True)
         arguments = (*arguments, "-o", output)
-    start, peak, busy = time.perf_counter(), 0, 0.0
+    start = time.perf_counter()
+    peak = 0
+    busy = 0.0
     command = [sys.executable, "-m", "CBCTJawSegLib", *map(str, arguments)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (variables or {}))
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            peak, busy = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+            peak = max(peak, process.memory_info().rss)
+            busy = sum(process.cpu_times()[:2])
         time.sleep(0.02)
     seconds = time.perf_counter() - start
     if process.returncode:
@@ -57,7 +60,8 @@ def _timed(output: Path | None, *arguments: str | Path, variables: dict[str, str
 
 def _corrections(scan: sitk.Image) -> Figures:
     """The library's share of a rerun in Slicer, whose worker keeps a workbench."""
-    workbench, seconds = Workbench(), {}
+    workbench = Workbench()
+    seconds = {}
     result = segment(scan, workbench=workbench)
     place = np.add(result.landmarks["RGo"].position_mm or (0, 0, 0), (0, -3, 4))
     grid = Grid.spanning(place - 2, place + 2, VOXEL_MM)
@@ -71,7 +75,8 @@ def _corrections(scan: sitk.Image) -> Figures:
 
 def run(bench: Bench) -> Figures:
     out = bench.file("speed", "first").parent
-    scan, fine = out / "400.nii.gz", out / "1000.nii.gz"
+    scan = out / "400.nii.gz"
+    fine = out / "1000.nii.gz"
     if not fine.exists():
         image = demo_scan(seed=7, voxel_mm=VOXEL_MM, half_field_mm=[399 * VOXEL_MM / 2] * 3).image
         write_image(image, scan)
@@ -100,7 +105,9 @@ def run(bench: Bench) -> Figures:
 def commands(bench: Bench) -> Figures:
     """The other commands, on the scan and the result that ``run`` has left."""
     out = bench.file("speed", "first").parent
-    scan, result, library = out / "400.nii.gz", out / "result", out / "library"
+    scan = out / "400.nii.gz"
+    result = out / "result"
+    library = out / "library"
     if not result.exists():
         sys.exit("Run the benchmark speed first.")
     for folder in (library, out / "dicom"):
@@ -134,7 +141,8 @@ def _write_slice(image: sitk.Image, path: Path) -> None:
 def library(bench: Bench) -> Figures:
     """A real CT, without and with 30 real atlases. The first run with them learns their lesson."""
     first_atlases(bench, 30)
-    scan, out = bench.data / f"{CT}.nii.gz", bench.file("speed", "ct")
+    scan = bench.data / f"{CT}.nii.gz"
+    out = bench.file("speed", "ct")
     option = "--atlases", bench.file("libraries", "openkbp")
     runs = {"default": (), "first with the library": option, "with the library": option}
     return {name: _timed(out, "segment", scan, *options) for name, options in runs.items()}

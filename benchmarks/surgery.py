@@ -36,7 +36,8 @@ def _case(bench: Bench, name: str, rescan: Rescan | None = None) -> tuple[sitk.I
     if rescan is None:
         scan = read_scan(bench.data / "test-only" / f"{name}.nii.gz")
     else:
-        scan, name = rescan.of(*_case(bench, name)), f"{name}-{rescan.seed}"
+        scan = rescan.of(*_case(bench, name))
+        name = f"{name}-{rescan.seed}"
     folder = bench.of_this_code(name)
     if not folder.exists():
         save_result(segment(scan, teeth=True, structures="all"), folder, scan=scan)
@@ -45,7 +46,8 @@ def _case(bench: Bench, name: str, rescan: Rescan | None = None) -> tuple[sitk.I
 
 def _on(surface: Surface, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Points spread evenly over a surface, and its normals there."""
-    rng, normals = np.random.default_rng(0), triangle_normals(surface.vertices_mm, surface.triangles)
+    rng = np.random.default_rng(0)
+    normals = triangle_normals(surface.vertices_mm, surface.triangles)
     areas = np.linalg.norm(normals.astype(float), axis=1)
     chosen = rng.choice(len(areas), count, p=areas / areas.sum())
     weights = rng.dirichlet(np.ones(3), count)[..., None]
@@ -67,7 +69,9 @@ def _distances_mm(points: np.ndarray, surface: Surface) -> np.ndarray:
     """Exact, by VTK."""
     from vtkmodules.vtkCommonCore import reference
 
-    find, squared, found = _locator(surface).FindClosestPoint, reference(0.0), []  # type: ignore[attr-defined]
+    find = _locator(surface).FindClosestPoint  # type: ignore[attr-defined]
+    squared = reference(0.0)
+    found = []
     for point in points.tolist():
         find(point, [0.0] * 3, reference(0), reference(0), squared)
         found.append(float(squared) ** 0.5)
@@ -78,7 +82,9 @@ def _walls_mm(surface: Surface) -> np.ndarray:
     """The way through the solid, straight in from points of its surface, up to 5 mm."""
     from vtkmodules.vtkCommonCore import reference
 
-    shoot, along, found = _locator(surface).IntersectWithLine, reference(0.0), []  # type: ignore[attr-defined]
+    shoot = _locator(surface).IntersectWithLine  # type: ignore[attr-defined]
+    along = reference(0.0)
+    found = []
     for point, normal in zip(*_on(surface, 3000), strict=True):
         hit = shoot(
             point - 0.01 * normal, point - 5 * normal, 1e-6, along, [0.0] * 3, [0.0] * 3, reference(0)
@@ -88,10 +94,12 @@ def _walls_mm(surface: Surface) -> np.ndarray:
 
 
 def _printing(bench: Bench, name: str) -> Figures:
-    result, started = _case(bench, name)[1], time.process_time()
+    result = _case(bench, name)[1]
+    started = time.process_time()
     jaws = print_models(result, bench.file("prints", name), overwrite=True).jaws
     seconds = time.process_time() - started
-    mask, printed = jaw_mask(result.labels, MANDIBLE), jaws["mandible"].surfaces["mandible.stl"]
+    mask = jaw_mask(result.labels, MANDIBLE)
+    printed = jaws["mandible"].surfaces["mandible.stl"]
     assert mask is not None
     exact = mask_surface(mask)
     figures: Figures = {
@@ -129,7 +137,8 @@ def _meshes(bench: Bench, name: str) -> Figures:
 def _repeat(bench: Bench, name: str) -> Figures:
     cases = [_case(bench, name, rescan) for rescan in (None, TURNED)]
     first, second = (measure(result, scan) for scan, result in cases)
-    motion, figures = TURNED.motion(cases[0][1]), {}
+    motion = TURNED.motion(cases[0][1])
+    figures = {}
     for key, one in first.measurements.items():
         other = second.measurements[key]
         if one.value is not None and other.value is not None:
@@ -156,8 +165,10 @@ def _repeat(bench: Bench, name: str) -> Figures:
 
 def _compare(bench: Bench, name: str, first: Rescan | None, second: Rescan) -> Figures:
     scan, source = _case(bench, name)
-    one, other = scan if first is None else first.of(scan, source), second.of(scan, source)
-    before, after = source if first is None else first.carried(source, one), second.carried(source, other)
+    one = scan if first is None else first.of(scan, source)
+    other = second.of(scan, source)
+    before = source if first is None else first.carried(source, one)
+    after = second.carried(source, other)
     started = time.process_time()
     change = compare_scans(one, other, first_result=before, second_result=after)
     seconds = time.process_time() - started

@@ -58,7 +58,8 @@ def openSegmentEditor(segmentation: Any, volume: Any, paintSegmentId: str | None
 
 def dicomFileOf(volume: Any) -> Path | None:
     """One file of the series, if Slicer's DICOM module loaded the scan."""
-    instances, database = volume.GetAttribute("DICOM.instanceUIDs"), getattr(slicer, "dicomDatabase", None)
+    instances = volume.GetAttribute("DICOM.instanceUIDs")
+    database = getattr(slicer, "dicomDatabase", None)
     file = _path(database.fileForInstance(instances.split()[0])) if instances and database else None
     return file if file and file.is_file() else None
 

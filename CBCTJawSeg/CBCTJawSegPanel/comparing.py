@@ -20,7 +20,8 @@ class CompareSection(Section):
         self.on(self.ui.changeCheckBox, "toggled(bool)", self._show)
 
     def refresh(self, scan: Any) -> None:
-        ui, selector = self.ui, self.ui.secondSelector
+        ui = self.ui
+        selector = self.ui.secondSelector
         ui.compareSection.visible = self.panel.result.segmentation is not None
         others = analyses.other_scans(scan) if scan else []
         names = [node.GetName() for node in others]
@@ -52,7 +53,8 @@ class CompareSection(Section):
         distance_maps.show_only(self.panel.settings.scan)
 
     def _compare(self) -> None:
-        first, second = self.panel.settings.scan, self._others[self.ui.secondSelector.currentIndex]
+        first = self.panel.settings.scan
+        second = self._others[self.ui.secondSelector.currentIndex]
         options: dict[str, Any] = {
             "on": _REFERENCES[self.ui.referenceSelector.currentIndex],
             "label": self.panel.measuring.caseLabel,

@@ -20,7 +20,8 @@ class ExportSection(Section):
         self.ui.exportButton.enabled = self.ui.addAtlasButton.enabled = not self.panel.progress.busy
 
     def _export(self) -> None:
-        node, source = self.panel.result.segmentation, None
+        node = self.panel.result.segmentation
+        source = None
         formats = [name for name in exports.FORMATS if getattr(self.ui, f"{name}CheckBox").checked]
         if not formats:
             raise InputError(_("Tick at least one format."))
@@ -95,10 +96,8 @@ class ExportSection(Section):
 
 
 def _foreignNames(node: Any) -> str:
-    counted, leftOut = (
-        _('"{name}" counts as {structure}.'),
-        _('"{name}" is no known structure, and is left out.'),
-    )
+    counted = _('"{name}" counts as {structure}.')
+    leftOut = _('"{name}" is no known structure, and is left out.')
     return "".join(
         "\n" + (counted if structure else leftOut).format(name=name, structure=_(structure or ""))
         for name, structure in results.foreign_names(node).items()

@@ -46,7 +46,8 @@ class LandmarksSection(Section):
         )
 
     def refresh(self, scan: Any) -> None:
-        ui, node = self.ui, scan and references.current(scan, markups.ROLE)
+        ui = self.ui
+        node = scan and references.current(scan, markups.ROLE)
         words = {
             "automatic": _("automatic"),
             "doubtful": _("doubtful"),
@@ -55,13 +56,15 @@ class LandmarksSection(Section):
             "absent": _("not found"),
         }
         for row, label in enumerate(_LABELS):
-            landmark, item = markups.status_of(node, label), ui.landmarkTable.item(row, _STATUS)
+            landmark = markups.status_of(node, label)
+            item = ui.landmarkTable.item(row, _STATUS)
             item.setText(_("not placed") if landmark == markups.NOT_FOUND_YET else words[landmark.status])
             item.setToolTip(_(landmark.note))
             doubtful = landmark.status == "doubtful"
             item.setBackground(qt.QBrush(qt.QColor(255, 170, 0, 110)) if doubtful else qt.QBrush())
         ui.landmarkTable.resizeColumnToContents(_STATUS)
-        definition, note = DEFINITIONS[self._label], markups.status_of(node, self._label).note
+        definition = DEFINITIONS[self._label]
+        note = markups.status_of(node, self._label).note
         ui.diagramLabel.setPixmap(self._diagrams[_LABELS.index(self._label)])
         ui.definitionLabel.text = f"{_(definition.name)} ({self._label})\n{_(definition.where)}.\n{_(note)}"
         placing = self._placement
@@ -122,7 +125,8 @@ class LandmarksSection(Section):
         scan = self.panel.settings.scan
         self.ui.landmarksSection.collapsed = False
         application.showScan(scan)
-        self._placement, self._shownStep = Placement(scan, labels), -1
+        self._placement = Placement(scan, labels)
+        self._shownStep = -1
         self._timer.start()
         self._follow()
 

@@ -56,14 +56,18 @@ class MeasureSection(Section):
             self._follow()
 
     def refresh(self, scan: Any) -> None:
-        ui, jaws, idle = self.ui, self.panel.result.segmentation, not self.panel.progress.busy
+        ui = self.ui
+        jaws = self.panel.result.segmentation
+        idle = not self.panel.progress.busy
         if scan is not self._scan:  # One patient's label must not go into the next one's report.
             self.stopPlacing()
-            self._scan, ui.caseEdit.text = scan, ""
+            self._scan = scan
+            ui.caseEdit.text = ""
         if scan is not None:
             distance_maps.show_only(scan)
         measured = jaws is not None and self._points is not None
-        ui.measureSection.visible, ui.measuredBox.visible = jaws is not None, measured
+        ui.measureSection.visible = jaws is not None
+        ui.measuredBox.visible = measured
         for widget in (
             ui.measureButton,
             ui.asymmetryCheckBox,
@@ -91,7 +95,8 @@ class MeasureSection(Section):
         return _LABELS[self.ui.pointSelector.currentIndex]
 
     def _showMeasurements(self, gauge: cephalometry.Gauge) -> None:
-        table, measurements = self.ui.measurementTable, gauge.measurements().values()
+        table = self.ui.measurementTable
+        measurements = gauge.measurements().values()
         table.rowCount = len(measurements)
         for row, one in enumerate(measurements):
             for column, text in enumerate((_(one.name), _(one.text), _(one.remark))):
@@ -163,14 +168,16 @@ class MeasureSection(Section):
             distance_maps.remove_maps(self._scan)
 
     def _save(self) -> None:
-        jaws, label = self.panel.result.segmentation, self.caseLabel
+        jaws = self.panel.result.segmentation
+        label = self.caseLabel
         if target := chooseOutput(_("Save the measurements into this folder"), files.OF_MEASURING):
             self.panel.progress.start(
                 lambda: analyses.start_save_measurements(jaws, label=label, **target), self._written
             )
 
     def _export(self) -> None:
-        jaws, frame = self.panel.result.segmentation, head_frame(cephalometry.landmarks_of(self._scan)).name
+        jaws = self.panel.result.segmentation
+        frame = head_frame(cephalometry.landmarks_of(self._scan)).name
         if target := chooseOutput(_("Export into this folder"), files.of_exporting(frame)):
             self.panel.progress.start(
                 lambda: analyses.start_export_in_frame(jaws, frame=frame, **target), self._written

@@ -26,7 +26,9 @@ class Panel:
     def __init__(
         self, ui: Any, scene: Any, parameterNode: Callable[[], Any], resourcePath: Callable[[str], str]
     ) -> None:
-        self.ui, self.scene, self.resourcePath = ui, scene, resourcePath
+        self.ui = ui
+        self.scene = scene
+        self.resourcePath = resourcePath
         self._parameterNode = parameterNode
         self.entered = True
         self._refreshing = False
@@ -151,7 +153,9 @@ class Panel:
         self._observers.removeObservers()
         self.result.forgetVolumes(edited=False)
         self.measuring.forgetLabels()
-        scene, point, segments = self.scene, slicer.vtkMRMLMarkupsNode, slicer.vtkSegmentation
+        scene = self.scene
+        point = slicer.vtkMRMLMarkupsNode
+        segments = slicer.vtkSegmentation
         changes = scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent, scene.EndSaveEvent
         edits = segments.SourceRepresentationModified, segments.SegmentModified, segments.SegmentRemoved
         for node, events, callback in [

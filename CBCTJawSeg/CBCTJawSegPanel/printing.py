@@ -22,7 +22,8 @@ class PrintSection(Section):
         self.ui.printStraightCheckBox.enabled = scan is not None and cephalometry.points_of(scan) is not None
 
     def _print(self) -> None:
-        ui, jaws = self.ui, self.panel.result.segmentation
+        ui = self.ui
+        jaws = self.panel.result.segmentation
         options = {"wall_mm": ui.wallSpinBox.value, "crop": ui.cropCheckBox.checked}
         if ui.printStraightCheckBox.enabled and ui.printStraightCheckBox.checked:
             options["frame"] = head_frame(cephalometry.landmarks_of(self.panel.settings.scan)).name

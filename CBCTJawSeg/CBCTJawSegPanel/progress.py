@@ -33,8 +33,11 @@ class ProgressSection(Section):
         self._run: Run | None = None
         self._done: Callable[[Any], object] = lambda _value: None
         self._expected: tuple[type[Exception], ...] = ()
-        self._message, self._offerGuide = "", False
-        self._failure, self._details, self._offerWheels = "", "", False
+        self._message = ""
+        self._offerGuide = False
+        self._failure = ""
+        self._details = ""
+        self._offerWheels = False
         self._timer = qt.QTimer()
         self._timer.setInterval(100)
         self._timer.connect("timeout()", self._tick)
@@ -86,8 +89,11 @@ class ProgressSection(Section):
             self.say(_("Cancelled."))
 
     def say(self, message: str, offerGuide: bool = False) -> None:
-        self._message, self._offerGuide = message, offerGuide
-        self._failure, self._details, self._offerWheels = "", "", False
+        self._message = message
+        self._offerGuide = offerGuide
+        self._failure = ""
+        self._details = ""
+        self._offerWheels = False
         self.ui.progressSection.collapsed = False
 
     def fail(self, error: Exception) -> None:
@@ -104,7 +110,8 @@ class ProgressSection(Section):
         ui.progressSection.visible = self.busy or bool(self._message or self._failure)
         ui.runningBox.visible = self.busy
         for label, text in ((ui.messageLabel, self._message), (ui.failureLabel, self._failure)):
-            label.text, label.visible = text, bool(text)
+            label.text = text
+            label.visible = bool(text)
         ui.copyDetailsButton.visible = bool(self._failure)
         ui.offerGuideButton.visible = self._offerGuide and ui.guideButton.enabled
         ui.offerWheelsButton.visible = self._offerWheels
@@ -117,12 +124,14 @@ class ProgressSection(Section):
 
     def _begin(self, begin: Callable[[], Run], done: Callable[[Any], object]) -> None:
         self.say("")
-        self._run, self._done = begin(), done
+        self._run = begin()
+        self._done = done
         self._timer.start()
 
     def _take(self) -> Run:
         assert self._run is not None
-        run, self._run = self._run, None
+        run = self._run
+        self._run = None
         self._timer.stop()
         return run
 

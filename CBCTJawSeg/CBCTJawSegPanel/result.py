@@ -13,7 +13,8 @@ from .section import Section
 
 class ResultSection(Section):
     def setup(self) -> None:
-        self._stale, self._edited = True, False
+        self._stale = True
+        self._edited = False
         self.on(self.ui.doubtList, "currentRowChanged(int)", self._jump)
         self.on(self.ui.doubtList, "clicked(QModelIndex)", lambda index: self._jump(index.row()))
         self.on(
@@ -40,13 +41,15 @@ class ResultSection(Section):
         return scan and references.current(scan, results.ROLE)
 
     def forgetVolumes(self, edited: bool) -> None:
-        self._stale, self._edited = True, edited
+        self._stale = True
+        self._edited = edited
 
     def closeMouth(self) -> None:
         mouth.close_others(self.panel.scene, None)
 
     def refresh(self, scan: Any) -> None:
-        ui, node = self.ui, self.segmentation
+        ui = self.ui
+        node = self.segmentation
         ui.resultSection.enabled = node is not None
         ui.clearStrokesButton.enabled = scan is not None and bool(references.nodes_of(scan, strokes.ROLE))
         self._list(references.nodes_of(scan, results.ROLE) if scan else [], node)
@@ -61,7 +64,8 @@ class ResultSection(Section):
         ui.mouthSlider.value = round(mouth.opening_degrees(node)) if node else 0
 
     def _list(self, nodes: list[Any], current: Any) -> None:
-        selector, names = self.ui.resultSelector, [node.GetName() for node in nodes]
+        selector = self.ui.resultSelector
+        names = [node.GetName() for node in nodes]
         selector.visible = len(nodes) > 1
         if names != [selector.itemText(index) for index in range(selector.count)]:
             selector.clear()
@@ -74,7 +78,8 @@ class ResultSection(Section):
         references.show_only(scan)
 
     def _describe(self, node: Any) -> None:
-        ui, quality = self.ui, node and results.quality_of(node)
+        ui = self.ui
+        quality = node and results.quality_of(node)
         ui.doubtList.clear()
         ui.doubtList.visible = bool(quality and quality.doubts)
         ui.verdictLabel.visible = ui.volumesLabel.visible = quality is not None

@@ -40,7 +40,8 @@ class ScanSection(Section):
         return scan
 
     def refresh(self, scan: Any) -> None:
-        ui, idle = self.ui, not self.panel.progress.busy
+        ui = self.ui
+        idle = not self.panel.progress.busy
         ui.segmentButton.enabled = idle and scan is not None
         ui.openFolderButton.enabled = ui.openFileButton.enabled = ui.demoButton.enabled = idle
         ui.simulatedLabel.visible = scan is not None and is_simulated(scan)
@@ -75,7 +76,8 @@ class ScanSection(Section):
 
     def _segment(self) -> None:
         settings = self.panel.settings
-        scan, options = settings.scan, settings.atlas_options()
+        scan = settings.scan
+        options = settings.atlas_options()
         options |= {"parameters": settings.parameters(), "probabilities": settings["probabilities"]}
         last = references.current(scan, results.ROLE)
         self.panel.progress.start(

@@ -26,5 +26,6 @@ def segmentDemoScan(logic: Any) -> dict[str, float]:
     segmentation = logic.segmentVolume(
         volumes.add_volume(scene, image, "Demo"), progress=application.keepAlive
     )
-    found, truth = results.labels_of(segmentation), np.take(JAW_OF, sitk.GetArrayViewFromImage(labels))
+    found = results.labels_of(segmentation)
+    truth = np.take(JAW_OF, sitk.GetArrayViewFromImage(labels))
     return {STRUCTURES[jaw].key: dice(found == jaw, truth == jaw) for jaw in (MAXILLA, MANDIBLE)}

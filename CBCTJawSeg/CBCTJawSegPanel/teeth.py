@@ -37,7 +37,8 @@ class TeethSection(Section):
         )
         if not shown or self._anatomy is not None:
             return
-        anatomy, chosen = extras.anatomy_of(scan), ui.toothSelector.currentIndex
+        anatomy = extras.anatomy_of(scan)
+        chosen = ui.toothSelector.currentIndex
         ui.toothBox.visible = bool(anatomy.teeth)
         ui.toothSelector.clear()
         ui.toothSelector.addItems([_described(tooth) for tooth in anatomy.teeth])
@@ -62,7 +63,8 @@ class TeethSection(Section):
             lines.append(
                 _("The pharynx's narrowest section: {area} mm²").format(area=round(anatomy.narrowest_mm2))
             )
-        ui.anatomyLabel.text, self._anatomy = "\n".join(lines), anatomy
+        ui.anatomyLabel.text = "\n".join(lines)
+        self._anatomy = anatomy
         self._offerNumbers()
 
     @property
@@ -77,10 +79,8 @@ class TeethSection(Section):
     def _offerNumbers(self) -> None:
         self.ui.numberSelector.clear()
         if self._anatomy is not None and self._anatomy.teeth:
-            jaw, taken = (
-                TEETH[self._tooth.value].jaw,
-                {t.value for t in self._anatomy.teeth} - {self._tooth.value},
-            )
+            jaw = TEETH[self._tooth.value].jaw
+            taken = {t.value for t in self._anatomy.teeth} - {self._tooth.value}
             spare = [min(set(kind[jaw]) - taken, default=kind[jaw][0]) for kind in (UNNUMBERED, IMPLANTS)]
             self._numbers = list(dict.fromkeys([*FDI[jaw], *spare, self._tooth.value]))
             self.ui.numberSelector.addItems([_(TEETH[number].name) for number in self._numbers])

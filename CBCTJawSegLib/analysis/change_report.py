@@ -41,10 +41,8 @@ def save_change(
     change: Change, folder: str | PathLike[str], *, label: str = "", overwrite: bool = False
 ) -> Output:
     """Write what :func:`CBCTJawSegLib.compare_scans` found. ``label`` names the case in the report."""
-    output, simulated = (
-        Output(folder, files.OF_COMPARING, overwrite),
-        change.first.simulated or change.second.simulated,
-    )
+    output = Output(folder, files.OF_COMPARING, overwrite)
+    simulated = change.first.simulated or change.second.simulated
     movements = {key: _figures(movement) for key, movement in (change.jaws | change.landmarks).items()}
     record = {
         "coordinate_system": "LPS",

@@ -133,7 +133,8 @@ def compare_scans(
     for which, scan, result in zip(("first", "second"), scans, given, strict=True):
         if result is not None:
             check_same_scan(result, scan, f"The {which} result")
-    steps, share = Progress(progress, cancel), 0.4 if None in given else 0.0
+    steps = Progress(progress, cancel)
+    share = 0.4 if None in given else 0.0
     before, after = (
         _with_points(
             scan, result, threads, steps.part(n * share, (n + 1) * share, f"Segmenting scan {n + 1}")
@@ -180,7 +181,8 @@ class _Pair:
 
     def fit(self, region: Region) -> _Fit | None:
         """None unless both fields hold enough of the region."""
-        sampled, details = sample_region(self.first, region), (self.first_detail, self.second_detail)
+        sampled = sample_region(self.first, region)
+        details = (self.first_detail, self.second_detail)
         points = sampled.points_mm
         if len(points) * sampled.each_mm3 < LEAST_BONE_MM3:
             return None
@@ -194,12 +196,15 @@ class _Pair:
 
 
 def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
-    registering, notes, fits = steps.part(0, 0.6, "Superimposing"), [], {}
+    registering = steps.part(0, 0.6, "Superimposing")
+    notes = []
+    fits = {}
     for number, key in enumerate(REFERENCES):
         registering(number / len(REFERENCES))
         fits[key] = pair.fit(REGIONS[key])
     if not pair.share_cranial_base(fits["cranial-base"]):
-        fits["cranial-base"], fits["skull"] = None, pair.fit(REGIONS["skull"])
+        fits["cranial-base"] = None
+        fits["skull"] = pair.fit(REGIONS["skull"])
         if on == "cranial-base":
             on = "skull"
             notes.append(
@@ -214,7 +219,8 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
         if fit is not None
     }
     jaws: dict[str, Movement] = {}
-    maps, mapping = {}, steps.part(0.6, 1, "Measuring the distances")
+    maps = {}
+    mapping = steps.part(0.6, 1, "Measuring the distances")
     for bone, incisor in ((MAXILLA, "UR1O"), (MANDIBLE, "LR1O")):
         mapping(len(jaws) / 2)
         key = STRUCTURES[bone].key
@@ -294,19 +300,24 @@ def _landmark_movements(
 ) -> dict[str, Movement]:
     """A point found twice slides along its bone by a millimetre or so. Following its grey values does not."""
     cube = Grid.spanning([-TRACKED_MM] * 3, [TRACKED_MM] * 3, 0.8).points_mm().reshape(-1, 3)
-    ball, movements = cube[np.linalg.norm(cube, axis=1) <= TRACKED_MM].astype(float), {}
+    ball = cube[np.linalg.norm(cube, axis=1) <= TRACKED_MM].astype(float)
+    movements = {}
     for label, definition in ALL_DEFINITIONS.items():
         before, after = (result.landmarks.get(label) for result in (pair.first, pair.second))
         if before is None or after is None or before.position_mm is None or after.position_mm is None:
             continue
-        here, there = np.array(before.position_mm), np.array(after.position_mm)
-        how, doubt = "found in each", "a doubtful point" * ("doubtful" in (before.status, after.status))
+        here = np.array(before.position_mm)
+        there = np.array(after.position_mm)
+        how = "found in each"
+        doubt = "a doubtful point" * ("doubtful" in (before.status, after.status))
         if after.status != "edited":
             jaw = fits["maxilla" if definition.jaw == "upper" else "mandible"]
             starts = [about(here, reference.first_to_second[:3, :3], there - here), reference.first_to_second]
             starts += [jaw.match.first_to_second] if jaw is not None else []
             if (followed := _follow(pair, here + ball, starts)) is not None:
-                there, how, doubt = apply(followed, here), "followed", ""
+                there = apply(followed, here)
+                how = "followed"
+                doubt = ""
         shift = apply(reference.second_to_first, there) - here
         movements[label] = Movement(_along(axes, shift), None, how, doubt)
     return movements

@@ -98,9 +98,11 @@ def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap
         return None
     field = Field.of_grid(Grid.of(result.labels)) if scan is None else Field.of(scan)
     seen = _within(mandible.surface, field, np.eye(4))
-    plane, against = reference_planes(result.landmarks).get("midsagittal"), "the midsagittal plane"
+    plane = reference_planes(result.landmarks).get("midsagittal")
+    against = "the midsagittal plane"
     if plane is None:
-        placement, against = Placement.of(result, MANDIBLE), "its own plane of symmetry"
+        placement = Placement.of(result, MANDIBLE)
+        against = "its own plane of symmetry"
         plane = _own_plane(seen, field, Plane(placement.to_scan((0, 0, -15)), placement.axes[0]))
     paired = _within(seen, field, plane.mirror())
     if not len(paired.triangles):
@@ -111,16 +113,20 @@ def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap
 
 def _own_plane(surface: Surface, field: Field, plane: Plane) -> Plane:
     """Moves the plane until mirrored vertices lie on the surface, by robust point-to-plane least squares."""
-    vertices, tree = surface.vertices_mm, KDTree(surface.vertices_mm, balanced_tree=False)
+    vertices = surface.vertices_mm
+    tree = KDTree(surface.vertices_mm, balanced_tree=False)
     some = vertices[:: 1 + len(vertices) // 3000].astype(float)
     for _ in range(_SYMMETRY_STEPS):
         points = some[field.holds(apply(plane.mirror(), some), CUT_MM)]
         if len(points) < 10:
             break
-        mirrored, offsets = apply(plane.mirror(), points), points - plane.point_mm
+        mirrored = apply(plane.mirror(), points)
+        offsets = points - plane.point_mm
         nearest = tree.query(mirrored)[1]
-        normals, tilts = surface.normals[nearest], np.linalg.svd(plane.normal[None])[2][1:]
-        misses, facing = ((mirrored - vertices[nearest]) * normals).sum(axis=1), normals @ plane.normal
+        normals = surface.normals[nearest]
+        tilts = np.linalg.svd(plane.normal[None])[2][1:]
+        misses = ((mirrored - vertices[nearest]) * normals).sum(axis=1)
+        facing = normals @ plane.normal
         by_tilt = offsets @ tilts.T * facing[:, None] + (offsets @ plane.normal)[:, None] * (
             normals @ tilts.T
         )

@@ -36,10 +36,12 @@ def export_in_frame(
 
     By default it is the first of those that the landmarks give. Each file has the frame in its name.
     """
-    head, formats = head_frame(measured.landmarks, frame), list(dict.fromkeys(mesh_formats))
+    head = head_frame(measured.landmarks, frame)
+    formats = list(dict.fromkeys(mesh_formats))
     for kind in formats:
         names.mesh_name(MANDIBLE, kind)  # Refuses an unknown format.
-    output, labels = Output(folder, of_exporting(head.name), overwrite), _placed(measured.result.labels, head)
+    output = Output(folder, of_exporting(head.name), overwrite)
+    labels = _placed(measured.result.labels, head)
     surfaces = lightened(build_surfaces(labels, threads=threads), threads=threads)
     with output.writing() as path_for:
 

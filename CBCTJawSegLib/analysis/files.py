@@ -3,15 +3,20 @@
 from ..core.formats import names
 from ..core.structures import STRUCTURES
 
-MEASUREMENTS, MEASUREMENTS_TABLE = "measurements.json", "measurements.csv"
-PLANES, HEAD_FRAME = "planes.mrk.json", "head_frame.tfm"
-ASYMMETRY, ASYMMETRY_PICTURE = "asymmetry.vtp", "asymmetry.png"
+MEASUREMENTS = "measurements.json"
+MEASUREMENTS_TABLE = "measurements.csv"
+PLANES = "planes.mrk.json"
+HEAD_FRAME = "head_frame.tfm"
+ASYMMETRY = "asymmetry.vtp"
+ASYMMETRY_PICTURE = "asymmetry.png"
 OF_MEASURING = (
     *(MEASUREMENTS, MEASUREMENTS_TABLE, PLANES, HEAD_FRAME, ASYMMETRY, ASYMMETRY_PICTURE),
     *(names.LANDMARKS, names.HTML_REPORT),
 )
 
-TRANSFORM, COMPARISON, MOVEMENTS = "transform.tfm", "comparison.json", "movements.csv"
+TRANSFORM = "transform.tfm"
+COMPARISON = "comparison.json"
+MOVEMENTS = "movements.csv"
 DISTANCES = {"maxilla": "maxilla_distances.vtp", "mandible": "mandible_distances.vtp"}
 OF_COMPARING = (TRANSFORM, COMPARISON, MOVEMENTS, *DISTANCES.values(), names.HTML_REPORT)
 

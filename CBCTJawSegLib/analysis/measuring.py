@@ -64,7 +64,8 @@ def measure(result: ResultLike, scan: sitk.Image | str | PathLike[str] | None = 
     Cephalometric points that nobody has placed are found on the labels as they are now. The ``scan`` adds
     its grey values and its field to that, and is needed for a report.
     """
-    edited, image = as_edited(result), None if scan is None else as_image(scan)
+    edited = as_edited(result)
+    image = None if scan is None else as_image(scan)
     if image is not None:
         check_same_scan(edited, image)
     edited = replace(edited, landmarks=with_cephalometric_points(edited, image))
@@ -79,7 +80,9 @@ def save_measurements(
 
     ``label`` names the case in the report.
     """
-    output, result, frame = Output(folder, files.OF_MEASURING, overwrite), measured.result, measured.frame
+    output = Output(folder, files.OF_MEASURING, overwrite)
+    result = measured.result
+    frame = measured.frame
     record: dict[str, Any] = {
         "coordinate_system": "LPS",
         "measurements": describe_measurements(measured.measurements),
@@ -100,7 +103,8 @@ def save_measurements(
         if frame is not None:
             write_transform(frame.head_to_scan, path_for(files.HEAD_FRAME))
         if asymmetry is not None:
-            surface, distances = asymmetry.surface, asymmetry.distances_mm
+            surface = asymmetry.surface
+            distances = asymmetry.distances_mm
             axes = head_axes(measured.landmarks, Placement.of(result).axes)[1]
             write_distance_surface(surface, distances, path_for(files.ASYMMETRY))
             distance_picture(surface, distances, axes, colour_limit_mm(distances)).save(

@@ -26,7 +26,9 @@ class Output:
     """
 
     def __init__(self, folder: str | PathLike[str], names: Collection[str], overwrite: bool) -> None:
-        self.folder, self._names, self._overwrite = Path(folder), names, overwrite
+        self.folder = Path(folder)
+        self._names = names
+        self._overwrite = overwrite
         self.files: list[Path] = []
         self.backups: dict[str, str] = {}
         self._check()

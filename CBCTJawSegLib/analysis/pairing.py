@@ -17,7 +17,8 @@ MISFIT = 0.02
 
 def check_same_scan(result: Result, scan: sitk.Image, what: str = "The result") -> None:
     """Refuses labels on another grid, or on other bone: two scans from one scanner have the same grid."""
-    grid, array = Grid.of(result.labels), label_array(result.labels)
+    grid = Grid.of(result.labels)
+    array = label_array(result.labels)
     corners = grid.corners_mm()[:, None] - Grid.of(scan).corners_mm()
     if np.linalg.norm(corners, axis=2).min(axis=1).max() > grid.spacing_mm.max():
         raise InputError(f"{what} is not of that scan: their fields differ in place or size.")

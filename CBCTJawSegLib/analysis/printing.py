@@ -115,11 +115,13 @@ def print_models(
         )
     if not max_triangles >= LEAST_TRIANGLES:
         raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {LEAST_TRIANGLES}.")
-    output, edited = Output(folder, OF_PRINTING, overwrite), as_edited(result)
+    output = Output(folder, OF_PRINTING, overwrite)
+    edited = as_edited(result)
     to_frame = (
         np.eye(4) if frame is None else head_frame(with_cephalometric_points(edited), frame).scan_to_head
     )
-    steps, ball = Progress(progress, cancel, "Making the jaws solid"), Ball.of_wall(wall_mm)
+    steps = Progress(progress, cancel, "Making the jaws solid")
+    ball = Ball.of_wall(wall_mm)
     steps(0)
     with using_threads(threads):
         bones = [MANDIBLE, MAXILLA]
@@ -168,7 +170,8 @@ def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) 
     left_out = solid.specks + int(((volumes > 0) & ~kept).sum())
     surface, error_mm = _few_enough(surface.keeping(surface.triangles[kept[shells]]), max_triangles)
     shells, volumes = _shells(surface)
-    key, order = STRUCTURES[bone].key, np.argsort(-volumes)
+    key = STRUCTURES[bone].key
+    order = np.argsort(-volumes)
     main = volumes >= min(MAIN_PART_SHARE * volumes.sum(), volumes.max())
     files = np.where(main, f"{key}.stl", f"{key}_fragments.stl")
     parts = []
@@ -184,7 +187,10 @@ def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) 
 
 def _resampled(result: Result, bone: int, ball: Ball, crop: bool) -> Volume | None:
     """The jaw's smooth surface on the ball's voxels, so that coarse slices leave no steps."""
-    mask, to_box, low, high = jaw_mask(result.labels, bone), np.eye(4), -np.inf, np.inf
+    mask = jaw_mask(result.labels, bone)
+    to_box = np.eye(4)
+    low = -np.inf
+    high = np.inf
     if mask is not None and crop:
         placement = Placement.of(result, bone)
         to_box = np.diag([*[placement.size] * 3, 1]) @ np.linalg.inv(placement.similarity)
@@ -195,7 +201,8 @@ def _resampled(result: Result, bone: int, ball: Ball, crop: bool) -> Volume | No
         return None
     surface = mask_surface(mask)
     points = apply(to_box, surface.vertices_mm)
-    low, high = np.maximum(points.min(axis=0), low), np.minimum(points.max(axis=0), high)
+    low = np.maximum(points.min(axis=0), low)
+    high = np.minimum(points.max(axis=0), high)
     if (high <= low).any():
         return None
     box = Grid.spanning(low, high, ball.voxel_mm)
@@ -206,7 +213,8 @@ def _resampled(result: Result, bone: int, ball: Ball, crop: bool) -> Volume | No
 
 def _shells(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     """The number of each triangle's shell, and each shell's volume, which is negative for a cavity."""
-    points, triangles = surface.vertices_mm - surface.vertices_mm.mean(axis=0), surface.triangles
+    points = surface.vertices_mm - surface.vertices_mm.mean(axis=0)
+    triangles = surface.triangles
     edges = triangles[:, :2].ravel(), triangles[:, 1:].ravel()
     graph = sparse.coo_array((np.ones(len(edges[0]), bool), edges), (len(points),) * 2)
     shells = sparse.csgraph.connected_components(graph, directed=False)[1][triangles[:, 0]]

@@ -46,7 +46,8 @@ class Sampled:
 
 
 def sample_region(result: Result, region: Region) -> Sampled:
-    grid, rng = Grid.of(result.labels), np.random.default_rng(0)
+    grid = Grid.of(result.labels)
+    rng = np.random.default_rng(0)
     strides = np.maximum(np.round(SAMPLE_MM / grid.spacing_mm), 1).astype(int)
     coarse = label_array(result.labels)[:: strides[0], :: strides[1], :: strides[2]]
     points = apply(grid.index_to_mm, np.argwhere((np.array(JAW_OF) == region.bone)[coarse]) * strides)

@@ -43,7 +43,8 @@ class Ball:
 
     def dilate(self, mask: np.ndarray) -> np.ndarray:
         """As SciPy's dilation, but much faster: the ball is taken as rows, packed eight to a byte."""
-        rows, wide = [np.packbits(mask, axis=2)], mask.copy()
+        rows = [np.packbits(mask, axis=2)]
+        wide = mask.copy()
         for step in range(1, self.reach + 1):
             wide[..., step:] |= mask[..., :-step]
             wide[..., :-step] |= mask[..., step:]
@@ -87,7 +88,8 @@ def printable_solid(bone: Volume, ball: Ball) -> Solid:
 
 def _thickened_core(mask: np.ndarray, ball: Ball) -> np.ndarray:
     """What the ball cannot reach grows by a voxel on each side, until it can. Edges are only rounded."""
-    step, core = Ball(1, ball.voxel_mm), ball.erode(mask)
+    step = Ball(1, ball.voxel_mm)
+    core = ball.erode(mask)
     for _ in range(ball.reach + 1):
         thin = mask & ~step.dilate(ball.dilate(core))
         if not thin.any():
@@ -103,15 +105,18 @@ def _join(core: np.ndarray, pieces: np.ndarray, longest: float) -> int:
     if count < 2:
         return 0
     skin = np.flatnonzero(core & Ball(1, 1.0).dilate(~core))
-    points, owners = np.column_stack(np.unravel_index(skin, core.shape)), pieces.ravel()[skin] - 1
+    points = np.column_stack(np.unravel_index(skin, core.shape))
+    owners = pieces.ravel()[skin] - 1
     boxes = np.array([[(a.start, a.stop) for a in box] for box in ndimage.find_objects(pieces)])
     sizes = np.bincount(owners)
     order = np.argsort(owners, kind="stable")
     groups = np.split(points[order], np.cumsum(sizes)[:-1])
-    lengths, ends = np.zeros((count, count)), {}
+    lengths = np.zeros((count, count))
+    ends = {}
     by_size = np.argsort(-sizes)
     for rank, large in enumerate(by_size):
-        tree, smaller = KDTree(groups[large], balanced_tree=False), by_size[rank + 1 :]
+        tree = KDTree(groups[large], balanced_tree=False)
+        smaller = by_size[rank + 1 :]
         apart = np.maximum(
             boxes[smaller, :, 0] - boxes[large, :, 1], boxes[large, :, 0] - boxes[smaller, :, 1]
         )

@@ -35,7 +35,8 @@ class Detail:
     """One scan, prepared for matching."""
 
     def __init__(self, scan: sitk.Image) -> None:
-        self.scan, self.field = scan, Field.of(scan)
+        self.scan = scan
+        self.field = Field.of(scan)
         fine = downsample(Volume.of(scan), BLURS_MM[-1])
         np.nan_to_num(fine.array, copy=False)
         coarse = downsample(fine, SURROUNDINGS_MM / 2)
@@ -58,7 +59,8 @@ class Detail:
         return fine - coarse
 
     def slope(self, points_mm: np.ndarray, blur_mm: float) -> np.ndarray:
-        steps, level = np.eye(3) * blur_mm / 2, self._levels[blur_mm]
+        steps = np.eye(3) * blur_mm / 2
+        level = self._levels[blur_mm]
         rises = [sample(level, points_mm + step) - sample(level, points_mm - step) for step in steps]
         return np.column_stack(rises) / blur_mm
 
@@ -95,7 +97,8 @@ def superimpose(
 
     Without ``blurs_mm`` it only judges the start.
     """
-    matrix, shared = start, points_mm[in_both(first, second, points_mm, start)]
+    matrix = start
+    shared = points_mm[in_both(first, second, points_mm, start)]
     for blur_mm in blurs_mm:
         if len(shared) >= LEAST_POINTS:
             # Coarse detail has few independent places.
@@ -114,7 +117,8 @@ def _agreement(here: np.ndarray, there: np.ndarray, points_mm: np.ndarray) -> fl
     """
     cubes = ((points_mm - points_mm.min(axis=0)) / CUBE_MM).astype(int)
     cubes = np.ravel_multi_index(cubes.T, cubes.max(axis=0) + 1)
-    own, other = np.bincount(cubes, here * here), np.bincount(cubes, there * there)
+    own = np.bincount(cubes, here * here)
+    other = np.bincount(cubes, there * there)
     correlations = np.bincount(cubes, here * there) / np.maximum(np.sqrt(own * other), 1e-20)
     weights = np.sqrt(own * np.bincount(cubes)) + 1e-20
     return float(np.quantile(correlations, 0.5, weights=weights, method="inverted_cdf"))
@@ -129,10 +133,13 @@ def _refine(
     turning: bool,
 ) -> np.ndarray:
     """Gauss-Newton steps on the motion, with a gain and an offset between the two grey scales."""
-    basis, weights = np.column_stack([wanted, np.ones(len(wanted))]), np.ones(len(wanted))
+    basis = np.column_stack([wanted, np.ones(len(wanted))])
+    weights = np.ones(len(wanted))
     for _ in range(_STEPS):
         moved = apply(matrix, points_mm)
-        seen, slope, centre = second.at(moved, blur_mm), second.slope(moved, blur_mm), moved.mean(axis=0)
+        seen = second.at(moved, blur_mm)
+        slope = second.slope(moved, blur_mm)
+        centre = moved.mean(axis=0)
         residuals = seen - basis @ _solve(basis, seen, weights)
         weights = 1 / (1 + (residuals / (_CAUCHY * np.median(np.abs(residuals)) + 1e-20)) ** 2)
         design = np.column_stack([slope, np.cross(moved - centre, slope) * turning, basis])

@@ -27,7 +27,8 @@ SINUS_MM = ((14.0, -14.0, 10.0), (42.0, 28.0, 48.0))
 PHARYNX_MM = ((0.0, 30.0, -50.0), (22.0, 75.0, 36.0))
 """Where the centre of each part of such a space lies in the left half of the model."""
 SMALLEST_MM3 = 100.0
-WIDE_MM, _OTHER = 1.4, 255
+WIDE_MM = 1.4
+_OTHER = 255
 END_MM = 4.0
 """Sections this close to where the pharynx or the field ends are not taken for the narrowest."""
 
@@ -47,7 +48,8 @@ class AirSpaces:
 
 def find_air(ready: Prepared) -> AirSpaces:
     """In the uncut scan, as the pharynx may reach below the jaws."""
-    scan, skull = ready.scan, ready.alignment.head["upper"]
+    scan = ready.scan
+    skull = ready.alignment.head["upper"]
     box = Grid.spanning(*AROUND_MM, VOXEL_MM)
     grid = Grid(box.shape, _unstretched(skull.matrix) @ box.index_to_mm)
     if ready.appearance is None:
@@ -63,7 +65,8 @@ def find_air(ready: Prepared) -> AirSpaces:
     )
     share = onto.values(downsample(part, 0.7 * VOXEL_MM), outside=0).array
     air = (share > 0.5) & measured
-    radius_mm, zones = -signed_distance_mm(Volume(air, grid)).array, np.zeros(grid.shape, np.uint8)
+    radius_mm = -signed_distance_mm(Volume(air, grid)).array
+    zones = np.zeros(grid.shape, np.uint8)
 
     # A sinus is a wide space. The passages of the nose, into which it opens, are narrow.
     # Only a space that reaches the nose itself is parted at its necks. Others keep their recesses.
@@ -92,7 +95,8 @@ def find_air(ready: Prepared) -> AirSpaces:
 
 def _spaces(radius_mm: np.ndarray, air: np.ndarray, neck_mm: float = NECK_MM) -> list[np.ndarray]:
     """The voxels (n, 3) of each space that necks part from the others. Specks are left out."""
-    numbers, voxels = basins(radius_mm, air, min(neck_mm, 100))[air], np.argwhere(air)
+    numbers = basins(radius_mm, air, min(neck_mm, 100))[air]
+    voxels = np.argwhere(air)
     return [voxels[numbers == number] for number in np.flatnonzero(np.bincount(numbers) > 20)]
 
 
@@ -132,7 +136,8 @@ def _narrowest(
     pharynx: Volume, share: np.ndarray, measured: np.ndarray, palate: int
 ) -> tuple[float | None, Point | None]:
     """Among the sections under the palate that the field holds whole. ``palate`` is its level."""
-    levels, ends = np.flatnonzero(pharynx.array.any(axis=(1, 2))), round(END_MM / VOXEL_MM)
+    levels = np.flatnonzero(pharynx.array.any(axis=(1, 2)))
+    ends = round(END_MM / VOXEL_MM)
     if not len(levels):
         return None, None
     near = dilate(pharynx.array, (0, 1, 1))

@@ -28,19 +28,26 @@ COURSE_MM = np.array(
 )  # fmt: skip
 """Of the left canal in the model, by one subject: from above one foramen to past the other."""
 MENTAL_MM = np.array([23.0, -5.0, -20.5])
-STEP_MM, PIXEL_MM, HALF = 0.8, 0.4, 20
+STEP_MM = 0.8
+PIXEL_MM = 0.4
+HALF = 20
 """Between cross-sections; and their pixels, of which there are HALF to each side of the course."""
 WEIGHTS_FILE = Path(__file__).with_name("canals.npz")
 """Made by ``tools/canals``."""
 PATCH = 7
 """The classifier sees so many pixels to each side."""
-ODDS, UNKNOWN = (-4.0, 4.0), -1.5
+ODDS = (-4.0, 4.0)
+UNKNOWN = -1.5
 DIRECTIONS = 12
-BENDING, STRAYING_MM = 2.0, 9.0
+BENDING = 2.0
+STRAYING_MM = 9.0
 """In nats: the cost of each turn; and the distance from the course that costs one."""
-SEEN, LEAD, RIVAL_MM = 2.5, 14.0, 1.8
+SEEN = 2.5
+LEAD = 14.0
+RIVAL_MM = 1.8
 """A stretch is seen if its evidence is SEEN, and every path that passes RIVAL_MM away is worse by LEAD."""
-SHORTEST_MM, LEAST_SEEN = 4.0, 0.2
+SHORTEST_MM = 4.0
+LEAST_SEEN = 0.2
 """Less than this is no stretch; and a canal with a smaller share seen is not drawn."""
 COARSEST_VOXEL_MM = 1.6
 RADII_MM = (1.0, 2.0)
@@ -73,7 +80,8 @@ class Sections:
             )
             for a in (smooth, rough)
         )
-        at, way = tuple(pixels.T), -1 if flipped else 1
+        at = tuple(pixels.T)
+        way = -1 if flipped else 1
         lumen = ndimage.uniform_filter(smooth, (1, 3, 3))[at][:, None]
         contrast = near[:, :, :, ::way][at].reshape(len(pixels), (2 * PATCH + 1) ** 2) - lumen
         changes = texture[..., 1::3, 1::3][:, :, :, ::way][at].reshape(len(pixels), 25)
@@ -105,9 +113,11 @@ def trace_canal(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Cana
     if last - first < 2 * SHORTEST_MM / STEP_MM or seen[first : last + 1].mean() < LEAST_SEEN:
         return None
     kept = np.linspace(first, last, (last - first) // POINT_EVERY + 1).round().astype(int)
-    points, flags = smooth[kept].tolist(), seen[kept].tolist()
+    points = smooth[kept].tolist()
+    flags = seen[kept].tolist()
     if foramen_mm is not None:
-        points, flags = [*points, foramen_mm.tolist()], [*flags, False]
+        points = [*points, foramen_mm.tolist()]
+        flags = [*flags, False]
     course = tuple((round(x, 2), round(y, 2), round(z, 2)) for x, y, z in points)
     return Canal(side, course, tuple(flags), _radius_mm(sections.grey, path, seen))
 
@@ -125,7 +135,8 @@ def cut_sections(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Sec
     if not labels.array[box].size:
         nothing = np.zeros(points.shape[:3])
         return Sections(points, nothing, nothing, nothing > 0)
-    part, measured = labels.crop(box), sample(scan.field, points, outside=0) > 0.5
+    part = labels.crop(box)
+    measured = sample(scan.field, points, outside=0) > 0.5
     bone = sample(part.with_array((part.array == MANDIBLE).astype(np.float32)), points, outside=0) > 0.5
     tooth = sample(part.with_array((part.array == LOWER_TEETH).astype(np.float32)), points, outside=0) > 0.5
     depth_mm = ndimage.distance_transform_edt(bone & ~tooth, (1e3, PIXEL_MM, PIXEL_MM)).clip(0, 10)
@@ -139,7 +150,8 @@ def cut_sections(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Sec
 
 def _evidence(sections: Sections) -> np.ndarray:
     """The log-odds that each pixel is the canal's centre. Away from the bone, nothing is known."""
-    evidence, candidates = np.full(sections.grey.shape, UNKNOWN, np.float32), sections.candidates()
+    evidence = np.full(sections.grey.shape, UNKNOWN, np.float32)
+    candidates = sections.candidates()
     odds = perceptron.log_odds(_classifier(), sections.patches(np.argwhere(candidates)))
     evidence[candidates] = odds.clip(*ODDS)
     return evidence
@@ -173,7 +185,8 @@ def _best_path(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 totals[n, slope] = edged[slope, 1 - row :, 1 - column :][: stack.shape[1], : stack.shape[2]]
         return totals
 
-    behind, ahead = swept(gains, 1), swept(gains[::-1], -1)[::-1]
+    behind = swept(gains, 1)
+    ahead = swept(gains[::-1], -1)[::-1]
     through = np.max(
         [(behind - turn[:, None, None]).max(axis=1) + ahead[:, n] for n, turn in enumerate(turns)], 0
     )

@@ -14,9 +14,11 @@ from ..geometry import Volume, apply
 
 OUTWARD = np.array([0, -0.7, -0.7])
 """In the model, the way that the chin points."""
-CAP_MM, AROUND_MM = 12.0, 32.0
+CAP_MM = 12.0
+AROUND_MM = 32.0
 """The chin is the bone within the first of its tip. It is sought within the second of the model's menton."""
-MOST_SHIFT_MM, LEAST_MM3 = 6.0, 500.0
+MOST_SHIFT_MM = 6.0
+LEAST_MM3 = 500.0
 
 
 def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp) -> Landmark:
@@ -24,13 +26,16 @@ def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp)
     if mark.position_mm is None or mark.status == "edited":
         return mark
     part = labels.crop(labels.grid.box_around([mark.position_mm], AROUND_MM))
-    points, turn = apply(part.grid.index_to_mm, np.argwhere(part.array == MANDIBLE)), rigid_part(warp.matrix)
+    points = apply(part.grid.index_to_mm, np.argwhere(part.array == MANDIBLE))
+    turn = rigid_part(warp.matrix)
     if not len(points):
         return mark
-    left, outward = turn[:3, 0], turn[:3, :3] @ OUTWARD
+    left = turn[:3, 0]
+    outward = turn[:3, :3] @ OUTWARD
     depth = points @ outward
     weights = np.maximum(depth - depth.max() + CAP_MM, 0)
-    cap, weights = points[weights > 0], weights[weights > 0]
+    cap = points[weights > 0]
+    weights = weights[weights > 0]
     shift_mm = np.average((cap - mark.position_mm) @ left, weights=weights)
     beyond = np.concatenate([cap[::10] + 2 * way for way in (left, -left, outward)])
     whole = len(cap) * np.prod(labels.grid.spacing_mm) > LEAST_MM3

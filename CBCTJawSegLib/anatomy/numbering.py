@@ -16,10 +16,13 @@ STATISTICS_FILE = Path(__file__).with_name("teeth.npz")
 KINDS = np.array([*range(7, -1, -1), *range(8)])
 SPREADS = np.array([0.07, 0.1, 0.09, 0.14])
 """Of each logarithmic feature, between people of one size. Wisdom teeth vary twice as much."""
-PLACE_MM, NEIGHBOUR_MM = 4.0, 1.5
+PLACE_MM = 4.0
+NEIGHBOUR_MM = 1.5
 """How far a tooth is from its usual place, and how much that differs from the last tooth's shift."""
 OFF_ARCH_MM = 4.0
-GAP, MISSING, SURPLUS = 2.0, 0.4, 11.0
+GAP = 2.0
+MISSING = 0.4
+SURPLUS = 11.0
 """In nats: the costs of a gap in the row, of each tooth in it, and of a tooth that gets no number."""
 SHAPE_WEIGHT = 0.3
 """The network has seen the measures already, so they count for little beside its word."""
@@ -76,7 +79,8 @@ def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[i
     """For shapes in their order along the arch. ``pinned`` gives the number of some, by their index."""
     if not shapes:
         return []
-    jaw, size = shapes[0].jaw, _size_of_teeth(shapes)
+    jaw = shapes[0].jaw
+    size = _size_of_teeth(shapes)
     costs = np.array([misfits(shape, size, whole=w) for shape, w in zip(shapes, whole, strict=True)])
     # Of two teeth that compete for a number, the one in the row gets it.
     costs += _cost(np.array([[shape.off_arch_mm] for shape in shapes]) / OFF_ARCH_MM)
@@ -97,24 +101,34 @@ def _best_reading(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[di
     A reading is a path through the pairings in which both teeth and slots advance.
     """
     tooth, slot = np.indices(costs.shape).reshape(2, -1)
-    passed, skipped = tooth - tooth[:, None] - 1, slot - slot[:, None] - 1
-    shift_mm, gaps = along_mm[tooth] - _statistics(jaw)[0][slot], np.maximum(skipped, 0)
+    passed = tooth - tooth[:, None] - 1
+    skipped = slot - slot[:, None] - 1
+    shift_mm = along_mm[tooth] - _statistics(jaw)[0][slot]
+    gaps = np.maximum(skipped, 0)
     # Teeth drift into a gap, so across one the shifts say less.
     drift = _cost((shift_mm - shift_mm[:, None]) / (NEIGHBOUR_MM * (1 + 1.5 * np.sqrt(gaps))))
     steps = SURPLUS * passed + GAP * (gaps > 0) + MISSING * gaps + drift + costs.ravel()
     steps = np.where((passed >= 0) & (skipped >= 0), -steps, -np.inf)
     first = -(SURPLUS * tooth + MISSING * np.maximum(slot - 1, 0) + costs.ravel())
     last = -(SURPLUS * (len(costs) - 1 - tooth) + MISSING * np.maximum(14 - slot, 0))
-    steps, first, last = TRUST * steps, TRUST * first, TRUST * last
-    forward, backward, best, before = first.copy(), last.copy(), first.copy(), np.full(len(first), -1)
+    steps = TRUST * steps
+    first = TRUST * first
+    last = TRUST * last
+    forward = first.copy()
+    backward = last.copy()
+    best = first.copy()
+    before = np.full(len(first), -1)
     for n in range(1, len(costs)):
-        now, mirrored = tooth == n, tooth == len(costs) - 1 - n
+        now = tooth == n
+        mirrored = tooth == len(costs) - 1 - n
         forward[now] = np.logaddexp(first[now], logsumexp(forward[:, None] + steps[:, now], axis=0))
         backward[mirrored] = np.logaddexp(last[mirrored], logsumexp(steps[mirrored] + backward, axis=1))
         reached = best[:, None] + steps[:, now]
         before[now] = np.where(reached.max(axis=0) > first[now], reached.argmax(axis=0), -1)
         best[now] = np.maximum(reached.max(axis=0), first[now])
-    node, slots = int(np.argmax(best + last)), {}
+    node = int(np.argmax(best + last))
+    slots = {}
     while node >= 0:
-        slots[int(tooth[node])], node = int(slot[node]), before[node]
+        slots[int(tooth[node])] = int(slot[node])
+        node = before[node]
     return slots, np.exp(forward + backward - logsumexp(forward + last)).reshape(costs.shape)

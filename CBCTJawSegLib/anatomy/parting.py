@@ -12,13 +12,15 @@ from ..geometry import Grid, Volume, apply
 from ..networks.teeth import votes_of
 from .arch import Shape
 
-BIN_MM, SPREAD_MM = 0.5, 0.8
+BIN_MM = 0.5
+SPREAD_MM = 0.8
 """Votes are counted in bins, and smoothed by about as much as they scatter."""
 APART_MM = 1.5
 """Along each axis, between the centres of two teeth."""
 SMALLEST_MM3 = 45.0
 """Less is a root's tip or a bracket, and joins the tooth beside it."""
-CORE_MM, JOINING_MM = 1.5, 2.0
+CORE_MM = 1.5
+JOINING_MM = 2.0
 """A vote within the first of a centre is sure. A loose piece joins a tooth within the second."""
 
 

@@ -31,9 +31,13 @@ class Survey:
 
 def survey(ready: Prepared, labels: Segmentation, users: Landmarks, extras: Collection[str]) -> Survey:
     """The teeth are always numbered, for their landmarks. The ``extras`` are found on request."""
-    scan, warps, coarsest_mm = ready.scan, ready.alignment.head, labels.grid.spacing_mm.max()
+    scan = ready.scan
+    warps = ready.alignment.head
+    coarsest_mm = labels.grid.spacing_mm.max()
     found: list[teeth.Found] = []
-    landmarks, anatomy, notes = dict(ready.landmarks), Anatomy(), []
+    landmarks = dict(ready.landmarks)
+    anatomy = Anatomy()
+    notes = []
     landmarks["Me"] = centred_menton(landmarks["Me"], labels, scan, warps["lower"])
     maps: dict[str, Drawing] = {}
     if coarsest_mm <= teeth.COARSEST_VOXEL_MM:

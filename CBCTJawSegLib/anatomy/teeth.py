@@ -27,11 +27,14 @@ COARSEST_VOXEL_MM = 1.6
 SURE = 0.9
 """A number that is less likely than this is a guess."""
 CROWN_ONLY_MM = 12.0
-IMPLANT_MM3, IMPLANT_MM, IMPLANT_WIDTH_MM = 30.0, 6.0, 2.4
+IMPLANT_MM3 = 30.0
+IMPLANT_MM = 6.0
+IMPLANT_WIDTH_MM = 2.4
 """An implant's least volume, length and width. Screws and root fillings are thinner."""
 RIDGE_MM = 6.0
 """An implant stands this close to the arch. A plate lies further out."""
-MILK_LENGTH, BUD_MM = 0.8, 5.0
+MILK_LENGTH = 0.8
+BUD_MM = 5.0
 """A milk tooth is shorter than this share of its successor, whose bud lies this close to its root's tip."""
 LANDMARKS = {
     "UR1O": (11, Shape.edge_mm), "UR1R": (11, Shape.apex_mm),
@@ -82,12 +85,14 @@ def find_row(labels: Segmentation, scan: Normalised, jaw: str, warp: Warp, users
 
 def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -> Landmarks:
     """The landmarks on teeth. ``by_model`` are those that the registration gave."""
-    teeth, marks = {one.value: one for one in found}, {}
+    teeth = {one.value: one for one in found}
+    marks = {}
     for label, (number, place) in LANDMARKS.items():
         if number not in teeth:
             marks[label] = Landmark(None, "absent", 0.0, by_model[label].note or "tooth missing")
             continue
-        shape, confidence = teeth[number].shape, teeth[number].probability
+        shape = teeth[number].shape
+        confidence = teeth[number].probability
         position = place(shape)
         if place is Shape.apex_mm:
             confidence *= np.exp(
@@ -112,7 +117,8 @@ def draw_teeth(found: list[Found], canvas: Volume, labels: Volume) -> None:
         points = np.concatenate([one.shape.points_mm for one in own])
         values = np.repeat([one.value for one in own], [len(one.shape.points_mm) for one in own])
         box = canvas.grid.box_around(points, 2)
-        part, wanted = canvas.crop(box), labels.array[box] == row
+        part = canvas.crop(box)
+        wanted = labels.array[box] == row
         grid = part.grid.scaled(np.maximum(2 * VOXEL_MM / part.grid.spacing_mm, 1))
         if (part.grid.spacing_mm > 0.7 * VOXEL_MM).all():
             grid = part.grid
@@ -148,9 +154,11 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
     box = grey.grid.box_around(
         warp.to_scan(apply(to_teeth_mm.grid.index_to_mm, np.argwhere(to_teeth_mm.array < 3))), 2
     )
-    part, owners = grey.crop(box), labels.array[box]
+    part = grey.crop(box)
+    owners = labels.array[box]
     parts, _ = ndimage.label((part.array > METAL) & (owners < UPPER_TEETH))
-    voxel_mm3, rods = float(np.prod(grey.grid.spacing_mm)), []
+    voxel_mm3 = float(np.prod(grey.grid.spacing_mm))
+    rods = []
     for number in np.flatnonzero(np.bincount(parts.ravel())[1:] * voxel_mm3 > IMPLANT_MM3) + 1:
         own = parts == number
         rod = Shape(apply(part.grid.index_to_mm, np.argwhere(own).astype(np.float32)), voxel_mm3, jaw, warp)

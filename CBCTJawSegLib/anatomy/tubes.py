@@ -26,7 +26,8 @@ def centre_line(canal: Canal) -> tuple[np.ndarray, np.ndarray]:
 
 def draw_tube(canvas: Volume, canal: Canal) -> None:
     line, seen = centre_line(canal)
-    values, tree = np.where(seen, *CANALS[canal.side]), KDTree(line)
+    values = np.where(seen, *CANALS[canal.side])
+    tree = KDTree(line)
     for stretch in np.array_split(line, 1 + len(line) // 25):
         part = canvas.crop(canvas.grid.box_around(stretch, canal.radius_mm))
         voxels = np.argwhere(np.ones(part.array.shape, bool))

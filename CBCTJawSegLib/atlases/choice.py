@@ -73,7 +73,8 @@ class OwnAtlases:
 
     def fused(self, landmarks: Landmarks) -> list[AtlasLoader]:
         """Those for the fusion: of a large library, those whose landmarks are most like the scan's."""
-        chosen, most = self.entries if self.alone else (), self.parameters.max_atlases
+        chosen = self.entries if self.alone else ()
+        most = self.parameters.max_atlases
         if len(chosen) > most:
             chosen = sorted(chosen, key=lambda entry: _unlikeness_mm(entry.landmarks, landmarks))[:most]
         return [partial(_load, entry) for entry in chosen]
@@ -85,7 +86,8 @@ class OwnAtlases:
         generated = f"{self.parameters.generated_atlases} generated from the built-in head model"
         if not self.entries:
             return builtin.labels, generated
-        library, most = f"from a library of {len(self.entries)}", self.parameters.max_atlases
+        library = f"from a library of {len(self.entries)}"
+        most = self.parameters.max_atlases
         if self.alone:
             used = min(most, len(self.entries))
             return builtin.labels, f"{used} {library}; for what they do not label, {generated}"
@@ -132,7 +134,9 @@ def _learned_corrections(entries: Sequence[Entry]) -> dict[int, LearnedCorrectio
             for value, key in keys.items()
             if f"{key}_facts" in stored
         }
-    prepared, learned, arrays = [entry.arrays() for entry in entries], {}, dict[str, np.ndarray]()
+    prepared = [entry.arrays() for entry in entries]
+    learned = {}
+    arrays = dict[str, np.ndarray]()
     for value, key in keys.items():
         if studies := [one for one in prepared if f"{key}_map" in one]:
             learned[value] = learn(studies, value)

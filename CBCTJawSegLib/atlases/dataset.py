@@ -53,7 +53,9 @@ def find_pairs(folder: Path) -> Dataset:
 
     dataset = Dataset([], {})
     for files in groups.values():
-        scans, labels, landmarks = files["scan"], files["labels"], files["landmarks"]
+        scans = files["scan"]
+        labels = files["labels"]
+        landmarks = files["landmarks"]
         if len(scans) == len(labels) == 1 and len(landmarks) <= 1:
             dataset.pairs.append(Pair(scans[0], labels[0], landmarks[0] if landmarks else None))
         elif scans and labels:

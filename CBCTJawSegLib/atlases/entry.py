@@ -119,12 +119,15 @@ class Entry:
     def prepare_again(self, *, threads: int | None = None, progress: Progress = SILENT) -> None:
         """Registers the stored scan again. If the library cannot be written, only this object keeps that."""
         made = Preparation.of(self.scan(), self.labels(), self.landmarks, threads, progress)
-        self.preparation, self.landmarks, self._unstored = made.identity, made.landmarks, made.arrays
+        self.preparation = made.identity
+        self.landmarks = made.landmarks
+        self._unstored = made.arrays
         with suppress(JawSegError), locked(self.folder.parents[1], "The library", wait_seconds=10):
             if read_entry(self.folder).identity == self.identity:  # Else it was replaced in the meantime.
                 files = self.files | {"prepared": _store_arrays(self.folder, made.arrays)}
                 _commit(replace(self, files=files))
-                self.files, self._unstored = files, None
+                self.files = files
+                self._unstored = None
 
     def file(self, role: str) -> Path:
         """The path of its "scan", "labels" or "prepared" file, once that has passed its checksum."""
@@ -137,7 +140,8 @@ class Entry:
     @classmethod
     def write(cls, folder: Path, scan: sitk.Image, labels: sitk.Image, made: Preparation) -> None:
         """Stores an atlas in ``folder``, in place of any that is there. The caller holds the lock."""
-        scan_digest, labels_digest = voxel_digest(scan), voxel_digest(labels)
+        scan_digest = voxel_digest(scan)
+        labels_digest = voxel_digest(labels)
         try:
             files = {
                 "scan": _store(folder, "scan", lambda path: write_image(scan, path)),
@@ -227,7 +231,8 @@ class _Arrays(Mapping[str, np.ndarray]):
     """An .npz file that is open only while an array is read: Windows cannot remove an open file."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self._path, self._name = path, name
+        self._path = path
+        self._name = name
         with self._opened() as file:
             self._keys = tuple(file)
 

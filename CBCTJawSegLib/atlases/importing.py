@@ -45,7 +45,8 @@ def import_dataset(
         limit: Take only the first so many pairs.
         report: Called as each file is dealt with.
     """
-    target, source = Library(library), Path(folder).expanduser().absolute()
+    target = Library(library)
+    source = Path(folder).expanduser().absolute()
     values = named_label_map(source) if label_map is None else parse_label_map(label_map)
     dataset = find_pairs(source)
     if target.path.resolve().is_relative_to(source.resolve()):

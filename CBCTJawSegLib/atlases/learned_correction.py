@@ -22,7 +22,10 @@ from ..geometry import Arrays, Volume
 from ..networks.tissues import STEP
 from .study import FOUND, GREY, KNOWN, LABELLED, NEAR_SHARE, Subject, map_grid
 
-FOLDS, MOST_SAMPLES, HIDDEN, EPOCHS = 3, 90_000, (48, 24), 25
+FOLDS = 3
+MOST_SAMPLES = 90_000
+HIDDEN = (48, 24)
+EPOCHS = 25
 AT_STAKE = 0.04
 """A voxel can change at the built-in surface, or where the atlases differ from theirs by this much."""
 LEAST_GAIN = 0.003
@@ -71,7 +74,8 @@ class _Cases:
 
 def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCorrection:
     """From the prepared arrays of the atlases that label the structure."""
-    key, count = STRUCTURES[value].key, len(studies)
+    key = STRUCTURES[value].key
+    count = len(studies)
     total = sum(arrays[f"{key}_map"].astype(np.float32) for arrays in studies)
     assert isinstance(total, np.ndarray)
 
@@ -79,7 +83,8 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCor
         others = total[:, :, ::-1] if side else _both_sides(total - arrays[f"{key}_map"])
         model_mm = arrays[f"{key}_model_mm"].astype(np.float32)
         kept = side * model_mm[:, 0] > MIDLINE_MM if side else slice(None)
-        features, votes = arrays[f"{key}_features"][kept].astype(np.float32), _votes(others)
+        features = arrays[f"{key}_features"][kept].astype(np.float32)
+        votes = _votes(others)
         table = _table(features, model_mm[kept], Volume(votes, map_grid(value)))
         at_stake = _at_stake(features[:, NEAR_SHARE], table[:, -2])
         return _Cases(
@@ -87,7 +92,8 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCor
         )
 
     parts = [cases(studies[0], -1), cases(studies[0], 1)] if count == 1 else thread_map(cases, studies)
-    weight, folds = count / (count + HALF_TRUST), min(FOLDS, len(parts))
+    weight = count / (count + HALF_TRUST)
+    folds = min(FOLDS, len(parts))
     before = float(np.mean([dice(part.found, part.labelled) for part in parts]))
     nothing = np.zeros((0, 0, 0, 3), np.float16)
     if 1 - before < 2 * LEAST_GAIN or min(len(np.unique(p.labelled[p.at_stake])) for p in parts) < 2:
@@ -107,7 +113,8 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCor
 
 def apply_learned_correction(correction: LearnedCorrection, subject: Subject, labels: Segmentation) -> None:
     """Change the ``labels`` of the subject's structure, in place."""
-    votes, found = Volume(correction.votes.astype(np.float32), map_grid(subject.value)), subject.found
+    votes = Volume(correction.votes.astype(np.float32), map_grid(subject.value))
+    found = subject.found
     if not found.array.size:
         return
     difference = subject.to_model.values(votes.with_array(votes.array[..., 1]), outside=0).array
@@ -119,8 +126,11 @@ def apply_learned_correction(correction: LearnedCorrection, subject: Subject, la
     confidence[chosen] = 127
     log_odds = _log_odds(table, found.array[chosen], correction.layers, correction.weight)
     inside = two_labels(band, log_odds.clip(-127 * STEP, 127 * STEP), SURFACE_MM, confidence)
-    labels.confidence[subject.box], part, value = confidence, labels.array[subject.box], subject.value
-    before, is_jaw = part[chosen], value in TEETH_OF
+    labels.confidence[subject.box] = confidence
+    part = labels.array[subject.box]
+    value = subject.value
+    before = part[chosen]
+    is_jaw = value in TEETH_OF
     own = np.array(JAW_OF)[before] == JAW_OF[value]
     held = own if is_jaw else before == value
     after = np.where(held & ~inside, BACKGROUND if is_jaw else JAW_OF[value], before)

@@ -34,7 +34,8 @@ from .labels import mapped_labels, on_scan
 
 FORMAT = "CBCTJawSeg atlas library"
 FORMAT_VERSION = 1
-MARKER, LEARNED_FOLDER = "library.json", "lessons"
+MARKER = "library.json"
+LEARNED_FOLDER = "lessons"
 WAIT_SECONDS = 60.0
 """How long a writer waits for another. The lock is held while files are written, not while registering."""
 
@@ -140,7 +141,8 @@ class Library:
 
     def check(self) -> list[str]:
         """Reads every file, and returns one line for each fault. A sound library gives none."""
-        faults, scans = [], dict[str, str]()
+        faults = []
+        scans = dict[str, str]()
         for folder in self._folders():
             try:
                 entry = read_entry(folder)

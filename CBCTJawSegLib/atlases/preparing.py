@@ -27,7 +27,8 @@ from ..registration.templates import templates
 from .study import Subject, mask_of, study
 
 VOXEL_MM = 0.7
-DOUBT_VOXEL_MM, DOUBT_MM3 = 1.2, 400.0
+DOUBT_VOXEL_MM = 1.2
+DOUBT_MM3 = 400.0
 IGNORED_MARGIN_MM = 1.5
 """Ignored regions grow by the reach of the patch search, or the background beside them would vote there."""
 
@@ -54,12 +55,15 @@ def prepare_atlas(
     carried over.
     """
     with using_threads(threads):
-        image, marks = as_image(scan), upright_view(labels)
-        steps, parameters = Progress(progress, cancel), Parameters(teeth=True)
+        image = as_image(scan)
+        marks = upright_view(labels)
+        steps = Progress(progress, cancel)
+        parameters = Parameters(teeth=True)
         ready = prepare(
             upright_view(image), users_landmarks(landmarks), parameters, progress=steps.part(0, 0.6)
         )
-        grey, layers = downsample(ready.scan.grey, VOXEL_MM), {}
+        grey = downsample(ready.scan.grey, VOXEL_MM)
+        layers = {}
         for value in sorted(structures):
             _check_on_bone(marks, value, ready)
         for jaw in sorted({STRUCTURES[value].jaw for value in structures}):
@@ -74,7 +78,8 @@ def prepare_atlas(
             carried.array[onto.values(ready.scan.field, outside=0).array < 0.1] = NO_DATA
             layers[jaw] = Layer(part.with_array(to_bytes(part.array)), carried, warp)
         builtin = label_scan(ready, ready.scan.grey, parameters, progress=steps.part(0.6, 0.95))
-        theirs, arrays = Resampler(builtin.labels.grid).labels(marks), Atlas(layers, structures).to_arrays()
+        theirs = Resampler(builtin.labels.grid).labels(marks)
+        arrays = Atlas(layers, structures).to_arrays()
         subjects = [Subject(ready, builtin, value) for value in sorted(structures)]
         for studied in thread_map(lambda subject: study(subject, theirs), subjects):
             arrays |= studied
@@ -84,7 +89,8 @@ def prepare_atlas(
 
 def _doubts(subject: Subject, labels: Volume) -> Iterator[str]:
     """Where a jaw's label lacks, or adds, a piece that is more than a difference at the surface."""
-    theirs, jaw = labels.array[subject.box], STRUCTURES[subject.value].jaw
+    theirs = labels.array[subject.box]
+    jaw = STRUCTURES[subject.value].jaw
     labelled, found, known = (
         downsample(subject.found.with_array(mask), DOUBT_VOXEL_MM)
         for mask in (mask_of(theirs, subject.value), subject.found.array, theirs != NO_DATA)
@@ -103,7 +109,8 @@ def _doubts(subject: Subject, labels: Volume) -> Iterator[str]:
 def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
     voxels = np.argwhere(labels.array == value)
     points = apply(labels.grid.index_to_mm, voxels[:: len(voxels) // 20000 + 1])
-    jaw, name = STRUCTURES[value].jaw, STRUCTURES[value].key.replace("_", " ")
+    jaw = STRUCTURES[value].jaw
+    name = STRUCTURES[value].key.replace("_", " ")
     away_mm = sample(model_distances_mm()[jaw], ready.alignment.head[jaw].to_model(points), outside=50)
     if np.mean(sample(ready.scan.grey, points, outside=0) > 0.1) < 0.6:
         raise InputError(

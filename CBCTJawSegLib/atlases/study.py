@@ -35,7 +35,8 @@ def map_grid(value: int) -> Grid:
     """It is symmetric, so a map's mirror image is the array reversed along x."""
     away_mm = _model_distance_mm(value)
     points = apply(away_mm.grid.index_to_mm, np.argwhere(away_mm.array < AROUND_MM))
-    low, high = points.min(axis=0), points.max(axis=0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     low[0] = -(high := np.array([max(high[0], -low[0]), *high[1:]]))[0]
     return Grid.spanning(low, high, MAP_MM)
 
@@ -81,8 +82,10 @@ class Subject:
 
     def features(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the ``chosen`` voxels: what the scan and the built-in method say, and their model points."""
-        labels, jaw = self.builtin.labels.array[self.box], STRUCTURES[self.value].jaw
-        grey, found = self.ready.scan.grey.array[self.box].clip(-1, 2), self.found.array
+        labels = self.builtin.labels.array[self.box]
+        jaw = STRUCTURES[self.value].jaw
+        grey = self.ready.scan.grey.array[self.box].clip(-1, 2)
+        found = self.found.array
         confidence = self.builtin.labels.confidence[self.box][chosen] / np.float32(127)
         points = apply(self.found.grid.index_to_mm, np.argwhere(chosen).astype(np.float32))
         columns = [
@@ -104,8 +107,10 @@ class Subject:
 
 def study(subject: Subject, labels: Volume) -> dict[str, np.ndarray]:
     """What an atlas stores for one structure. ``labels`` are on the grid of the built-in result."""
-    theirs, key = labels.array[subject.box], STRUCTURES[subject.value].key
-    labelled, known = mask_of(theirs, subject.value), subject.within_reach & (theirs != NO_DATA)
+    theirs = labels.array[subject.box]
+    key = STRUCTURES[subject.value].key
+    labelled = mask_of(theirs, subject.value)
+    known = subject.within_reach & (theirs != NO_DATA)
     if bounding_box(known) is None:
         return {}
     share = min(SAMPLES / np.count_nonzero(known), 1)

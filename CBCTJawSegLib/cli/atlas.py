@@ -140,7 +140,8 @@ def _list(args: argparse.Namespace) -> int:
     entries = Library(args.library).entries()
     width = max((len(entry.name) for entry in entries), default=0)
     for entry in entries:
-        size, spacing = "x".join(map(str, entry.size)), "x".join(f"{mm:.3g}" for mm in entry.spacing_mm)
+        size = "x".join(map(str, entry.size))
+        spacing = "x".join(f"{mm:.3g}" for mm in entry.spacing_mm)
         print(f"{entry.name:<{width}}  {size:>11}  {spacing:>15} mm  {_structures(entry)}")
     print(f"Atlases in the library: {len(entries)}.")
     return 0

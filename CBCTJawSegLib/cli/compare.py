@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> int:
     Output(args.output, OF_COMPARING, args.overwrite)
     scans = []
     for which in _SCANS:
-        path, series = getattr(args, which), getattr(args, f"{which}_series")
+        path = getattr(args, which)
+        series = getattr(args, f"{which}_series")
         if (path / "report.json").is_file() and (path / "labels.nii.gz").is_file():
             raise InputError(
                 f"{which.upper()} is a result. Give its scan, and the result as --{which}-result."

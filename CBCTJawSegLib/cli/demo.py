@@ -14,7 +14,8 @@ from .options import (
 from .progress_bar import progress_bar
 from .summary import print_summary
 
-SCAN, TRUTH = "simulated_scan.nrrd", "simulated_truth.nii.gz"
+SCAN = "simulated_scan.nrrd"
+TRUTH = "simulated_truth.nii.gz"
 VOXEL_RANGE_MM = 0.3, 4.0
 _SEGMENTING_FROM = 0.08
 

@@ -17,7 +17,8 @@ SUBCOMMANDS = (
     *("segment", "landmarks", "demo", "inspect", "measure", "export", "compare", "print"),
     *("batch", "atlas", "evaluate", "validate"),
 )
-FAILED, INTERRUPTED = 1, 130
+FAILED = 1
+INTERRUPTED = 130
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -110,12 +110,14 @@ def run_batch(
         scan_options: Those of :func:`CBCTJawSegLib.reading.scan.open_scan`, for every scan.
         scheduler: The address of a Dask scheduler whose workers see the same paths.
     """
-    source, target = Path(folder).expanduser().absolute(), Path(output).expanduser().absolute()
+    source = Path(folder).expanduser().absolute()
+    target = Path(output).expanduser().absolute()
     if source.resolve().is_relative_to(target.resolve()):
         raise InputError("The output must be a folder of its own: not that of the scans, nor one above it.")
     elsewhere = None if landmarks_folder is None else Path(landmarks_folder).expanduser().absolute()
     cases, unused = find_cases(source, pattern=pattern, landmarks_folder=elsewhere)
-    parameters, formats = parameters or Parameters(), tuple(sorted(set(mesh_formats)))
+    parameters = parameters or Parameters()
+    formats = tuple(sorted(set(mesh_formats)))
     names.result_names(formats, dicom_seg)  # Refuses an unknown format.
     entries = None if atlases is None else Library(atlases).entries()
     if entries == []:
@@ -157,7 +159,8 @@ def run_batch(
 
 
 def _row(outcome: Outcome, source: Path) -> dict[str, Any]:
-    case, volumes = outcome.case, outcome.volumes_mm3
+    case = outcome.case
+    volumes = outcome.volumes_mm3
     return {
         "case": case.name,
         "status": outcome.status,

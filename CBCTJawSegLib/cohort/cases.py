@@ -16,7 +16,8 @@ from ..reading.folders import MARKUPS_SUFFIXES, stem_of, visible
 from ..reading.quiet import quiet
 
 BATCH_MARKER = ".batch.json"
-SUMMARY, MEASUREMENTS = "summary.csv", "measurements.csv"
+SUMMARY = "summary.csv"
+MEASUREMENTS = "measurements.csv"
 _ROLE_ENDING = re.compile(r"(^|[ ._-])(landmarks?|strokes)$")
 
 
@@ -153,7 +154,8 @@ def _named(scans: list[Path], folder: Path) -> list[Case]:
         last = stem_of(scan) if depth == len(path) and not scan.is_dir() else path[depth - 1]
         wishes.append("_".join([*path[: depth - 1], last]).rstrip(". ") or "scan")
     shared = Counter(wish.casefold() for wish in wishes)
-    cases, taken = [], {SUMMARY, MEASUREMENTS}
+    cases = []
+    taken = {SUMMARY, MEASUREMENTS}
     for scan, path, wish in zip(scans, parts, wishes, strict=True):
         name = wish if shared[wish.casefold()] == 1 else "_".join(path).replace(".", "_")
         while name.casefold() in taken:  # Windows and macOS ignore letter case.

@@ -19,7 +19,8 @@ from ..reading.edited import with_edits
 from ..reading.result import load_arrays, load_result
 from .cases import Case
 
-_MADE_FROM, _HEADERS = "batch_made_from", "batch_headers"
+_MADE_FROM = "batch_made_from"
+_HEADERS = "batch_headers"
 """The digests of a result's inputs go in its state, so that they are saved with the result or not at all."""
 
 
@@ -36,12 +37,15 @@ class Job:
 
 def run_case(job: Job, progress: ProgressCallback) -> dict[str, Any]:
     """The fields of the case's :class:`CBCTJawSegLib.cohort.batch.Outcome`."""
-    landmarks, strokes = _only(job.case.landmarks, "landmark"), _only(job.case.strokes, "strokes")
+    landmarks = _only(job.case.landmarks, "landmark")
+    strokes = _only(job.case.strokes, "strokes")
     inputs = read_inputs(job.case.scan, landmarks, strokes, **job.scan_options)
     settings = replace(job.settings, dicom_seg=job.settings.dicom_seg and bool(inputs.scan.dicom_sources))
     digests = _digests(inputs, job.settings_digest, settings.dicom_seg)
 
-    previous, state, cause = None, {}, None
+    previous = None
+    state = {}
+    cause = None
     try:
         previous = load_result(job.output)
         state = previous.state
@@ -51,7 +55,8 @@ def run_case(job: Job, progress: ProgressCallback) -> dict[str, Any]:
             state = load_arrays(job.output)["state"]
     if files := files_as_written(job.output):
         same, same_headers = (np.array_equal(state.get(key, ()), value) for key, value in digests.items())
-        edited, whole = not all(files.values()), files.keys() == written_digests(job.output).keys()
+        edited = not all(files.values())
+        whole = files.keys() == written_digests(job.output).keys()
         if previous is not None and same_headers and (whole or edited):
             return _fields(previous, inputs, job.output) | {
                 "reused": True,
@@ -98,7 +103,8 @@ def _fields(result: Result, inputs: Inputs, folder: Path) -> dict[str, Any]:
     """The measurements are of the folder as it has been edited."""
     from ..analysis.measuring import measure  # It loads numba, which a refusal should not wait for.
 
-    measurements, unmeasured = {}, ""
+    measurements = {}
+    unmeasured = ""
     try:
         measurements = measure(folder, inputs.scan.image).measurements
     except InputError as error:

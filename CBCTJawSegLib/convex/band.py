@@ -13,7 +13,8 @@ from ..core.sampling import gather
 from ..core.system.threads import in_chunks, kernel
 from ..geometry import Volume, apply
 
-CHUNK, PLANES = 200_000, 64
+CHUNK = 200_000
+PLANES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +46,13 @@ class Band:
 
     def near(self, chosen: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
         """Which voxels lie within ``reach`` of a chosen one."""
-        (planes, *plane), across = self.grey.grid.shape, int(np.max(reach))
+        planes, *plane = self.grey.grid.shape
+        across = int(np.max(reach))
         area = math.prod(plane)
 
         def slab(start: int, stop: int) -> np.ndarray:
-            low, high = max(start - across, 0), min(stop + across, planes)
+            low = max(start - across, 0)
+            high = min(stop + across, planes)
             a, first, last, b = np.searchsorted(self.flat, np.array([low, start, stop, high]) * area)
             mask = np.zeros((high - low, *plane), bool)
             mask.reshape(-1)[self.flat[a:b] - low * area] = chosen[a:b]
@@ -69,7 +72,8 @@ class Band:
 
     def edges(self) -> np.ndarray:
         """The size of the grey gradient, per millimetre."""
-        values, here = self.grey.array.reshape(-1), self.of(self.grey.array)
+        values = self.grey.array.reshape(-1)
+        here = self.of(self.grey.array)
         _, rows, columns = self.grey.grid.shape
         steps = zip((rows * columns, columns, 1), self.grey.grid.spacing_mm.astype(np.float32), strict=True)
         return np.sqrt(
@@ -92,13 +96,16 @@ class Band:
 @kernel
 def _listed(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = np.count_nonzero(mask)
-    voxels, flat = np.empty((count, 3), np.uint16), np.empty(count, np.int64)
+    voxels = np.empty((count, 3), np.uint16)
+    flat = np.empty(count, np.int64)
     n = 0
     for z in range(mask.shape[0]):
         for y in range(mask.shape[1]):
             for x in range(mask.shape[2]):
                 if mask[z, y, x]:
-                    voxels[n, 0], voxels[n, 1], voxels[n, 2] = z, y, x
+                    voxels[n, 0] = z
+                    voxels[n, 1] = y
+                    voxels[n, 2] = x
                     flat[n] = (z * mask.shape[1] + y) * mask.shape[2] + x
                     n += 1
     return voxels, flat
@@ -107,7 +114,8 @@ def _listed(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @kernel
 def _neighbours(voxels: np.ndarray, flat: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = len(flat)
-    ahead, behind = np.empty((count, 3), np.uint32), np.full((count, 3), count, np.uint32)
+    ahead = np.empty((count, 3), np.uint32)
+    behind = np.full((count, 3), count, np.uint32)
     for axis, stride in enumerate((shape[1] * shape[2], shape[2], 1)):
         other = 0
         for n in range(count):
@@ -115,7 +123,8 @@ def _neighbours(voxels: np.ndarray, flat: np.ndarray, shape: np.ndarray) -> tupl
                 other += 1
             ahead[n, axis] = n
             if flat[other] == flat[n] + stride and voxels[n, axis] < shape[axis] - 1:
-                ahead[n, axis], behind[other, axis] = other, n
+                ahead[n, axis] = other
+                behind[other, axis] = n
     return ahead, behind
 
 
@@ -134,7 +143,8 @@ def _pieces(ahead: np.ndarray, labels: np.ndarray) -> np.ndarray:
         for axis in range(3):
             other = np.int64(ahead[n, axis])
             if labels[other] == labels[n]:
-                a, b = _root(parents, n), _root(parents, other)
+                a = _root(parents, n)
+                b = _root(parents, other)
                 parents[max(a, b)] = min(a, b)
     for n in range(len(labels)):
         parents[n] = parents[parents[n]]

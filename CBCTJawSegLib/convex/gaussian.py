@@ -16,7 +16,8 @@ ROUNDS = 2
 
 def gaussian_tissues(grey: Volume, bone: Volume, teeth: Volume, rho_mm: float) -> Tissues:
     """Tissues on the grid of ``grey``, from step 1's probability of ``bone`` and of ``teeth`` within it."""
-    values, onto = grey.with_array(grey.array.clip(*GREYS)), Resampler(grey.grid)
+    values = grey.with_array(grey.array.clip(*GREYS))
+    onto = Resampler(grey.grid)
     coarse = Resampler(bone.grid).values(values)
     rho_mm = max(rho_mm, 1.5 * float(coarse.grid.spacing_mm.max()))
 

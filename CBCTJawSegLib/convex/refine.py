@@ -23,9 +23,13 @@ from .prior import BONES, Prior
 from .solver import solve_memberships
 
 CERTAIN = 1e3
-SURFACE_MM, TOOTH_MM, CUT_MM = 0.12, 0.4, 2.0
+SURFACE_MM = 0.12
+TOOTH_MM = 0.4
+CUT_MM = 2.0
 """At beta = 1, in nats times millimetres: the cost of a bone's surface, a root's, and a cut through bone."""
-BONE_FLOOR, TOOTH_FLOOR, JAW_CLASS_FLOOR = 0.05, 0.02, 0.02
+BONE_FLOOR = 0.05
+TOOTH_FLOOR = 0.02
+JAW_CLASS_FLOOR = 0.02
 """Added to each prior probability, so that the scan can overrule what every atlas says."""
 TOOTH_WEIGHT = 0.25
 """The atlases' teeth count for little: anyone's may be missing, moved or buried."""
@@ -33,9 +37,11 @@ JAW_CLASS_WEIGHT = 0.4
 """The network tells upper from lower teeth well. On bone it sees too little to overrule the atlases."""
 HOPELESS = -5.0
 """Under these log-odds of the appearance, no atlas or neighbour makes a voxel bone, so it is left out."""
-SLAB, OVERLAP = 56, 4
+SLAB = 56
+OVERLAP = 4
 """In planes. A surface's cost reaches only a few voxels, so bone is found in slabs that overlap by more."""
-JOINT_SPACE_MM, JOINT_GREY = 1.0, 0.4
+JOINT_SPACE_MM = 1.0
+JOINT_GREY = 0.4
 """The disc keeps the bones at least this far apart. Even blurred, it is darker than this."""
 SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 60.0, UPPER_TEETH: 45.0, LOWER_TEETH: 45.0}
 """Smaller loose pieces are dropped: calcified glands and vessels, and what is left of streaks."""
@@ -102,17 +108,17 @@ def _dense(
     """Bone and tooth, marrow included, against everything else; and the margins of that choice."""
     expected = prior.bone.with_array(prior.weight * logit(prior.bone.array, BONE_FLOOR))
     urged = expected.with_array(dilate(expected.array > -HOPELESS / 2, 1))
-    dense, confidence = np.empty(grey.grid.shape, bool), np.empty(grey.grid.shape, np.uint8)
+    dense = np.empty(grey.grid.shape, bool)
+    confidence = np.empty(grey.grid.shape, np.uint8)
 
     def slab(start: int, stop: int) -> None:
         wide = slice(max(start - OVERLAP, 0), min(stop + OVERLAP, len(dense)))
-        part, odds = grey.crop((wide, *(slice(0, n) for n in dense.shape[1:]))), tissues.dense[wide]
+        part = grey.crop((wide, *(slice(0, n) for n in dense.shape[1:])))
+        odds = tissues.dense[wide]
         possible = (odds > int(HOPELESS / STEP) - 1) | enlarged(urged, part.grid)
         band = Band.where(part, dilate(possible, 1) & enlarged(prior.bone.with_array(prior.near), part.grid))
-        log_odds, clearly = (
-            to_log_odds(band.of(odds)) + band.sample(expected)[:, 0],
-            np.full(odds.shape, 127, np.uint8),
-        )
+        log_odds = to_log_odds(band.of(odds)) + band.sample(expected)[:, 0]
+        clearly = np.full(odds.shape, 127, np.uint8)
         own = slice(start - wide.start, stop - wide.start)
         dense[start:stop] = band.spread(two_labels(band, log_odds, beta * SURFACE_MM, clearly))[own]
         confidence[start:stop] = clearly[own]

@@ -48,9 +48,12 @@ def solve_memberships(
     per_mm = (1 / band.grey.grid.spacing_mm).astype(np.float32)
     limits = np.ascontiguousarray(edge_weights / 2, np.float32)
     # The last row of the flows stays zero: it stands for every neighbour that is outside the band.
-    leading, flows = u.copy(), np.zeros((count + 1, labels, 3), np.float32)
-    norm, balance = 2 * np.linalg.norm(per_mm), max(2 * float(limits.mean()), 1e-3)
-    up, down = np.float32(balance / norm), np.float32(1 / (balance * norm))
+    leading = u.copy()
+    flows = np.zeros((count + 1, labels, 3), np.float32)
+    norm = 2 * np.linalg.norm(per_mm)
+    balance = max(2 * float(limits.mean()), 1e-3)
+    up = np.float32(balance / norm)
+    down = np.float32(1 / (balance * norm))
     energy = gap = np.inf
     for step in range(1, iterations + 1):
         in_chunks(lambda a, b: _ascend(leading, flows, ahead, per_mm, limits, up, a, b), count, CHUNK)
@@ -78,7 +81,9 @@ def _ascend(
             y = flows[n, label, 1] + step * per_mm[1] * (u[ahead[n, 1], label] - here)
             x = flows[n, label, 2] + step * per_mm[2] * (u[ahead[n, 2], label] - here)
             scale = min(np.float32(1), limits[n] / np.sqrt(z * z + y * y + x * x + np.float32(1e-20)))
-            flows[n, label, 0], flows[n, label, 1], flows[n, label, 2] = z * scale, y * scale, x * scale
+            flows[n, label, 0] = z * scale
+            flows[n, label, 1] = y * scale
+            flows[n, label, 2] = x * scale
 
 
 @kernel
@@ -106,7 +111,8 @@ def _descend(
             level = max(level, moved[label] - np.float32(1))
         # Projection on the simplex: Newton's method for the level reaches it within one step per label.
         for _ in range(labels - 1):
-            total, above = np.float32(-1), np.float32(0)
+            total = np.float32(-1)
+            above = np.float32(0)
             for label in range(labels):
                 inside = np.float32(moved[label] > level)
                 total += inside * moved[label]

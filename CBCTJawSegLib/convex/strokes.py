@@ -24,7 +24,8 @@ CUT_MM = 0.55
 """The cost of cutting through dense bone. It draws the end of the change to necks and joints."""
 RELUCTANCE = 0.12
 """The cost of changing a voxel beyond the spread, where changing one at the stroke gains 1."""
-AIR, DIM = -0.45, 0.3
+AIR = -0.45
+DIM = 0.3
 PAINTED_CONFIDENCE = 48
 """How clearly a changed voxel counts as having won its label."""
 
@@ -56,11 +57,14 @@ def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segment
     """The labels, with teeth apart, after each stroke has acted on the piece that it touches."""
     out = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
     box = labels.grid.box_around(strokes.grid.corners_mm(), REACH_MM)
-    before, grey = labels.array[box], grey.crop(box)
+    before = labels.array[box]
+    grey = grey.crop(box)
     if not before.size:
         return out
-    painted, reach = strokes_on(strokes, grey.grid), np.ceil(REACH_MM / grey.grid.spacing_mm).astype(int)
-    after, confidence = out.array[box], out.confidence[box]
+    painted = strokes_on(strokes, grey.grid)
+    reach = np.ceil(REACH_MM / grey.grid.spacing_mm).astype(int)
+    after = out.array[box]
+    confidence = out.confidence[box]
     for value in STROKES:
         numbers, _ = ndimage.label(painted == value, np.ones((3, 3, 3)))
         for number, tight in enumerate(ndimage.find_objects(numbers), 1):
@@ -70,7 +74,8 @@ def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segment
             )
             others = (painted[near] > 0) & (painted[near] != value)
             changed, wanted = _act(before[near], grey.crop(near), numbers[near] == number, value, others)
-            after[near][changed], confidence[near][changed] = wanted[changed], PAINTED_CONFIDENCE
+            after[near][changed] = wanted[changed]
+            confidence[near][changed] = PAINTED_CONFIDENCE
     return out
 
 
@@ -89,7 +94,8 @@ def _act(
         REACH_MM - 2 * grey.grid.spacing_mm.max(), distance_mm(grey.with_array(others))
     )
     for wrong, count in zip(*np.unique(labels[changed], return_counts=True), strict=True):
-        piece, seeds = labels == wrong, stroke & (labels == wrong)
+        piece = labels == wrong
+        seeds = stroke & (labels == wrong)
         pace = np.sqrt(min(count / np.count_nonzero(stroke) / FULL_SHARE, 1))
         if wrong == BACKGROUND:
             dim = np.median(grey.array[seeds]) < DIM
@@ -114,7 +120,8 @@ def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray
     band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), piece & dilate(reached, 1))
     costs = np.zeros((len(band), 2), np.float32)
     costs[:, 0] = np.maximum(1 - band.of(np.minimum(along_mm, REACH_MM)) / SPREAD_MM, -RELUCTANCE)
-    costs[band.of(seeds), 0], costs[~band.of(reached), 0] = CERTAIN, -CERTAIN
+    costs[band.of(seeds), 0] = CERTAIN
+    costs[~band.of(reached), 0] = -CERTAIN
     weights = CUT_MM * pace * np.clip(band.of(band.grey.array), DIM, 1.5)
     return band.spread(solve_memberships(costs, band, weights, iterations=100).memberships[:, 1] > 0.5)
 

@@ -29,7 +29,8 @@ def _mix_rows(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.n
         for m in range(out.shape[1]):
             line = out[n, m]
             for t in range(taps.shape[1]):
-                weight, other = taps[m, t], source[n, first[m] + t]
+                weight = taps[m, t]
+                other = source[n, first[m] + t]
                 if weight != 0:
                     for i in range(len(line)):
                         line[i] += weight * other[i]
@@ -82,7 +83,8 @@ def rescale(
     With a ``table``, the volume's values are indices into it.
     """
     scale = np.broadcast_to(np.asarray(factors, float), 3)
-    grid, sigma = volume.grid.scaled(scale), np.asarray(sigma_mm) / volume.grid.spacing_mm
+    grid = volume.grid.scaled(scale)
+    sigma = np.asarray(sigma_mm) / volume.grid.spacing_mm
     across, *within = map(_taps, volume.grid.shape, grid.shape, scale, sigma)
     out = np.empty(grid.shape, np.float32)
 
@@ -115,7 +117,8 @@ def downsample(
 
 def enlarged(coarse: Volume, grid: Grid) -> np.ndarray:
     """The nearest values on a finer grid whose axes are parallel to the volume's."""
-    to_coarse, array = coarse.grid.mm_to_index @ grid.index_to_mm, coarse.array
+    to_coarse = coarse.grid.mm_to_index @ grid.index_to_mm
+    array = coarse.array
     for axis in (2, 1, 0):
         nearest = np.arange(grid.shape[axis]) * to_coarse[axis, axis] + to_coarse[axis, 3] + 0.501
         array = array.take(nearest.astype(np.intp), axis, mode="clip")
@@ -146,14 +149,16 @@ def distance_mm(mask: Volume) -> np.ndarray:
 
 def dilate(array: np.ndarray, radius: ArrayLike) -> np.ndarray:
     """The largest value in a box that reaches ``radius`` voxels along each axis: dilation, for a mask."""
-    reaches, out = np.broadcast_to(radius, 3).astype(int), np.empty_like(array)
+    reaches = np.broadcast_to(radius, 3).astype(int)
+    out = np.empty_like(array)
 
     def slab(start: int, stop: int) -> None:
         low = max(start - reaches[0], 0)
         part = array[low : stop + reaches[0]]
         for axis, reach in enumerate(reaches):
             for _ in range(reach):
-                before, part = np.moveaxis(part, axis, 0), part.copy()
+                before = np.moveaxis(part, axis, 0)
+                part = part.copy()
                 view = np.moveaxis(part, axis, 0)
                 np.maximum(view[1:], before[:-1], out=view[1:])
                 np.maximum(view[:-1], before[1:], out=view[:-1])

@@ -78,7 +78,8 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     ceiling = top if rare and top > soft + 2 * (bone - soft) else np.inf
 
     def convert(plane: int) -> None:
-        part, level = grey.array[plane], shading(plane)
+        part = grey.array[plane]
+        level = shading(plane)
         saturated = part >= ceiling
         np.maximum(part, lowest, out=part)
         part -= level
@@ -171,7 +172,8 @@ def _field(measured: np.ndarray) -> np.ndarray:
 
 def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
     """On a grid of 3 mm: what lies 4 to 14 mm from the brightest things. Most of it is soft tissue."""
-    coarse, whole = downsample(scan, 3.0), downsample(scan.with_array(measured), 3.0).array > 0.999
+    coarse = downsample(scan, 3.0)
+    whole = downsample(scan.with_array(measured), 3.0).array > 0.999
     if not whole.any():
         return whole
     away_mm = distance_mm(coarse.with_array(whole & (coarse.array >= np.percentile(coarse.array[whole], 99))))
@@ -211,7 +213,8 @@ def _shading(scan: Volume, measured: np.ndarray, air: float, soft: float, bone: 
     """The level of soft tissue from place to place: scatter and a cut-off field make it drift."""
     smooth = downsample(scan, 3.0)
     spoilt = scan.with_array(~measured | (scan.array < (air + soft) / 2))
-    inner, scan = ~dilate(downsample(spoilt, 3.0).array > 0.2, 1), smooth
+    inner = ~dilate(downsample(spoilt, 3.0).array > 0.2, 1)
+    scan = smooth
     level = scan.with_array(np.full(scan.grid.shape, soft, np.float32))
     for sigma_mm in (15.0, 10.0, 8.0):
         offset = smooth.array - Resampler(scan.grid).values(level).array

@@ -51,7 +51,8 @@ def _heaviest_label(
         array[k, j, i], array[k, j, i1], array[k, j1, i], array[k, j1, i1],
         array[k1, j, i], array[k1, j, i1], array[k1, j1, i], array[k1, j1, i1],
     )  # fmt: skip
-    best, differ = corners[0], 0
+    best = corners[0]
+    differ = 0
     for label in corners:
         differ |= label ^ best
     if differ:
@@ -140,7 +141,8 @@ def _pull(
     clamp: bool, bias: float, out: np.ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Fill planes of ``out`` from ``source`` or, if there are any, from ``labels`` with it as margins."""
-    knots, row = np.empty((lattice.shape[2], 3), np.float32), np.empty((out.shape[2], 3), np.float32)
+    knots = np.empty((lattice.shape[2], 3), np.float32)
+    row = np.empty((out.shape[2], 3), np.float32)
     votes = np.zeros(256, np.float32)
     nz, ny, nx = labels.shape if labels.size else source.shape
     for k in range(start, stop):
@@ -151,7 +153,9 @@ def _pull(
             for i in range(out.shape[2]):
                 if where.size and not where[k, j, i]:
                     continue
-                z, y, x = row[i, 0], row[i, 1], row[i, 2]
+                z = row[i, 0]
+                y = row[i, 1]
+                x = row[i, 2]
                 if clamp or (-0.5 <= z <= nz - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= x <= nx - 0.5):
                     if labels.size:
                         out[k, j, i] = _heaviest_label(labels, source, z, y, x, votes)

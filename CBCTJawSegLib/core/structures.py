@@ -143,14 +143,17 @@ IMPLANTS = {"upper": range(201, 221), "lower": range(221, 241)}
 """Values in the map of teeth, beside FDI's 11 to 48. Milk teeth and extra teeth are unnumbered."""
 CANALS = {"Right": (1, 3), "Left": (2, 4)}
 """Values in the map of canals: where each is seen, and where its course is only inferred."""
-SINUSES, PHARYNX = {"Right": 1, "Left": 2}, 3
+SINUSES = {"Right": 1, "Left": 2}
+PHARYNX = 3
 
 
 def _single_teeth() -> Iterator[Structure]:
     for quadrant, codes in _TOOTH_CODES.items():
-        jaw, side = JAWS[quadrant > 2], "right" if quadrant in (1, 4) else "left"
+        jaw = JAWS[quadrant > 2]
+        side = "right" if quadrant in (1, 4) else "left"
         for place, (code, kind) in enumerate(zip(codes, _TOOTH_KINDS, strict=True), 1):
-            number, bone = 10 * quadrant + place, "Permanent maxillary" if jaw == "upper" else "Mandibular"
+            number = 10 * quadrant + place
+            bone = "Permanent maxillary" if jaw == "upper" else "Mandibular"
             yield Structure(
                 value=number, key=f"tooth_{number}", name=f"Tooth FDI {number}", jaw=jaw,
                 colour=hsv_to_rgb((0.38 * place + 0.17 * quadrant) % 1, 0.55, 0.95),
@@ -176,7 +179,8 @@ def _canals() -> Iterator[Structure]:
             colour=(0.95, 0.15, 0.15), snomed_code="7854005", snomed_meaning="Mandibular canal",
         )  # fmt: skip
         yield canal
-        key, name = f"{canal.key}_inferred", f"{canal.name}, inferred"
+        key = f"{canal.key}_inferred"
+        name = f"{canal.name}, inferred"
         yield replace(canal, value=inferred, key=key, name=name, colour=(1.0, 0.9, 0.3), part_of=seen)
 
 
@@ -206,7 +210,8 @@ ALL_EXTRAS = ("teeth", "canals", "air")
 """What "all" means. The skin shows the patient's face, so it has to be asked for by name."""
 BY_KEY = {s.key: s for structures in (STRUCTURES, *EXTRAS.values()) for s in structures.values()}
 
-TOOTH_STROKE, NOT_BONE_STROKE = 3, 5
+TOOTH_STROKE = 3
+NOT_BONE_STROKE = 5
 STROKES = {MAXILLA: "maxilla", MANDIBLE: "mandible", TOOTH_STROKE: "tooth", NOT_BONE_STROKE: "not bone"}
 """What the values of a strokes image mean. They are no labels: users' files fix them, whatever is added."""
 STROKE_NAMES = " or ".join(f'"{name.capitalize()}"' for name in STROKES.values())

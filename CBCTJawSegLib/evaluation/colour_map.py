@@ -55,7 +55,8 @@ def distance_maps(result: sitk.Image, reference: sitk.Image) -> list[DistanceMap
         if masks[0].any() and (arrays[1] == jaw).any():
             images = (Volume(mask * np.uint8(jaw), grid).to_image() for mask in masks)
             found, true = (build_surfaces(image)[jaw] for image in images)
-            outward, inward = _signed(found, true, masks[1], grid), -_signed(true, found, masks[0], grid)
+            outward = _signed(found, true, masks[1], grid)
+            inward = -_signed(true, found, masks[0], grid)
             maps.append(DistanceMap(jaw, found, outward, true, inward))
     return maps
 
@@ -74,10 +75,8 @@ def write_distance_picture(maps: list[DistanceMap], path: Path, limit_mm: float)
         )
     ]
     for row, (title, surface, distances_mm) in zip(panels, rows, strict=True):
-        cloud, vertices = (
-            Cloud.on({BACKGROUND: surface}, PIXELS),
-            KDTree(surface.vertices_mm, balanced_tree=False),
-        )
+        cloud = Cloud.on({BACKGROUND: surface}, PIXELS)
+        vertices = KDTree(surface.vertices_mm, balanced_tree=False)
         colour_at = partial(_nearest_colours, vertices, np.asarray(scale.to_rgba(distances_mm))[:, :3])
         for panel, axes in zip(row, _VIEWS.values(), strict=True):
             panel.imshow(shade(cloud, *axes, PIXELS, colour_at))
@@ -98,7 +97,10 @@ def write_distance_model(one: DistanceMap, path: Path) -> None:
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-    points, cells, space, mesh = vtkPoints(), vtkCellArray(), vtkStringArray(), vtkPolyData()
+    points = vtkPoints()
+    cells = vtkCellArray()
+    space = vtkStringArray()
+    mesh = vtkPolyData()
     points.SetData(numpy_to_vtk(one.result.vertices_mm, deep=True))
     cells.SetData(3, numpy_to_vtkIdTypeArray(one.result.triangles.astype(np.int64).ravel(), deep=True))
     distances = numpy_to_vtk(one.result_mm.astype(np.float32), deep=True)

@@ -32,12 +32,10 @@ from .metrics import (
 
 MEASURES = tuple(dict.fromkeys(spec.name for kind in (Scores, TeethScores) for spec in fields(kind)))
 TEETH_ROW = "teeth"
-REPORT, TABLE, LANDMARK_TABLE, PICTURE = (
-    "evaluation.json",
-    "metrics.csv",
-    "landmark-errors.csv",
-    "distance.png",
-)
+REPORT = "evaluation.json"
+TABLE = "metrics.csv"
+LANDMARK_TABLE = "landmark-errors.csv"
+PICTURE = "distance.png"
 _MODELS = {jaw: f"{STRUCTURES[jaw].key}-distance.vtp" for jaw in TEETH_OF}
 
 Source = str | PathLike[str]
@@ -102,7 +100,8 @@ def evaluate(
         result_landmarks: By default, the file beside the result's labels.
         structure: Compare this further label map, such as "teeth", instead. Both must be in our values.
     """
-    found_path, true_path = Path(result).expanduser(), Path(reference).expanduser()
+    found_path = Path(result).expanduser()
+    true_path = Path(reference).expanduser()
     if structure is not None:
         if structure not in EXTRAS or label_map or result_label_map or landmarks or result_landmarks:
             raise InputError(
@@ -120,7 +119,8 @@ def evaluate(
     found_marks = result_landmarks or (beside if beside.is_file() and _is_ours(found_path) else None)
     if landmarks is None and found_marks and (true_path / names.LANDMARKS).is_file():
         landmarks = true_path / names.LANDMARKS
-    errors, missed = {}, []
+    errors = {}
+    missed = []
     if landmarks is not None:
         if found_marks is None:
             raise InputError("The result has no landmarks to compare. Give them with --result-landmarks.")
@@ -155,10 +155,8 @@ def save_evaluation(
     if not 0 < limit_mm < math.inf:
         raise InputError(f"The colour scale ends at {limit_mm} mm; that must be more than zero.")
     check_output(folder, overwrite=overwrite)
-    target, maps = (
-        Path(folder),
-        [] if evaluation.structure else distance_maps(evaluation.result, evaluation.reference),
-    )
+    target = Path(folder)
+    maps = [] if evaluation.structure else distance_maps(evaluation.result, evaluation.reference)
     for name in (REPORT, PICTURE, *_MODELS.values()):  # None may outlive the evaluation that it was of.
         remove_keeping_edits(target / name)
     if maps:

@@ -62,8 +62,11 @@ def run_fold(fold: Fold, progress: ProgressCallback) -> list[Run]:
     from ..pipeline.segment import segment
 
     workbench = Workbench()
-    scan, truth, previous = fold.left_out.scan(), fold.left_out.labels(), None
-    has_teeth, files = bool(fold.left_out.structures & set(TEETH_OF.values())), fold.files()
+    scan = fold.left_out.scan()
+    truth = fold.left_out.labels()
+    previous = None
+    has_teeth = bool(fold.left_out.structures & set(TEETH_OF.values()))
+    files = fold.files()
     for count, index in enumerate(due):
         share = Progress(progress).part(count / len(due), (count + 1) / len(due))
         started = time.perf_counter()

@@ -94,14 +94,19 @@ def compare(
     found, true = label_arrays(result, reference, kinds)
     if kinds is not STRUCTURES:  # These are small, and many.
         box = bounding_box(found | true, 1)
-        found, true = found[box], true[box]
+        found = found[box]
+        true = true[box]
     spacing_mm = np.array(reference.GetSpacing()[::-1])
     voxel_mm3 = float(spacing_mm.prod())
-    structures, teeth_outward, teeth_inward = {}, [np.empty(0)], [np.empty(0)]
+    structures = {}
+    teeth_outward = [np.empty(0)]
+    teeth_inward = [np.empty(0)]
     present = sorted({kinds[value].part_of or value for value in np.unique(true[true > 0]).tolist()})
     for value in _comparable(found, true) if kinds is STRUCTURES else present:
-        found_mask, true_mask = mask_of(found, value, kinds), mask_of(true, value, kinds)
-        found_surface, true_surface = surface_voxels(found_mask), surface_voxels(true_mask)
+        found_mask = mask_of(found, value, kinds)
+        true_mask = mask_of(true, value, kinds)
+        found_surface = surface_voxels(found_mask)
+        true_surface = surface_voxels(true_mask)
         outward, nearest = _nearest(found_surface * spacing_mm, true_surface * spacing_mm, threads)
         inward, _ = _nearest(true_surface * spacing_mm, found_surface * spacing_mm, threads)
         both = np.concatenate([outward, inward])
@@ -134,7 +139,8 @@ def landmark_errors(found: Landmarks, reference: Landmarks) -> dict[str, float]:
     errors = {}
     for label in DEFINITIONS:
         if label in found and label in reference:
-            here, there = found[label].position_mm, reference[label].position_mm
+            here = found[label].position_mm
+            there = reference[label].position_mm
             if here is not None and there is not None:
                 errors[label] = math.dist(here, there)
     return errors
@@ -170,7 +176,8 @@ def label_arrays(
     result: sitk.Image, reference: sitk.Image, kinds: Structures = STRUCTURES
 ) -> tuple[np.ndarray, np.ndarray]:
     """Both on the reference's grid, and empty where the reference has no data."""
-    given, true = _label_array(result, "result", kinds), _label_array(reference, "reference", kinds)
+    given = _label_array(result, "result", kinds)
+    true = _label_array(reference, "reference", kinds)
     if not true.any():
         raise InputError("The reference is empty: no voxel is labelled.")
     moved = on_grid(result, reference)
@@ -228,7 +235,8 @@ def _teeth_scores(
     on_tooth = np.isin(true, list(TEETH_OF.values()))
     if not on_tooth.any():
         return None
-    given, upper = found[on_tooth], true[on_tooth] == UPPER_TEETH
+    given = found[on_tooth]
+    upper = true[on_tooth] == UPPER_TEETH
     if not outward.size:  # The result has nothing near the teeth, so only one direction can be measured.
         outward = inward
     return TeethScores(

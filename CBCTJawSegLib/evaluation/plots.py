@@ -12,7 +12,9 @@ from matplotlib.figure import Figure
 from ..core.structures import STRUCTURES, TEETH_OF, Structure
 from ..core.system.backups import keeping_edits, remove_keeping_edits
 
-METHODS_PLOT, CASES_PLOT, SEARCH_PLOT = "methods.png", "cases.png", "search.png"
+METHODS_PLOT = "methods.png"
+CASES_PLOT = "cases.png"
+SEARCH_PLOT = "search.png"
 _JAWS = [STRUCTURES[bone] for bone in TEETH_OF]
 _MEASURES = {
     "dice": "Dice",
@@ -42,7 +44,8 @@ def write_plots(rows: Rows, searched: Sequence[str], every_combination: bool, fo
 
 
 def _methods(rows: Rows) -> Figure:
-    jaws, methods = _jaws_in(rows), _distinct(rows, "method")
+    jaws = _jaws_in(rows)
+    methods = _distinct(rows, "method")
     figure, panels = _figure(len(jaws), len(_MEASURES), "Leave-one-out: each dot is one atlas")
     for jaw, line in zip(jaws, panels, strict=True):
         for (measure, title), panel in zip(_MEASURES.items(), line, strict=True):
@@ -58,7 +61,8 @@ def _methods(rows: Rows) -> Figure:
 
 
 def _cases(rows: Rows) -> Figure:
-    jaws, methods = _jaws_in(rows), _distinct(rows, "method")
+    jaws = _jaws_in(rows)
+    methods = _distinct(rows, "method")
     height = 1.8 + 0.2 * len(_distinct(rows, "atlas"))
     figure, panels = _figure(1, len(jaws), "Each atlas, worst first", (5.5, height))
     for jaw, panel in zip(jaws, panels[0], strict=True):

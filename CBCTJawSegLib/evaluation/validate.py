@@ -26,7 +26,9 @@ from .leave_one_out import Fold, Run, run_fold
 from .metrics import DEFAULT_TOLERANCE_MM, check_tolerance, scored_values
 from .variants import variant_name, variants, varied_names
 
-CASES, SUMMARY, BEST = "cases.csv", "summary.csv", "best-parameters.json"
+CASES = "cases.csv"
+SUMMARY = "summary.csv"
+BEST = "best-parameters.json"
 _AVERAGED = tuple(name for name in MEASURES if not name.endswith("_mm3"))
 _ORDER = (*(STRUCTURES[value].key for value in scored_values()), TEETH_ROW)
 _NOTICEABLE = 0.002
@@ -81,7 +83,8 @@ def validate(
 
     check_tolerance(tolerance_mm)
     compared = variants(parameters or Parameters(), methods, grid or {}, every_combination=every_combination)
-    source, target = Library(library), Path(output).expanduser().absolute()
+    source = Library(library)
+    target = Path(output).expanduser().absolute()
     entries = source.entries()
     if len({entry.scan_digest for entry in entries}) < 2:
         raise InputError("Leave-one-out needs a library of at least 2 different scans.")

@@ -16,7 +16,8 @@ def sparse_code(atoms: np.ndarray, patch: np.ndarray, *, lambda1: float, lambda2
         atoms: The dictionary B, one atom to a row.
         patch: The patch q.
     """
-    rows, code = np.ascontiguousarray(atoms, np.float32), np.zeros(len(atoms), np.float32)
+    rows = np.ascontiguousarray(atoms, np.float32)
+    code = np.zeros(len(atoms), np.float32)
     gram, factor = workspace(len(rows))
     solve(rows, np.ascontiguousarray(patch, np.float32), lambda1, lambda2, gram, factor, code)
     return code
@@ -73,8 +74,11 @@ def solve(
     Every atom is tested at every step, so nothing is screened out. Only active atoms get a Gram row.
     """
     total = len(atoms)
-    gain, slack = np.empty(total, np.float32), np.empty(total, np.float32)
-    active, goal, amounts = np.empty(len(gram), np.int64), np.empty(len(gram)), np.empty(len(gram))
+    gain = np.empty(total, np.float32)
+    slack = np.empty(total, np.float32)
+    active = np.empty(len(gram), np.int64)
+    goal = np.empty(len(gram))
+    amounts = np.empty(len(gram))
     dots(atoms, patch, gain)
     gain -= np.float32(lambda1)
     count = 0
@@ -82,7 +86,8 @@ def solve(
         for n in range(total):
             slack[n] = gain[n]
         for m in range(count):
-            amount, row = np.float32(amounts[m]), gram[m]
+            amount = np.float32(amounts[m])
+            row = gram[m]
             for n in range(total):
                 slack[n] -= amount * row[n]
         for m in range(count):
@@ -90,7 +95,8 @@ def solve(
         best = np.argmax(slack)
         if slack[best] < TOLERANCE or count == len(gram):
             break
-        active[count], amounts[count] = best, 0.0
+        active[count] = best
+        amounts[count] = 0.0
         dots(atoms, atoms[best], gram[count])
         _extend(gram, active, count, lambda2, factor)
         count += 1
@@ -98,17 +104,20 @@ def solve(
             for m in range(count):
                 goal[m] = gain[active[m]]
             _substitute(factor, count, goal)
-            step, blocking = 1.0, -1
+            step = 1.0
+            blocking = -1
             for m in range(count):
                 if goal[m] < 0 and amounts[m] < step * (amounts[m] - goal[m]):
-                    step, blocking = amounts[m] / (amounts[m] - goal[m]), m
+                    step = amounts[m] / (amounts[m] - goal[m])
+                    blocking = m
             for m in range(count):
                 amounts[m] = max(amounts[m] + step * (goal[m] - amounts[m]), 0.0)
             if blocking < 0:
                 break
             count -= 1
             for m in range(blocking, count):
-                active[m], amounts[m] = active[m + 1], amounts[m + 1]
+                active[m] = active[m + 1]
+                amounts[m] = amounts[m + 1]
                 for n in range(total):
                     gram[m, n] = gram[m + 1, n]
                 _extend(gram, active, m, lambda2, factor)

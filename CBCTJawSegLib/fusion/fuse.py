@@ -71,14 +71,16 @@ def fuse(
     probabilities = majority_vote(atlases)
     if parameters.method == "vote":
         return probabilities
-    scan, spacing = to_bytes(grey.array), grey.grid.spacing_mm
+    scan = to_bytes(grey.array)
+    spacing = grey.grid.spacing_mm
     patch, search = (
         np.array([radius_voxels(mm, s) for s in spacing])
         for mm in (parameters.patch_mm, parameters.search_mm)
     )
     offsets = np.indices(2 * patch + 1).reshape(3, -1).T - patch
     if exact:
-        chosen, taper = np.ones(scan.shape, bool), ~offsets.any(axis=1)
+        chosen = np.ones(scan.shape, bool)
+        taper = ~offsets.any(axis=1)
     else:
         chosen = _in_question(scan, probabilities, search)
         chosen = chosen if spacing.max() > 2 else _strided(chosen, patch)

@@ -74,16 +74,23 @@ def vote_with_patches(
     ``taper``. Only the ``keep`` atlases that look most like the scan around a centre enter its dictionary.
     """
     reach = patch + search
-    side, width = 2 * reach + 1, 2 * patch + 1
-    inside, corners = _offsets(width, side), _offsets(2 * search + 1, side)
-    middle, size = corners[len(corners) // 2], side[0] * side[1] * side[2]
+    side = 2 * reach + 1
+    width = 2 * patch + 1
+    inside = _offsets(width, side)
+    corners = _offsets(2 * search + 1, side)
+    middle = corners[len(corners) // 2]
+    size = side[0] * side[1] * side[2]
     own = np.empty((side[0], side[1], side[2]), np.uint8)
     blocks = np.empty((len(greys), side[0], side[1], side[2]), np.uint8)
     marks = np.empty((keep, side[0], side[1], side[2]), np.uint8)
-    flat_own, flat_blocks, flat_marks = own.reshape(size), blocks.reshape(-1, size), marks.reshape(-1, size)
+    flat_own = own.reshape(size)
+    flat_blocks = blocks.reshape(-1, size)
+    flat_marks = marks.reshape(-1, size)
     length = (len(inside) + 16) // 16 * 16
-    atoms, wanted = np.zeros((keep * len(corners), length), np.float32), np.zeros(length, np.float32)
-    code, unlike = np.empty(len(atoms), np.float32), np.empty(len(greys), np.int64)
+    atoms = np.zeros((keep * len(corners), length), np.float32)
+    wanted = np.zeros(length, np.float32)
+    code = np.empty(len(atoms), np.float32)
+    unlike = np.empty(len(greys), np.int64)
     gram, factor = workspace(len(atoms))
     votes = np.empty((len(inside), len(tally)), np.float32)
     for centre in centres:
@@ -124,7 +131,8 @@ def vote_with_patches(
                         votes[m, label] += code[atom] / total
         for m in range(len(inside)):
             k, rest = divmod(m, width[1] * width[2])
-            z, y = centre[0] - patch[0] + k - first_plane, centre[1] - patch[1] + rest // width[2]
+            z = centre[0] - patch[0] + k - first_plane
+            y = centre[1] - patch[1] + rest // width[2]
             x = centre[2] - patch[2] + rest % width[2]
             if 0 <= z < tally.shape[1] and 0 <= y < tally.shape[2] and 0 <= x < tally.shape[3]:
                 for label in range(len(tally)):

@@ -81,7 +81,8 @@ def patient_atlas(
     if box is None:
         return probabilities, from_library
     every = (slice(None), *box)
-    greys, labels = mine.greys[every].copy(), mine.labels[every].copy()
+    greys = mine.greys[every].copy()
+    labels = mine.labels[every].copy()
     kinds = sorted(set(structures), key=sorted)
     # Each kind of atlas gets classes of its own, because its 0 only means "none of my structures".
     for marks, kind in zip(labels, structures, strict=True):
@@ -105,7 +106,8 @@ def _completed(
     partial_probabilities: np.ndarray, structures: frozenset[int], model: np.ndarray
 ) -> np.ndarray:
     """What atlases of only ``structures`` give, with the model's probabilities for what they leave open."""
-    out, rest = partial_probabilities.copy(), model.copy()
+    out = partial_probabilities.copy()
+    rest = model.copy()
     for jaw, teeth in TEETH_OF.items():
         if jaw in structures:
             # What the model takes for this jaw and the library does not (crowns, say) is dense, but left out.

@@ -48,7 +48,8 @@ class Atlas:
         )
         own = dilate(np.isin(lower.array, (MANDIBLE, LOWER_TEETH)), 1) & (marks.array == 0)
         own |= marks.array == NO_DATA
-        grey.array[own], marks.array[own] = lower_grey.array[own], lower.array[own]
+        grey.array[own] = lower_grey.array[own]
+        marks.array[own] = lower.array[own]
         return grey, marks
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -109,7 +110,8 @@ class Placement:
     def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None:
         """Fill ``grey`` and ``labels`` with the atlas, each jaw moved by its own warp."""
         pulled = {}
-        grey[...], labels[...] = STEPS, NO_DATA
+        grey[...] = STEPS
+        labels[...] = NO_DATA
         for jaw in atlas.layers.keys() & self._to_model.keys():
             layer = atlas.layers[jaw]
             onto = self._to_model[jaw].then(layer.warp.to_scan)
@@ -135,11 +137,17 @@ def _compose(
 ) -> None:  # fmt: skip
     """Each layer shows only its own jaw. Bone covers soft tissue; otherwise the nearer jaw's layer wins."""
     for n in range(len(grey)):
-        a, a_grey, b, b_grey = upper[n], upper_grey[n], lower[n], lower_grey[n]
+        a = upper[n]
+        a_grey = upper_grey[n]
+        b = lower[n]
+        b_grey = lower_grey[n]
         if a in (MANDIBLE, LOWER_TEETH):
-            a, a_grey = 0, STEPS
+            a = 0
+            a_grey = STEPS
         if b in (MAXILLA, UPPER_TEETH):
-            b, b_grey = 0, STEPS
-        a_bone, b_bone = 0 < a < NO_DATA, 0 < b < NO_DATA
+            b = 0
+            b_grey = STEPS
+        a_bone = 0 < a < NO_DATA
+        b_bone = 0 < b < NO_DATA
         take_lower = b != NO_DATA and (b_bone if a_bone != b_bone else lower_is_nearer[n] or a == NO_DATA)
         grey[n], labels[n] = (b_grey, b) if take_lower else (a_grey, a)

@@ -28,7 +28,8 @@ def cached(
     # Damage shows as many kinds of error, from zipfile, zlib and numpy's header parser.
     with suppress(Exception), path.open("rb") as file:
         return dict(np.load(file))
-    arrays, partial = make(), path.with_name(f"{name}-{uuid4().hex}.npz")
+    arrays = make()
+    partial = path.with_name(f"{name}-{uuid4().hex}.npz")
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

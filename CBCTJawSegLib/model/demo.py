@@ -35,7 +35,8 @@ class DemoScan:
 
 def demo_scan(seed: int = 0, voxel_mm: float = 0.6, *, half_field_mm: ArrayLike = HALF_FIELD_MM) -> DemoScan:
     """An imagined person in closed bite, with a metal crown, in a cylindrical field with noise."""
-    model, rng = head_model(), np.random.default_rng([seed, 2])
+    model = head_model()
+    rng = np.random.default_rng([seed, 2])
     person = Person(1000 + seed, 0.7, metal=(("lower", 70.0),))
     shape = vary_shape(model, "upper", rng, 0.5, 0.5).field
     pose = about(np.zeros(3), rotation(*rng.normal(0, 3, 3)) * rng.uniform(1.0, 1.06, 3), (0, -32, -20))

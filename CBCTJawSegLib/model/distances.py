@@ -10,7 +10,8 @@ from ..geometry import Volume
 from .cache import cached
 from .generate import generated_atlas
 
-STEP_MM, FURTHEST_MM = 0.2, 50.0
+STEP_MM = 0.2
+FURTHEST_MM = 50.0
 """Distances are stored in 8 bits."""
 HOLLOW_MM = 14.0
 REGIONS = {

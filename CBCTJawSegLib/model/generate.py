@@ -34,7 +34,8 @@ def _generate(number: int) -> dict[str, np.ndarray]:
 
 
 def _draw(number: int) -> dict[str, np.ndarray]:
-    model, rng = head_model(), np.random.default_rng(number)
+    model = head_model()
+    rng = np.random.default_rng(number)
     person = imagine(number) if number else Person()
     layers = {
         jaw: Layer(
@@ -77,7 +78,8 @@ def vary_shape(
 
     For an atlas it is small: registration has found the person's shape, and this stands for its error.
     """
-    modes, corners = model.modes[jaw], model.parts[jaw].bone.grid.corners_mm()
+    modes = model.modes[jaw]
+    corners = model.parts[jaw].bone.grid.corners_mm()
     grid = Grid.spanning(corners.min(axis=0), corners.max(axis=0), 5.0)
     basis = RadialBasis(grid, 12.0, local_mm)
     field = sample(

@@ -17,7 +17,8 @@ LABELS = {
     "lower": (MANDIBLE, LOWER_TEETH),
     "spine": (OTHER_DENSE, OTHER_DENSE),
 }
-DENTINE, ENAMEL = 1.15, 1.7
+DENTINE = 1.15
+ENAMEL = 1.7
 CROWN_MM = 8.5
 ARCH_CENTRE_MM = (0.0, 12.0)
 
@@ -59,7 +60,8 @@ def render(model: HeadModel, jaw: str, person: Person) -> tuple[Volume, Volume]:
     """Stored grey values and labels of the skull with the neck ("upper"), or of the mandible alone."""
     grid = model.parts[jaw].bone.grid
     rng = np.random.default_rng([person.seed, jaw == "upper"])
-    grey, labels = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.uint8)
+    grey = np.zeros(grid.shape, np.float32)
+    labels = np.zeros(grid.shape, np.uint8)
     if jaw == "upper":
         drift = Resampler(model.air.grid).values(_noise(rng, grid, 25)).array * np.float32(50 * person.spread)
         air = (model.air.array - np.clip(drift + 128, 35, 220)) / np.float32(-60) - np.float32(0.5)

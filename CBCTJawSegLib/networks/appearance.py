@@ -23,7 +23,10 @@ TILE = 128
 """In the network's voxels: the most that a tile answers for."""
 STRIDE = 8
 """The network's coarsest level has one value for this many voxels along each axis."""
-DARK, BRIGHT, BLOCK, REACH = -0.6, 0.15, 4, 2
+DARK = -0.6
+BRIGHT = 0.15
+BLOCK = 4
+REACH = 2
 """A tile is cut to the box around its blocks of voxels that are no air, and in reach of a bright one."""
 LEAST_DARKNESS = 0.15
 """Air is this much darker than soft tissue, which the network takes for fog at a cropped scan's side."""
@@ -50,7 +53,8 @@ class Appearance:
     """
 
     def __init__(self, grey: Volume) -> None:
-        self._grey, spacing = grey, grey.grid.spacing_mm
+        self._grey = grey
+        spacing = grey.grid.spacing_mm
         fitting = (spacing > VOXEL_MM[0] - 1e-3) & (spacing < VOXEL_MM[1] + 1e-3)
         self._factors = np.where(fitting, 1, np.clip(spacing / 2, 0.45, VOXEL_MM[1]) / spacing)
         self._grid = grey.grid.scaled(self._factors)
@@ -116,7 +120,8 @@ class Appearance:
             return Resampler(grid).values(blur(Volume(array, fine), width_mm))
 
         share = to_probability(odds[0])
-        dense, tooth = averaged(share), averaged(share * to_probability(odds[1])).array
+        dense = averaged(share)
+        tooth = averaged(share * to_probability(odds[1])).array
         sheets = (dense.array - blur(dense, 0.8 * grid.spacing_mm * (self._factors < 1)).array).clip(0)
         sharpened = np.minimum(dense.array + WALL_BOOST * sheets, 1)
         return [to_steps(logit(p, 1e-4)) for p in (sharpened, np.minimum(tooth / (dense.array + 1e-4), 1))]
@@ -177,28 +182,33 @@ def _within(part: Box, whole: Box, step: int = 1) -> Box:
 @kernel
 def _unpack(scores: np.ndarray, odds: np.ndarray, jaw_classes: np.ndarray) -> None:
     """From each cell's scores: the three log-odds of its voxels, and its owners' probabilities."""
-    first_jaw_class, most = scores.shape[3] - JAW_CLASSES, np.float32(STRONGEST)
+    first_jaw_class = scores.shape[3] - JAW_CLASSES
+    most = np.float32(STRONGEST)
     for z in range(scores.shape[0]):
         for y in range(scores.shape[1]):
             for x in range(scores.shape[2]):
                 cell = scores[z, y, x]
                 for n in range(8):
-                    soft, air, foreign = cell[8 * SOFT + n], cell[8 * AIR + n], cell[8 * FOREIGN + n]
-                    bone, tooth = cell[8 * BONE + n], cell[8 * TOOTH + n]
-                    high, low = max(bone, tooth), max(soft, air, foreign)
+                    soft = cell[8 * SOFT + n]
+                    air = cell[8 * AIR + n]
+                    foreign = cell[8 * FOREIGN + n]
+                    bone = cell[8 * BONE + n]
+                    tooth = cell[8 * TOOTH + n]
+                    high = max(bone, tooth)
+                    low = max(soft, air, foreign)
                     dense = high - low
                     if abs(dense) < most + 1:
                         others = np.exp(soft - low) + np.exp(air - low) + np.exp(foreign - low)
                         dense += np.log((np.exp(bone - high) + np.exp(tooth - high)) / others)
-                    k, j, i = 2 * z + (n >> 2), 2 * y + (n >> 1 & 1), 2 * x + (n & 1)
+                    k = 2 * z + (n >> 2)
+                    j = 2 * y + (n >> 1 & 1)
+                    i = 2 * x + (n & 1)
                     odds[0, k, j, i] = np.rint(min(max(dense, -most), most) / STEP)
                     odds[1, k, j, i] = np.rint(min(max(tooth - bone, -most), most) / STEP)
                     odds[2, k, j, i] = np.rint(min(max(air - max(high, soft, foreign), -most), most) / STEP)
-                skull, mandible, neither = (
-                    cell[first_jaw_class],
-                    cell[first_jaw_class + 1],
-                    cell[first_jaw_class + 2],
-                )
+                skull = cell[first_jaw_class]
+                mandible = cell[first_jaw_class + 1]
+                neither = cell[first_jaw_class + 2]
                 top = max(skull, mandible, neither)
                 shares = np.exp(skull - top), np.exp(mandible - top), np.exp(neither - top)
                 for n in range(JAW_CLASSES):

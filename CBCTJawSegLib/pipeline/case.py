@@ -68,7 +68,8 @@ def read_inputs(
 ) -> Inputs:
     """Reads a case's files, the quickest first. ``scan_options`` are those of :func:`open_scan`."""
     sweep_scratch()
-    started, warnings = time.perf_counter(), BufferingHandler(MOST_WARNINGS)
+    started = time.perf_counter()
+    warnings = BufferingHandler(MOST_WARNINGS)
     log = logging.getLogger(__name__.partition(".")[0])
     log.addHandler(warnings)
     try:

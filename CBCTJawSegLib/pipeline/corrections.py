@@ -145,13 +145,15 @@ def _over(under: Volume | None, over: Volume | None) -> Volume | None:
     index = np.rint(apply(under.grid.mm_to_index, [under.grid.corners_mm(), over.grid.corners_mm()]))
     ends = zip(index.min(axis=(0, 1)), index.max(axis=(0, 1)), strict=True)
     onto = Resampler(under.grid.crop(tuple(slice(int(low), int(high) + 1) for low, high in ends)))
-    older, newer = onto.labels(under), onto.labels(over)
+    older = onto.labels(under)
+    newer = onto.labels(over)
     return older.with_array(np.where(newer.array > 0, newer.array, older.array))
 
 
 def _runs(labels: np.ndarray) -> dict[str, np.ndarray]:
     """Run lengths, plane by plane: far quicker to store than the voxels."""
-    lengths, values = [], []
+    lengths = []
+    values = []
     for plane in labels:
         flat = plane.ravel()
         ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
@@ -162,7 +164,8 @@ def _runs(labels: np.ndarray) -> dict[str, np.ndarray]:
 
 def _edited_since(earlier: Result, scan: sitk.Image) -> Volume | None:
     image = on_grid(earlier.labels, scan)
-    now, state = Volume(label_array(image), Grid.of(image)).upright(), earlier.state
+    now = Volume(label_array(image), Grid.of(image)).upright()
+    state = earlier.state
     if _same(_runs(now.array), state):
         return None
     delivered = np.repeat(state["delivered_values"], state["delivered_lengths"]).reshape(now.grid.shape)

@@ -81,7 +81,8 @@ def segment(
         InputError: An input cannot be used. Its subclass AnatomyError: no jaws were found.
     """
     parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
-    clock, bench = _StageClock(progress), workbench or Workbench()
+    clock = _StageClock(progress)
+    bench = workbench or Workbench()
     steps = Progress(clock, cancel, "Reading")
     steps(0)
     with using_threads(threads):
@@ -187,12 +188,17 @@ class _StageClock:
 
     def __init__(self, callback: ProgressCallback | None) -> None:
         self.seconds: dict[str, float] = {}
-        self._callback, self._stage, self._since, self._done = callback, "Reading", perf_counter(), 0.0
+        self._callback = callback
+        self._stage = "Reading"
+        self._since = perf_counter()
+        self._done = 0.0
 
     def __call__(self, stage: str, done: float) -> None:
         now = perf_counter()
         self.seconds[self._stage] = self.seconds.get(self._stage, 0.0) + now - self._since
-        self._stage, self._since, self._done = stage, now, max(done, self._done)
+        self._stage = stage
+        self._since = now
+        self._done = max(done, self._done)
         if self._callback is not None:
             self._callback(stage, self._done)
 
@@ -201,7 +207,8 @@ def _label(
     ready: Prepared, memory: Memory, parameters: Parameters, own: OwnAtlases, progress: Progress
 ) -> Labelled:
     """Label the scan or, if an earlier result still holds elsewhere, only the part that a landmark moves."""
-    grey, whole = ready.scan.grey, memory.labelled()
+    grey = ready.scan.grey
+    whole = memory.labelled()
 
     def label(part: Volume) -> Labelled:
         return label_scan(ready, part, parameters, own=own.fused(ready.landmarks), progress=progress)

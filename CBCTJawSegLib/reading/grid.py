@@ -80,7 +80,8 @@ class HeaderGrid:
 
     def completed(self, stated: Stated) -> "HeaderGrid":
         """This grid with what the user states. Raises InputError if anything would have to be guessed."""
-        spacing, direction = stated.spacing(self.spacing_mm), self.direction
+        spacing = stated.spacing(self.spacing_mm)
+        direction = self.direction
         if stated.orientation:
             direction = np.column_stack([_TOWARDS[letter] for letter in stated.orientation.upper()])
         problems = []
@@ -116,14 +117,17 @@ def right_angled(image: sitk.Image, interpolator: int, notes: list[str]) -> sitk
         return image
     axes, steps = np.linalg.qr(direction * image.GetSpacing())
     signs = np.sign(np.diag(steps))
-    axes, steps = axes * signs, steps * signs[:, None]
-    spacing, last = np.diag(steps), np.subtract(image.GetSize(), 1)
+    axes = axes * signs
+    steps = steps * signs[:, None]
+    spacing = np.diag(steps)
+    last = np.subtract(image.GetSize(), 1)
     if (np.abs(np.triu(steps, 1)) @ last / spacing).max() < 0.25:  # Rounding in the header.
         image.SetDirection(axes.ravel().tolist())
         return image
 
     corners = (np.array(list(product((0, 1), repeat=3))) * last) @ steps.T / spacing
-    low, high = np.floor(corners.min(0) + 1e-3), np.ceil(corners.max(0) - 1e-3)
+    low = np.floor(corners.min(0) + 1e-3)
+    high = np.ceil(corners.max(0) - 1e-3)
     size = (high - low + 1).astype(int).tolist()
     check_size(size, image.GetSizeOfPixelComponent() * image.GetNumberOfComponentsPerPixel())
     tilt = math.degrees(math.acos(min(1, np.sum(axes * direction, axis=0).min())))

@@ -118,7 +118,8 @@ def _named_labels(values: np.ndarray, named: dict[_Segment, int | None]) -> np.n
 def _named_strokes(values: np.ndarray, segments: list[_Segment]) -> np.ndarray:
     painted = np.zeros(values.shape[:3], np.uint8)
     for segment in segments:
-        mask, stroke = _mask(values, segment), stroke_named(segment.name) or 0
+        mask = _mask(values, segment)
+        stroke = stroke_named(segment.name) or 0
         if not stroke and mask.any():
             raise InputError(f"Segment {segment.number} of the strokes must be named {STROKE_NAMES}.")
         if not np.isin(painted[mask], (0, stroke)).all():

@@ -43,7 +43,8 @@ _TILTS = Rotation.from_rotvec(
 ).as_matrix()
 _SLACK_IN_A_JAW_MM = (8, 10, 8)
 _SLACK_BETWEEN_JAWS_MM = (20, 30, 12)
-_OVERJET_MM, _OVERBITE_MM = 28, 13
+_OVERJET_MM = 28
+_OVERBITE_MM = 13
 
 
 def as_landmarks(landmarks: LandmarksLike) -> Landmarks:
@@ -92,7 +93,8 @@ def check_landmarks(landmarks: LandmarksLike) -> None:
     very thing that the user is correcting, so they only show which way the head faces.
     """
     given = as_landmarks(landmarks)
-    edited, automatic = _points(given, "edited"), _points(given, "automatic")
+    edited = _points(given, "edited")
+    automatic = _points(given, "automatic")
     frames = [np.eye(3)] + ([_pose(automatic)] if len(automatic) >= 4 else [])
 
     def in_order(points: _Points) -> bool:
@@ -134,7 +136,8 @@ def _is_lower(labels: list[str]) -> np.ndarray:
 
 def _pose(points: _Points) -> np.ndarray:
     """The rotation that best takes the sketch to the points."""
-    seen, sketch = np.array(list(points.values())), _sketch(list(points))
+    seen = np.array(list(points.values()))
+    sketch = _sketch(list(points))
     u, _, vt = np.linalg.svd((seen - seen.mean(0)).T @ (sketch - sketch.mean(0)))
     return u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt
 
@@ -174,13 +177,16 @@ def _bites_through(points: _Points) -> bool:
 
 def _wrong_distance(points: _Points) -> str:
     """A message about the pair whose distance is the furthest from possible; empty if all are possible."""
-    worst, message = 0.0, ""
+    worst = 0.0
+    message = ""
     for a, b in combinations(points, 2):
         usual = np.linalg.norm(np.subtract(_SKETCH[a], _SKETCH[b]))
         if DEFINITIONS[a].jaw == DEFINITIONS[b].jaw:
-            low, high = 0.4 * usual - 8, 1.5 * usual + 20
+            low = 0.4 * usual - 8
+            high = 1.5 * usual + 20
         else:
-            low, high = 0.4 * usual - 15, 1.3 * usual + 95
+            low = 0.4 * usual - 15
+            high = 1.3 * usual + 95
         distance = float(np.linalg.norm(points[a] - points[b]))
         excess = max(low - distance, distance - high)
         if excess > worst:

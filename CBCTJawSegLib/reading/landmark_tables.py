@@ -113,7 +113,8 @@ def _rows(text: str, separator: str) -> list[_Row]:
         line.replace("\t", " ") if separator == " " else line for line in io.StringIO(text, newline=None)
     )
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
+    rows = []
+    line = 1
     try:
         for cells in reader:
             # A leading apostrophe is a quotation mark. One that only trails is a prime.

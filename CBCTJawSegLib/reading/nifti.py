@@ -39,7 +39,8 @@ def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, HeaderGrid]:
             raise not_understood("vox_offset")
         stream.seek(max(header.get_data_offset(), header.single_vox_offset))
         fill(stored := np.empty(size[2::-1], dtype), stream)
-    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+    slope = float(header["scl_slope"])
+    intercept = float(header["scl_inter"])
     if slope == 0 or (np.isnan(slope) and not np.nan_to_num(intercept)):  # Both mean "not scaled".
         return rescaled(stored), grid
     if not np.isfinite([slope, intercept]).all():
@@ -98,7 +99,8 @@ def _grid(header: Any) -> HeaderGrid:
 
 def _qform_axes(header: Any) -> np.ndarray:
     """NaN unless the quaternion is a rotation. One of half a turn is often rounded to a length over 1."""
-    vector, qfac = np.array([header[f"quatern_{part}"] for part in "bcd"], float), header["pixdim"][0]
+    vector = np.array([header[f"quatern_{part}"] for part in "bcd"], float)
+    qfac = header["pixdim"][0]
     rest = 1 - vector @ vector
     if not (rest > -ROUNDED_COSINE and np.isfinite(qfac)):
         return np.full((3, 3), np.nan)

@@ -52,9 +52,11 @@ def read_nrrd(header: TextHeader, stated: Stated) -> tuple[np.ndarray, HeaderGri
     if len(kinds) != len(sizes):
         raise not_understood("space directions" if vectors else "kinds")
     is_spatial = [kind != "none" if vectors else kind in ("domain", "space", "time", "???") for kind in kinds]
-    spatial, channels = np.flatnonzero(is_spatial), np.flatnonzero(np.logical_not(is_spatial))
+    spatial = np.flatnonzero(is_spatial)
+    channels = np.flatnonzero(np.logical_not(is_spatial))
 
-    dtype, encoding = header.choice("type", _TYPES), header.choice("encoding", _ENCODINGS)
+    dtype = header.choice("type", _TYPES)
+    encoding = header.choice("encoding", _ENCODINGS)
     if dtype.itemsize > 1 and encoding != "text":
         dtype = header.choice("endian", {"little": dtype.newbyteorder("<"), "big": dtype.newbyteorder(">")})
     size = [sizes[axis] for axis in spatial]
@@ -62,7 +64,8 @@ def read_nrrd(header: TextHeader, stated: Stated) -> tuple[np.ndarray, HeaderGri
     grid = _grid(header, spatial[:3], vectors, stated).completed(stated)
 
     stored = np.empty(sizes[::-1], dtype)
-    (lines,), (skip,) = header.integers("line skip", 1, 0), header.integers("byte skip", 1, 0, least=-1)
+    (lines,) = header.integers("line skip", 1, 0)
+    (skip,) = header.integers("byte skip", 1, 0, least=-1)
     read_voxels(header, stored, encoding, skip_lines=lines, skip_bytes=skip)
     return rescaled(stored.T.transpose(*spatial[::-1], *channels).reshape(*size[2::-1], -1)), grid
 
@@ -77,7 +80,8 @@ def _grid(header: TextHeader, axes: np.ndarray, vectors: list[str], stated: Stat
     def vector(text: str, field: str, advice: str = EXPORT_AGAIN) -> np.ndarray:
         return numbers_in(re.sub("[(,)]", " ", text), count, field, advice)[:3] * signs
 
-    steps, spacing = np.full((3, 3), np.nan), np.full(3, np.nan)
+    steps = np.full((3, 3), np.nan)
+    spacing = np.full(3, np.nan)
     if vectors and not (stated.orientation and stated.spacing_mm):
         advice = f"{ASK_SPACING} {ASK_ORIENTATION}"
         steps = np.column_stack([vector(vectors[axis], "space directions", advice) for axis in axes])

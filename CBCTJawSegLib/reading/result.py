@@ -78,7 +78,8 @@ def _check_present(file: Path) -> None:
 def _on_exact_grid(labels: sitk.Image, header: Header) -> sitk.Image:
     """NIfTI rounds geometry to 32 bits, and the report does not. Labels saved on another grid keep theirs."""
     labels = sitk.Cast(labels, sitk.sitkUInt8)
-    stored_mm, stored = Grid.of(labels).corners_mm(), header_of(labels)
+    stored_mm = Grid.of(labels).corners_mm()
+    stored = header_of(labels)
     close = np.allclose(Grid.of(with_header(labels, header)).corners_mm(), stored_mm, rtol=0, atol=0.01)
     return labels if close else with_header(labels, stored)
 

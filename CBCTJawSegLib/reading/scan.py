@@ -102,7 +102,8 @@ def check_scan(image: sitk.Image) -> None:
         raise InputError("The scan has complex values; grey values are needed.")
     check_size(size, image.GetSizeOfPixelComponent())
     voxels = sitk.GetArrayViewFromImage(image)
-    low, high = voxels.min(), voxels.max()
+    low = voxels.min()
+    high = voxels.max()
     if not (np.isfinite(low) and np.isfinite(high)):
         raise InputError("The scan has non-finite values (NaN or infinity). Replace them with that of air.")
     if low == high:

@@ -119,10 +119,8 @@ def align(
             points = np.array(
                 [landmarks_mm[name] for name, d in DEFINITIONS.items() if d.on_tooth and d.jaw == jaw]
             )
-            samples, to_teeth_mm = (
-                templates().jaws[jaw].samples[1.0],
-                model_distances_mm()[f"{jaw}_teeth"],
-            )
+            samples = templates().jaws[jaw].samples[1.0]
+            to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]
             teeth[jaw] = fit_teeth(
                 head[jaw], points, fixed_anchors(head[jaw], anchors), samples, targets[1.0], to_teeth_mm
             )

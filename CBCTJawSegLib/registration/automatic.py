@@ -30,7 +30,9 @@ def register(
     seen: Mapping[str, Targets], pose: Pose, anchors: dict[str, Anchors] = FREE, progress: Progress = SILENT
 ) -> Warps:
     """A warp for each jaw, on to what is ``seen`` of it: affine, then modes of shape, then finer detail."""
-    jaws, warps, targets = templates().jaws, {}, seen["upper"]
+    jaws = templates().jaws
+    warps = {}
+    targets = seen["upper"]
     for jaw in JAWS:
         samples = jaws[jaw].samples[2.0].at_most(8000)
         matrix = fit_linear(samples, seen[jaw][2.0], pose.matrices[jaw], stretch=0.04, anchors=anchors[jaw])
@@ -45,7 +47,8 @@ def _tried_from_the_fossae(targets: Targets, warps: Warps, anchors: Anchors) -> 
 
     The better fit is kept: the mouth may really be open.
     """
-    jaws, fossae_mm = templates().jaws, warps["upper"].to_scan(CONDYLES_MM)
+    jaws = templates().jaws
+    fossae_mm = warps["upper"].to_scan(CONDYLES_MM)
     apart = misses_mm(warps["lower"], Anchors(CONDYLES_MM, fossae_mm)) > APART_MM
     apart &= targets[2.0].weight_at(fossae_mm) > 0.5
     if not apart.any():

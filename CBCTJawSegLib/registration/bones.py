@@ -48,11 +48,10 @@ def bone_targets(
         lambda: downsample(grey.with_array(tissues.dense), FEATURE_MM, table=PROBABILITIES),
         lambda: np.maximum(boneness(downsample(grey, FEATURE_MM).array), MARROW),
     )
-    onto, of_mandible = (
-        Resampler(dense.grid),
-        tissues.jaw_classes.with_array(tissues.jaw_classes.array[..., 1]),
-    )
-    bone, air = dense.array * brightness, np.minimum(onto.values(targets[1.0].feature).array, 0)
+    onto = Resampler(dense.grid)
+    of_mandible = tissues.jaw_classes.with_array(tissues.jaw_classes.array[..., 1])
+    bone = dense.array * brightness
+    air = np.minimum(onto.values(targets[1.0].feature).array, 0)
     lower = onto.values(of_mandible).array
 
     def seen_by(jaw: str) -> Targets:

@@ -30,17 +30,20 @@ from .locate import Pose, locate_jaws
 from .pose import TURNS, USUAL_SIZE
 from .refusal import DOUBTFUL_SCORE, HELP, UNTRUSTED, HeaderError, accepted, check_header
 
-SMALL_MM, LARGE_MM = 72.0, 200.0
+SMALL_MM = 72.0
+LARGE_MM = 200.0
 """In a smaller field greys match almost anywhere. A larger one would take the network too long."""
 SKULL, MANDIBLE, UPPER_TOOTH, LOWER_TOOTH, BONE, TOOTH, SOFT, AIR = range(8)
 """What a point of the scan is. BONE and TOOTH leave open whose."""
 WHOSE = {"upper": (SKULL, UPPER_TOOTH), "lower": (MANDIBLE, LOWER_TOOTH)}
-STEP_MM, TOLERANCE_MM = 2.0, 3.2
+STEP_MM = 2.0
+TOLERANCE_MM = 3.2
 REACH_MM = 42.0
 """Of a larger field, only what lies this far from the mouth along each axis is matched."""
 CENTRES_MM = ((-62, -28, -42), (62, 70, 56))
 """The part of the model in which a field's centre may lie."""
-DENSE_POINTS, OTHER_POINTS = 900, 900
+DENSE_POINTS = 900
+OTHER_POINTS = 900
 TILTS = [rotation(*angles) for angles in product(range(-36, 37, 12), (-12, 0, 12), (-14, 0, 14))]
 LEAST_MATCH = 0.7
 """Of a perfect match's."""
@@ -119,20 +122,20 @@ def _probe(scan: Normalised, appearance: Appearance) -> tuple[Probe, np.ndarray]
         downsample(grey.with_array(odds), 1.0, table=PROBABILITIES) for odds in (tissues.dense, tissues.tooth)
     )
     onto = Resampler(dense.grid)
-    inside, points = onto.values(scan.field, outside=0).array > 0.9, dense.grid.points_mm()
+    inside = onto.values(scan.field, outside=0).array > 0.9
+    points = dense.grid.points_mm()
     jaw_classes = sample(tissues.jaw_classes, points[inside])
     kinds = np.where(onto.values(grey).array[inside] < -0.5, AIR, SOFT)
     jaws = (dense.array[inside] > 0.5) & (jaw_classes[:, 2] < 128)
     kinds[jaws] = ((jaw_classes[:, 1] > jaw_classes[:, 0]) + UPPER_TOOTH * (tooth.array[inside] > 0.5))[jaws]
     if jaws.sum() < DENSE_POINTS:
         raise AnatomyError(f"No jaws found: the scan holds hardly any bone. {HELP}")
-    rng, points = np.random.default_rng(0), points[inside]
+    rng = np.random.default_rng(0)
+    points = points[inside]
     by_mouth = jaws & (kinds != SKULL)
     wanted_mm = np.median(points[by_mouth if by_mouth.sum() > DENSE_POINTS else jaws], axis=0).astype(float)
-    middle_mm, slack_mm = (
-        points.mean(axis=0, dtype=float),
-        np.maximum(np.ptp(points, axis=0) / 2 - REACH_MM, 0),
-    )
+    middle_mm = points.mean(axis=0, dtype=float)
+    slack_mm = np.maximum(np.ptp(points, axis=0) / 2 - REACH_MM, 0)
     centre_mm = wanted_mm.clip(middle_mm - slack_mm, middle_mm + slack_mm)
     near = np.abs(points - centre_mm).max(axis=1) < REACH_MM
     others = dense.array[inside] < 0.2
@@ -155,7 +158,8 @@ def _merits() -> Volume:
     ).array
     air = Resampler(grid).values(head_model().air, outside=128).array / 255
     # The model lacks most thin walls, and anyone's teeth may be missing.
-    skull, taken = np.maximum(near["upper"], 0.6 * near["hollows"]), 2 * solid * (1 - 0.7 * crowns)
+    skull = np.maximum(near["upper"], 0.6 * near["hollows"])
+    taken = 2 * solid * (1 - 0.7 * crowns)
     merits = [
         skull,
         near["lower"],
@@ -196,7 +200,8 @@ def _best(probe: Probe, tilts: list[np.ndarray], tries: int) -> tuple[float, np.
 
 def _settled(probe: Probe, start: np.ndarray) -> tuple[float, np.ndarray]:
     """After turning, shifting and enlarging a little."""
-    merits, points = _merits(), probe.offsets_mm.astype(np.float32)
+    merits = _merits()
+    points = probe.offsets_mm.astype(np.float32)
     rows = np.arange(len(points))
 
     def matrix_of(x: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ def fit_deformation(
     mismatch = Mismatch(samples, target, anchors)
     points = mismatch.points_mm
     grid = Grid.spanning(points.min(axis=0) - 1, points.max(axis=0) + 1, min(displacements_mm) / 2)
-    index, placed = apply(grid.mm_to_index, points), start.to_scan(points)
+    index = apply(grid.mm_to_index, points)
+    placed = start.to_scan(points)
     gain = min(max(mismatch.gain(placed), 0.5), 1.5)
     linear = start.matrix[:3, :3].astype(np.float32)
     radial_bases = [RadialBasis(grid, width, size) for width, size in displacements_mm.items()]

@@ -24,7 +24,8 @@ DISPLACEMENTS_MM = {4.0: {30.0: 2.5}, 2.0: {24.0: 1.5, 12.0: 1.2}, 1.0: {12.0: 0
 
 def other_jaw_mm(jaw: str, templates: Mapping[str, Template], warps: Warps) -> Volume:
     """Around one jaw of the model, the distance to where the other jaw now lies."""
-    own, other = templates[jaw].distance_mm, OTHER[jaw]
+    own = templates[jaw].distance_mm
+    other = OTHER[jaw]
     across = Resampler(own.grid, lambda p: warps[other].to_model(warps[jaw].to_scan(p)))
     return across.values(templates[other].distance_mm, outside=20)
 

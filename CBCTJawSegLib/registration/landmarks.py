@@ -33,8 +33,10 @@ def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, u
 
 
 def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment) -> Landmark:
-    definition, model = DEFINITIONS[name], head_model()
-    warp, model_mm = alignment.head[definition.jaw], model.landmarks_mm[name]
+    definition = DEFINITIONS[name]
+    model = head_model()
+    warp = alignment.head[definition.jaw]
+    model_mm = model.landmarks_mm[name]
     position = warp.to_scan(alignment.landmarks_mm[name])
     # The deformation draws the model's edge in to the field's, so the pose alone must agree.
     needed = np.array([position, apply(warp.matrix, model_mm)]) + warp.matrix[:3, 2] * SEEN_ABOVE_MM.get(

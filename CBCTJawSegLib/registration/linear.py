@@ -27,11 +27,14 @@ def fit_landmarks(
     prior = np.eye(4) if prior is None else prior
     source = apply(prior, np.asarray(model_mm, float))
     trusted = np.zeros(len(source), bool) if trusted is None else trusted
-    weights, matrix = np.ones(len(source)), np.eye(4)
+    weights = np.ones(len(source))
+    matrix = np.eye(4)
     for _ in range(8):
         centre, goal = (np.average(p, axis=0, weights=weights) for p in (source, scan_mm))
-        p, q = (source - centre) * np.sqrt(weights)[:, None], (scan_mm - goal) * np.sqrt(weights)[:, None]
-        cross, spread = q.T @ p + 10 * np.eye(3), p.T @ p + 10 * np.eye(3)
+        p = (source - centre) * np.sqrt(weights)[:, None]
+        q = (scan_mm - goal) * np.sqrt(weights)[:, None]
+        cross = q.T @ p + 10 * np.eye(3)
+        spread = p.T @ p + 10 * np.eye(3)
         u, singular, vt = np.linalg.svd(cross)
         signs = np.array([1, 1, np.linalg.det(u @ vt)])
         similarity = (u * signs) @ vt * (singular @ signs + 300) / (np.trace(spread) + 300)
@@ -59,7 +62,8 @@ def fit_linear(
     the scan covers, the more firmly they are held to.
     """
     weight = target.weight_at(apply(start, samples.points_mm))
-    samples, coverage = samples.weighted(weight), float(weight.mean()) if len(weight) else 0.0
+    samples = samples.weighted(weight)
+    coverage = float(weight.mean()) if len(weight) else 0.0
     if len(samples.values) < 30:
         return start
     prior = PRIOR / max(coverage, 0.05) ** 0.7
@@ -74,7 +78,8 @@ def fit_linear(
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         matrix = matrix_of(x)
         cost, slope = mismatch.decorrelation(apply(matrix, mismatch.points_mm))
-        linear, growth = matrix[:3, :3], np.log(size_of(matrix) / 1.03)
+        linear = matrix[:3, :3]
+        growth = np.log(size_of(matrix) / 1.03)
         strain = (linear.T @ linear - np.eye(3)) / 2
         shape = strain - np.trace(strain) / 3 * np.eye(3)
         cost += prior / 2 * ((shape**2).sum() / stretch**2 + growth**2 / size**2)

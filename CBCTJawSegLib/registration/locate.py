@@ -60,7 +60,8 @@ class Pose:
 @cache
 def _face() -> dict[str, Samples]:
     """The coarse samples of the head, split by the jaw that they move with."""
-    samples, away = templates().head.samples[4.0], model_distances_mm()
+    samples = templates().head.samples[4.0]
+    away = model_distances_mm()
     upper, lower, spine = (sample(away[name], samples.points_mm, outside=50) for name in (*JAWS, "spine"))
     moves = lower < np.minimum(upper, spine)
     return {"upper": samples.weighted(~moves), "lower": samples.weighted(moves)}
@@ -69,7 +70,8 @@ def _face() -> dict[str, Samples]:
 @cache
 def _heads() -> list[Samples]:
     """The head in closed bite, and ajar with no opinion on its teeth."""
-    face, away = _face(), model_distances_mm()
+    face = _face()
+    away = model_distances_mm()
     bare = {s: face[s].weighted(sample(away[f"{s}_teeth"], face[s].points_mm, outside=50) > 4) for s in JAWS}
     bare["lower"] = replace(bare["lower"], points_mm=apply(_opened(AJAR_DEG, 0), bare["lower"].points_mm))
     return [_joined(face), _joined(bare)]

@@ -14,7 +14,8 @@ from ..geometry import Volume, apply
 LEVELS_MM = (4.0, 2.0, 1.0)
 FEATURE_MM = 0.8
 """The voxels that the finest level is made from."""
-AIR, SOLID = 0.2, 0.7
+AIR = 0.2
+SOLID = 0.7
 ROBUST = 0.35
 """Mismatches larger than this count less and less: a missing tooth must not drag its neighbours."""
 
@@ -104,7 +105,9 @@ class Mismatch:
 
     def __init__(self, samples: Samples, target: Target, anchors: Anchors) -> None:
         self.points_mm = np.concatenate([samples.points_mm, anchors.model_mm]).astype(np.float32)
-        self._samples, self._anchors, self._feature = samples, anchors, target.feature.array
+        self._samples = samples
+        self._anchors = anchors
+        self._feature = target.feature.array
         self._to_index = target.feature.grid.mm_to_index
         self._share = samples.weights / max(float(samples.weights.sum()), 1e-6)
         self._centred = samples.values - self._share @ samples.values
@@ -131,7 +134,8 @@ class Mismatch:
         """One minus the correlation. Unlike a difference, it gains nothing from shrinking the model."""
         seen, slopes = self._read(scan_mm)
         seen -= self._share @ seen
-        spread, joint = float(self._share @ seen**2) + 1e-4, float(self._share @ (seen * self._centred))
+        spread = float(self._share @ seen**2) + 1e-4
+        joint = float(self._share @ (seen * self._centred))
         norm = (spread * self._spread) ** 0.5
         slopes *= (self._share * (seen * (joint / spread) - self._centred) / norm)[:, None]
         return self._finish(1 - joint / norm, slopes, scan_mm, 0.002)
@@ -150,21 +154,28 @@ class Mismatch:
 @kernel
 def _with_slopes(feature: np.ndarray, index: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
     """Trilinear values, no lower than ``floor``, and their derivatives by index."""
-    values, slopes = np.empty(len(index), np.float32), np.zeros((len(index), 3), np.float32)
+    values = np.empty(len(index), np.float32)
+    slopes = np.zeros((len(index), 3), np.float32)
     for n in range(len(index)):
         k, k1, c = cell(index[n, 0], feature.shape[0])
         j, j1, b = cell(index[n, 1], feature.shape[1])
         i, i1, a = cell(index[n, 2], feature.shape[2])
-        d00, d01 = feature[k, j, i1] - feature[k, j, i], feature[k, j1, i1] - feature[k, j1, i]
-        d10, d11 = feature[k1, j, i1] - feature[k1, j, i], feature[k1, j1, i1] - feature[k1, j1, i]
-        v00, v01 = feature[k, j, i] + a * d00, feature[k, j1, i] + a * d01
-        v10, v11 = feature[k1, j, i] + a * d10, feature[k1, j1, i] + a * d11
-        near, far = v00 + b * (v01 - v00), v10 + b * (v11 - v10)
+        d00 = feature[k, j, i1] - feature[k, j, i]
+        d01 = feature[k, j1, i1] - feature[k, j1, i]
+        d10 = feature[k1, j, i1] - feature[k1, j, i]
+        d11 = feature[k1, j1, i1] - feature[k1, j1, i]
+        v00 = feature[k, j, i] + a * d00
+        v01 = feature[k, j1, i] + a * d01
+        v10 = feature[k1, j, i] + a * d10
+        v11 = feature[k1, j1, i] + a * d11
+        near = v00 + b * (v01 - v00)
+        far = v10 + b * (v11 - v10)
         values[n] = max(near + c * (far - near), floor)
         if values[n] > floor:
             slopes[n, 0] = (far - near) * (index[n, 0] > 0)
             slopes[n, 1] = (v01 - v00 + c * (v11 - v10 - v01 + v00)) * (index[n, 1] > 0)
-            below, above = d00 + b * (d01 - d00), d10 + b * (d11 - d10)
+            below = d00 + b * (d01 - d00)
+            above = d10 + b * (d11 - d10)
             slopes[n, 2] = (below + c * (above - below)) * (index[n, 2] > 0)
     return values, slopes
 

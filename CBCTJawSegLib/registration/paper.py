@@ -37,7 +37,9 @@ class PaperPlacement:
     """
 
     def __init__(self, model: Placement, grey: Volume, landmarks: Landmarks, parameters: Parameters) -> None:
-        self.near, self._grid, self._parameters = model.near, grey.grid, parameters
+        self.near = model.near
+        self._grid = grey.grid
+        self._parameters = parameters
         self._fixed = downsample(grey.with_array(grey.array.clip(-1, 2)), VOXEL_MM)
         self._landmarks_mm = {
             name: mark.position_mm
@@ -57,10 +59,8 @@ class PaperPlacement:
             matrix = about(np.zeros(3), np.eye(3), _densest_centre(moving) - _densest_centre(self._fixed))
             start = self._refined(moving, _linear(matrix), _AFFINE)
         onto = Resampler(self._grid, self._refined(moving, start, _BSPLINE))
-        grey[...], labels[...] = (
-            onto.values(stored, outside=STEPS).array,
-            onto.labels(marks, outside=NO_DATA).array,
-        )
+        grey[...] = onto.values(stored, outside=STEPS).array
+        labels[...] = onto.labels(marks, outside=NO_DATA).array
         on_teeth = [name for name in names if DEFINITIONS[name].on_tooth]
         if self._parameters.teeth_alignment and len(on_teeth) >= LEAST_LANDMARKS:
             onto = Resampler(self._grid, _linear(self._affine(atlas, on_teeth, matrix)))

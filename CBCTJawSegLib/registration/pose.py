@@ -115,7 +115,9 @@ def _correlate(table: np.ndarray, places: np.ndarray, offsets: np.ndarray, value
         w = f = ff = t = tt = ft = np.float32(0)
         for m in range(len(offsets)):
             at = min(max(places[n] + offsets[m], 0), len(table) - 1)
-            weight, seen, expected = table[at, 0], table[at, 1], values[m]
+            weight = table[at, 0]
+            seen = table[at, 1]
+            expected = values[m]
             w += weight
             f += weight * seen
             ff += weight * seen * seen

@@ -13,8 +13,13 @@ from .locate import Pose, pose_jaws, rough_poses
 from .matching import Target, blurred
 from .pose import PITCHES, TURNS, turned
 
-SMALLEST_FIELD_MM, THINNEST_FIELD_MM, WIDEST_FIELD_MM, COARSEST_VOXEL_MM = 35.0, 25.0, 900.0, 6.0
-LEAST_SCORE, DOUBTFUL_SCORE, CERTAIN_SCORE = 0.32, 0.46, 0.62
+SMALLEST_FIELD_MM = 35.0
+THINNEST_FIELD_MM = 25.0
+WIDEST_FIELD_MM = 900.0
+COARSEST_VOXEL_MM = 6.0
+LEAST_SCORE = 0.32
+DOUBTFUL_SCORE = 0.46
+CERTAIN_SCORE = 0.62
 WRONG_SIZES = (0.5, 0.6, 1.4, 1.6, 2.0, 2.5, 3.3)
 HELP = "If it does show jaws, place at least three landmarks by hand."
 UNTRUSTED = "so its left and right cannot be trusted. State its true orientation (--orientation)."

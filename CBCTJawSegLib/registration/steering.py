@@ -68,7 +68,8 @@ def _correct(jaw: str, bones: BoneTargets, warps: Warps, anchors: Anchors) -> Wa
     nearby_mm = templates().jaws[jaw].samples[4.0].points_mm
     targets = bones(warps[jaw].to_scan(nearby_mm[falloff(nearby_mm, moved).max(axis=-1) > 0]))[jaw]
     warp = pinned = pin(warps[jaw], anchors)
-    held, other_mm = fixed_anchors(pinned, anchors), other_jaw_mm(jaw, templates().jaws, warps)
+    held = fixed_anchors(pinned, anchors)
+    other_mm = other_jaw_mm(jaw, templates().jaws, warps)
     for level in levels_for(targets):
         samples = unexplained(templates().jaws[jaw], level, other_mm)
         nearby = samples.weighted(falloff(samples.points_mm, moved).max(axis=-1) > 0)

@@ -8,7 +8,8 @@ from ..geometry import Volume, apply
 from .linear import fit_landmarks, fit_linear
 from .matching import Anchors, Samples, Target
 
-INSIDE_MM, OUTSIDE_MM = 2.0, 8.0
+INSIDE_MM = 2.0
+OUTSIDE_MM = 8.0
 """The teeth region fades out between these distances from the model's teeth."""
 
 

@@ -36,7 +36,8 @@ def make_template(
     coarse = downsample(bone, FIELD_MM / 2)
     fine_distance = coarse.with_array(distance_mm(coarse.with_array(coarse.array > 0.3)))
     field_grid = Grid.spanning(corners.min(axis=0), corners.max(axis=0), FIELD_MM)
-    rng, samples = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    samples = {}
     for level in LEVELS_MM:
         seen = blurred(feature, level)
         onto = Resampler(seen.grid)

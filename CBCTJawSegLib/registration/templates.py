@@ -37,7 +37,8 @@ class Templates:
 
 @cache
 def templates() -> Templates:
-    arrays, modes = cached("templates", _draw, SOURCES), head_model().modes
+    arrays = cached("templates", _draw, SOURCES)
+    modes = head_model().modes
     jaws = {jaw: _template(arrays, jaw, modes[jaw]) for jaw in JAWS}
     return Templates(_template(arrays, "head", None), jaws)
 
@@ -57,7 +58,8 @@ def _template(arrays: Arrays, name: str, modes: Volume | None) -> Template:
 def _draw() -> dict[str, np.ndarray]:
     distances = model_distances_mm()
     drawn = {jaw: (layer.grey, layer.labels) for jaw, layer in generated_atlas(0).layers.items()}
-    (skull, skull_labels), (mandible, jaw_labels) = drawn["upper"], drawn["lower"]
+    skull, skull_labels = drawn["upper"]
+    mandible, jaw_labels = drawn["lower"]
     onto = Resampler(skull.grid)
     both = np.maximum(skull_labels.array, onto.labels(jaw_labels).array)
     grey = onto.values(mandible, outside=0).array

@@ -47,7 +47,8 @@ def trace_tip(tip: Tip, model_mm: np.ndarray, warp: Warp, grey: Volume, bone: fl
     sideways = warp.matrix[:3, 0] / np.linalg.norm(warp.matrix[:3, 0])
     disc = np.stack(np.meshgrid(*[np.linspace(-1.6, 1.6, 9)] * 2), axis=-1).reshape(-1, 2)
     central = np.exp(-(disc**2).sum(axis=1) / 3)
-    path, values = [], []
+    path = []
+    values = []
     for _ in range(int((length_mm + 14) / STEP_MM)):
         across = disc @ np.array([sideways, np.cross(heading, sideways)])
         seen = (sample(grey, here + across) / bone).clip(0, 2)
@@ -56,7 +57,8 @@ def trace_tip(tip: Tip, model_mm: np.ndarray, warp: Warp, grey: Volume, bone: fl
         path.append(here + (0.5 * shift if tip.bends else shift - sideways * (shift @ sideways)))
         values.append(float(weights @ seen / weights.sum()))
         if tip.bends:
-            here, heading = path[-1], (heading + 0.06 * shift) / np.linalg.norm(heading + 0.06 * shift)
+            here = path[-1]
+            heading = (heading + 0.06 * shift) / np.linalg.norm(heading + 0.06 * shift)
         here = here + STEP_MM * heading
     level = float(np.median(values[:10]))
     if level < tip.surroundings + 0.15:

@@ -77,31 +77,36 @@ def _model_fit(volume: Node, result: Result) -> dict[str, sitk.Image]:
 
 def start_measure(segmentation: Node) -> Run:
     """Find the cephalometric points on the segmentation as it is now. Gives their list."""
-    volume, case = results.scan_of(segmentation), _case(segmentation)
+    volume = results.scan_of(segmentation)
+    case = _case(segmentation)
     if cephalometry.by_hand_on_another_scan(volume):
         raise InputError(
             "The cephalometric points were placed before the scan was changed. Reset or delete them."
         )
-    to_lps, fingerprint = node_to_lps(volume), segments.fingerprint(segmentation)
+    to_lps = node_to_lps(volume)
+    fingerprint = segments.fingerprint(segmentation)
     job = Job("cephalometric_points", **case)
     return Run(job, lambda found: cephalometry.show_found(volume, found, to_lps, fingerprint), volume=volume)
 
 
 def _case(segmentation: Node) -> dict[str, Any]:
-    result, volume = edited_result(segmentation), results.scan_of(segmentation)
+    result = edited_result(segmentation)
+    volume = results.scan_of(segmentation)
     return {"result": result, "scan": image_from_volume(volume, node_to_lps(volume))}
 
 
 def start_asymmetry(segmentation: Node) -> Run:
     volume = results.scan_of(segmentation)
-    to_lps, job = node_to_lps(volume), Job("asymmetry", **_case(segmentation))
+    to_lps = node_to_lps(volume)
+    job = Job("asymmetry", **_case(segmentation))
     return Run(job, lambda maps: distance_maps.show_maps(volume, maps, to_lps)[0], volume=volume)
 
 
 def start_save_measurements(
     segmentation: Node, folder: _Path, *, label: str = "", overwrite: bool = False
 ) -> Run:
-    target, edited = _target(folder, files.OF_MEASURING, overwrite), results.is_edited(segmentation)
+    target = _target(folder, files.OF_MEASURING, overwrite)
+    edited = results.is_edited(segmentation)
     return Run(Job("save_measurements", **_case(segmentation), **target, edited=edited, label=label))
 
 
@@ -145,7 +150,8 @@ def start_compare(
         raise InputError("Choose another scan to compare with.")
     saving = None if folder is None else _target(folder, files.OF_COMPARING, overwrite) | {"label": label}
     _undo_superimposition(second)
-    arguments, to_lps = {}, node_to_lps(first)
+    arguments = {}
+    to_lps = node_to_lps(first)
     for which, volume in (("first", first), ("second", second)):
         segmentation = references.current(volume, results.ROLE)
         arguments[f"{which}_result"] = segmentation and edited_result(segmentation)

@@ -52,8 +52,10 @@ def by_hand_on_another_scan(volume: Node) -> bool:
 def show_found(volume: Node, found: Landmarks, to_lps: np.ndarray, fingerprint: str) -> Node:
     """Put points that were found on the segmentation of that fingerprint in the list. Edited ones stay."""
     references.follow_scan(volume)
-    node, to_node = points_of(volume) or _add_points(volume), RAS_TO_LPS @ np.linalg.inv(to_lps)
-    kept, stored = _by_hand(node), {n: astuple(moved_landmark(to_node, found[n])) for n in CEPHALOMETRIC}
+    node = points_of(volume) or _add_points(volume)
+    to_node = RAS_TO_LPS @ np.linalg.inv(to_lps)
+    kept = _by_hand(node)
+    stored = {n: astuple(moved_landmark(to_node, found[n])) for n in CEPHALOMETRIC}
     references.attach(node, volume, ROLE)
     references.note(node, found=stored, found_on=fingerprint)
     for label in CEPHALOMETRIC:
@@ -94,7 +96,8 @@ class Gauge:
     """Measures one state of a segmentation, quickly enough to follow a point as it is dragged."""
 
     def __init__(self, segmentation: Node) -> None:
-        self._volume, self._fingerprint = results.scan_of(segmentation), segments.fingerprint(segmentation)
+        self._volume = results.scan_of(segmentation)
+        self._fingerprint = segments.fingerprint(segmentation)
         labels = results.labels_of(segmentation)
         grid = Grid.of(image_on_grid(labels, self._volume, node_to_lps(self._volume)))
         self._condyles: CondyleVolume = condyle_volumes(Volume(labels, grid))

@@ -45,10 +45,8 @@ def remove_maps(volume: Node) -> None:
 def show_only(volume: Node) -> None:
     """Hide other scans' maps, which would look like this one's, and the bones that would hide its own."""
     for node in references.all_nodes(volume.GetScene()):
-        display, ours = (
-            node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode(),
-            references.scan_of(node) is volume,
-        )
+        display = node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode()
+        ours = references.scan_of(node) is volume
         if display and references.role_of(node) == ROLE:
             if ours == references.record(node).get("set_aside", False):
                 references.note(node, set_aside=not ours)
@@ -62,12 +60,10 @@ def show_only(volume: Node) -> None:
 
 def _add_model(volume: Node, name: str, surface: ColouredSurface, to_node: np.ndarray) -> Node:
     triangles = surface.triangles if np.linalg.det(to_node) > 0 else surface.triangles[:, ::-1]
-    points, cells, mesh, smooth = (
-        vtk.vtkPoints(),
-        vtk.vtkCellArray(),
-        vtk.vtkPolyData(),
-        vtk.vtkPolyDataNormals(),
-    )
+    points = vtk.vtkPoints()
+    cells = vtk.vtkCellArray()
+    mesh = vtk.vtkPolyData()
+    smooth = vtk.vtkPolyDataNormals()
     points.SetData(numpy_to_vtk(apply(to_node, surface.vertices_mm), deep=True))
     cells.SetData(3, numpy_to_vtkIdTypeArray(triangles.astype(np.int64).ravel(), deep=True))
     distances = numpy_to_vtk(surface.distances_mm, deep=True)

@@ -15,7 +15,9 @@ from .volumes import Node, ijk_to_ras
 
 CHANGES = "Changes"
 _DELIVERED = "CBCTJawSeg.Delivered"
-_LABEL, _EDITED, _STROKED = 7, 8, 16
+_LABEL = 7
+_EDITED = 8
+_STROKED = 16
 """The bits of a packed voxel: its label, and whether an edit or a stroke lay on it."""
 _KINDS = {"added": (0.1, 1.0, 0.1), "removed": (1.0, 0.0, 0.0), "relabelled": (1.0, 1.0, 1.0)}
 _CHANGES = {
@@ -70,9 +72,12 @@ def drop_edits(node: Node) -> None:
 
 def show_changes(node: Node, earlier: Node) -> dict[str, float]:
     """Outline where a rerun's result differs from the earlier one. Returns the volumes by kind."""
-    volume, before, labels = results.scan_of(node), results.labels_of(earlier), results.labels_of(node)
+    volume = results.scan_of(node)
+    before = results.labels_of(earlier)
+    labels = results.labels_of(node)
     hide_changes(volume)
-    changes, differing = np.zeros_like(labels), labels != before
+    changes = np.zeros_like(labels)
+    differing = labels != before
     if (box := bounding_box(differing)) is None:
         return {}
     changes[box] = differing[box] * np.select([before[box] == 0, labels[box] == 0], [1, 2], 3)

@@ -65,7 +65,8 @@ def start_export(
     dicom_source: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Run:
-    volume, labels = results.scan_of(node), _labels(node)
+    volume = results.scan_of(node)
+    labels = _labels(node)
     formats = [name.lower() for name in ([formats] if isinstance(formats, str) else formats)]
     folder = Path(folder).expanduser().absolute()
     _check_free(folder, file_names(node, formats), overwrite)
@@ -74,8 +75,12 @@ def start_export(
             "The scan is under a transform that bends or shears it. To export what you see, harden the "
             "transform on the scan and on the segmentation; to export what was scanned, remove it."
         )
-    to_lps, edited, dicom, report = node_to_lps(volume), results.is_edited(node), None, None
-    image, nodes = image_on_grid(labels, volume, to_lps), extras.current(volume)
+    to_lps = node_to_lps(volume)
+    edited = results.is_edited(node)
+    dicom = None
+    report = None
+    image = image_on_grid(labels, volume, to_lps)
+    nodes = extras.current(volume)
     further = {name: array for name, other in nodes.items() if (array := extras.labels_of(other, name)).any()}
     images = {name: image_on_grid(array, volume, to_lps) for name, array in further.items()}
     if "dicom" in formats:
@@ -123,8 +128,10 @@ def start_add_to_library(
     replace: bool = False,
     accept_doubts: bool = True,
 ) -> Run:
-    volume, labels = results.scan_of(node), _labels(node)
-    to_lps, points = node_to_lps(volume), references.current(volume, markups.ROLE)
+    volume = results.scan_of(node)
+    labels = _labels(node)
+    to_lps = node_to_lps(volume)
+    points = references.current(volume, markups.ROLE)
     job = Job(
         "add_atlas",
         library=Path(library),

@@ -30,14 +30,16 @@ def current(volume: Node) -> dict[str, Node]:
 def add_extras(volume: Node, result: Result, to_lps: np.ndarray, later: results.Later) -> None:
     """They replace the scan's earlier ones. Dragged canals stay, and so do the numbers given to teeth."""
     for name, image in result.extras.items():
-        earlier, labels = references.current(volume, ROLES[name]), sitk.GetArrayFromImage(image)
+        earlier = references.current(volume, ROLES[name])
+        labels = sitk.GetArrayFromImage(image)
         edited = earlier is not None and results.is_edited(earlier)
         guesses = {tooth.value for tooth in result.anatomy.teeth if tooth.guess}
         renumbered = (
             name == "teeth" and earlier is not None and (edited or references.record(earlier)["renumbered"])
         )
         if renumbered:
-            labels, guesses = _numbered_as(labels, labels_of(earlier, name)), guesses_of(earlier)
+            labels = _numbered_as(labels, labels_of(earlier, name))
+            guesses = guesses_of(earlier)
         if earlier is not None and edited:
             earlier.SetDisplayVisibility(False)
         elif earlier is not None:
@@ -85,14 +87,14 @@ def guesses_of(node: Node) -> set[int]:
 
 def anatomy_of(volume: Node) -> Anatomy:
     """The teeth and the canals as they are now, in the LPS coordinates that the library gives."""
-    nodes, to_lps = current(volume), node_to_lps(volume)
-    canals, teeth = tuple(_canals(volume, to_lps)), []
+    nodes = current(volume)
+    to_lps = node_to_lps(volume)
+    canals = tuple(_canals(volume, to_lps))
+    teeth = []
     if "teeth" in nodes:
-        labels, grid, guesses = (
-            labels_of(nodes["teeth"], "teeth"),
-            grid_of(volume, to_lps),
-            guesses_of(nodes["teeth"]),
-        )
+        labels = labels_of(nodes["teeth"], "teeth")
+        grid = grid_of(volume, to_lps)
+        guesses = guesses_of(nodes["teeth"])
         for value, box in structure_boxes(labels, EXTRAS["teeth"]).items():
             points = apply(grid.crop(box).index_to_mm, np.argwhere(labels[box] == value))
             teeth.append(described_tooth(value, points, value in guesses, canals, grid.spacing_mm.min()))
@@ -120,7 +122,8 @@ def curves(volume: Node) -> list[Node]:
 
 def follow_curves(volume: Node) -> None:
     """Draw the tubes again if a curve has changed. Tubes that were edited by hand are kept, and hidden."""
-    node, now = references.current(volume, ROLES["canals"]), [_points(curve) for curve in curves(volume)]
+    node = references.current(volume, ROLES["canals"])
+    now = [_points(curve) for curve in curves(volume)]
     if node is None or references.record(node).get("curves") == now:
         return
     stored = references.record(node)
@@ -151,7 +154,8 @@ def _canals(volume: Node, to_lps: np.ndarray) -> list[Canal]:
     for side, role in CURVES.items():
         curve = references.current(volume, role)
         if curve is not None and len(rows := _points(curve)) > 1:
-            points, seen = tuple(moved(to_lps, row[:3]) for row in rows), tuple(bool(row[3]) for row in rows)
+            points = tuple(moved(to_lps, row[:3]) for row in rows)
+            seen = tuple(bool(row[3]) for row in rows)
             canals.append(Canal(side, points, seen, references.record(curve)["radius_mm"]))
     return canals
 
@@ -168,7 +172,8 @@ def _add_curve(volume: Node, side: str, canal: Canal | None, to_node_lps: np.nda
     for point_mm, seen in zip(canal.points_mm, canal.seen, strict=True):
         index = curve.AddControlPoint(moved(RAS_TO_LPS @ to_node_lps, point_mm))
         curve.SetNthControlPointSelected(index, seen)
-    display, (seen_as, inferred_as) = curve.GetDisplayNode(), (EXTRAS["canals"][v] for v in CANALS[side])
+    display = curve.GetDisplayNode()
+    seen_as, inferred_as = (EXTRAS["canals"][v] for v in CANALS[side])
     display.SetSelectedColor(seen_as.colour)
     display.SetColor(inferred_as.colour)
     display.SetGlyphScale(1.2)
@@ -180,7 +185,9 @@ def _numbered_as(labels: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """New teeth with the earlier numbers: voxel by voxel where there were any, and by majority elsewhere."""
     if (box := bounding_box(labels)) is None:
         return labels
-    new, old, table = labels[box], earlier[box], np.arange(256, dtype=np.uint8)
+    new = labels[box]
+    old = earlier[box]
+    table = np.arange(256, dtype=np.uint8)
     for value in np.unique(new[new > 0]):
         if (under := old[(new == value) & (old > 0)]).size:
             table[value] = np.bincount(under).argmax()

@@ -19,7 +19,8 @@ _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
 
 def straighten_views(volume: Node, frame: str | None = None) -> HeadFrame:
     """Turn the slice and 3D views into the "frankfort" or "occlusal" frame; by default the better."""
-    head, flip = head_frame(cephalometry.landmarks_of(volume), frame), RAS_TO_LPS[:3, :3]
+    head = head_frame(cephalometry.landmarks_of(volume), frame)
+    flip = RAS_TO_LPS[:3, :3]
     _turn(volume.GetScene(), flip @ head.axes.T @ flip, flip @ head.head_to_scan[:3, 3])
     return head
 
@@ -60,7 +61,8 @@ def planes_of(volume: Node) -> dict[str, Node]:
 
 def show_planes(volume: Node, shown: bool = True) -> dict[str, Node]:
     """Draw the planes that the landmarks give as they are now, or remove them. Returns them by name."""
-    poses, nodes = plane_poses(cephalometry.landmarks_of(volume)) if shown else {}, planes_of(volume)
+    poses = plane_poses(cephalometry.landmarks_of(volume)) if shown else {}
+    nodes = planes_of(volume)
     for name in nodes.keys() - poses.keys():
         results.remove(nodes.pop(name))
     for name, pose in poses.items():

@@ -136,7 +136,8 @@ def reset_all(volume: Node) -> None:
 
 def load(volume: Node, path: str | PathLike[str]) -> None:
     """Replace the scan's landmarks with those of a file."""
-    landmarks, to_lps = read_landmarks(path), node_to_lps(volume)
+    landmarks = read_landmarks(path)
+    to_lps = node_to_lps(volume)
     to_index = np.linalg.inv(to_lps @ ijk_to_ras(volume))
     indices = np.array([moved(to_index, mark.position_mm) for mark in landmarks.values() if mark.position_mm])
     if len(indices) and not ((indices > -1) & (indices < voxels_of(volume).shape[::-1])).all(axis=1).any():
@@ -157,13 +158,15 @@ def _read(node: Node, volume: Node) -> Landmarks:
     to_lps = node_to_lps(volume)
     landmarks = {}
     for index in range(node.GetNumberOfControlPoints()):
-        label, mark = known_label(node.GetNthControlPointLabel(index)), _point(node, index)
+        label = known_label(node.GetNthControlPointLabel(index))
+        mark = _point(node, index)
         if label is None:
             continue
         if label in landmarks:
             raise InputError(f"Two points are labelled {label}.")
         if mark.position_mm is not None:
-            world, local = [0.0, 0.0, 0.0], [0.0, 0.0, 0.0]
+            world = [0.0, 0.0, 0.0]
+            local = [0.0, 0.0, 0.0]
             node.GetNthControlPointPositionWorld(index, world)
             volume.TransformPointFromWorld(world, local)
             mark = replace(mark, position_mm=moved(to_lps, local))
@@ -175,10 +178,8 @@ def _read(node: Node, volume: Node) -> Landmarks:
 
 def _point(node: Node, index: int) -> Landmark:
     # Unset and skipped points still return their old coordinates, so the status comes first.
-    status, description = (
-        node.GetNthControlPointPositionStatus(index),
-        node.GetNthControlPointDescription(index),
-    )
+    status = node.GetNthControlPointPositionStatus(index)
+    description = node.GetNthControlPointDescription(index)
     if status == node.PositionDefined:
         return from_description(description, moved(RAS_TO_LPS, node.GetNthControlPointPositionVector(index)))
     if status == node.PositionMissing:

@@ -12,7 +12,8 @@ from . import references, results
 from .volumes import Node
 
 ROLE = "OpenedMouth"
-_TURN, _COPY = "CBCTJawSegMouthTurn", "CBCTJawSegMouthCopy"
+_TURN = "CBCTJawSegMouthTurn"
+_COPY = "CBCTJawSegMouthCopy"
 _LEAST_CONDYLE_DISTANCE_MM = 60.0
 """Narrower than a small child's jaw: two points that are closer are not both condyles."""
 _LEAST_SIDEWAYS_RATIO = 3
@@ -68,20 +69,20 @@ def copies(segmentation: Node) -> list[Node]:
 
 def _hang_lower_jaw(segmentation: Node) -> Node:
     close_mouth(segmentation)  # in case somebody has deleted the transform
-    scene, display = segmentation.GetScene(), segmentation.GetDisplayNode()
+    scene = segmentation.GetScene()
+    display = segmentation.GetDisplayNode()
     turn = scene.AddNewNodeByClass("vtkMRMLLinearTransformNode", "Opened mouth")
     references.give_role(turn, ROLE)
     segmentation.SetNodeReferenceID(_TURN, turn.GetID())
     segmentation.CreateClosedSurfaceRepresentation()
-    hidden, points = [], []
+    hidden = []
+    points = []
     for segment_id, value in results.structure_values(segmentation).items():
         shown = display.GetSegmentVisibility(segment_id) and display.GetSegmentVisibility3D(segment_id)
         if STRUCTURES[value].jaw != "lower" or not shown:
             continue
-        surface, segment = (
-            _in_world(segmentation, segment_id),
-            segmentation.GetSegmentation().GetSegment(segment_id),
-        )
+        surface = _in_world(segmentation, segment_id)
+        segment = segmentation.GetSegmentation().GetSegment(segment_id)
         if not surface.GetNumberOfPoints():
             continue
         model = scene.AddNewNodeByClass("vtkMRMLModelNode", f"Opened mouth - {segment.GetName()}")
@@ -101,7 +102,8 @@ def _hang_lower_jaw(segmentation: Node) -> Node:
 
 
 def _in_world(segmentation: Node, segment_id: str) -> Node:
-    surface, to_world = vtk.vtkPolyData(), vtk.vtkGeneralTransform()
+    surface = vtk.vtkPolyData()
+    to_world = vtk.vtkGeneralTransform()
     segmentation.GetClosedSurfaceRepresentation(segment_id, surface)
     parent = segmentation.GetParentTransformNode()
     if parent is None or not surface.GetNumberOfPoints():

@@ -18,8 +18,10 @@ _BEHIND_MM = 15.0
 def renumber_tooth(volume: Node, tooth: int, number: int) -> None:
     """Give a tooth another value of the map of teeth. If a tooth has that one, the two change places."""
     node, labels = _teeth(volume, tooth, number)
-    own, other = labels == tooth, labels == number
-    labels[other], labels[own] = tooth, number
+    own = labels == tooth
+    other = labels == number
+    labels[other] = tooth
+    labels[own] = number
     guesses = extras.guesses_of(node) - {tooth, number} | (
         {tooth} if other.any() and tooth != number else set()
     )
@@ -40,7 +42,8 @@ def split_tooth(volume: Node, tooth: int, number: int) -> None:
     node, labels = _teeth(volume, tooth, number)
     if (labels == number).any():
         raise InputError(f"There is a tooth {number} already. Renumber that one first.")
-    grid, order = grid_of(volume, node_to_lps(volume)), FDI[EXTRAS["teeth"][tooth].jaw]
+    grid = grid_of(volume, node_to_lps(volume))
+    order = FDI[EXTRAS["teeth"][tooth].jaw]
     voxels = np.argwhere(labels == tooth)
     points, row = (
         apply(grid.index_to_mm, v) for v in (voxels, np.argwhere(np.isin(labels, (tooth, *order))))

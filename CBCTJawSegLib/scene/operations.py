@@ -59,7 +59,8 @@ class _Latest:
             )
 
     def keep(self, volume: Node, result: Result) -> None:
-        self._result, self._probes = result, references.probes_of(volume)
+        self._result = result
+        self._probes = references.probes_of(volume)
 
     def of(self, volume: Node) -> Result | None:
         return self._result if self._result and references.matches(self._probes, volume) else None
@@ -100,7 +101,8 @@ def start_segment(
 ) -> Run:
     parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
     given = _checked_landmarks(volume, landmarks)
-    to_lps, probes = node_to_lps(volume), references.probes_of(volume)
+    to_lps = node_to_lps(volume)
+    probes = references.probes_of(volume)
     painted = painted_strokes(volume, strokes)
     edited = edits.edits_of(references.current(volume, results.ROLE) if keep_edits else None, painted)
 
@@ -131,7 +133,8 @@ def start_segment(
 
 def start_detect(volume: Node, *, threads: int | None = None) -> Run:
     given = _checked_landmarks(volume, None)
-    to_lps, probes = node_to_lps(volume), references.probes_of(volume)
+    to_lps = node_to_lps(volume)
+    probes = references.probes_of(volume)
 
     def finish(found: Landmarks) -> Node:
         _check_unchanged(volume, probes)
@@ -147,7 +150,8 @@ def start_detect(volume: Node, *, threads: int | None = None) -> Run:
 def _resident_job(task: str, volume: Node, **arguments: Any) -> Job:
     """The scan and the last result are sent only to a worker that does not hold them yet."""
     _latest.watch(volume.GetScene())
-    to_lps, voxels = node_to_lps(volume), np.ascontiguousarray(voxels_of(volume))
+    to_lps = node_to_lps(volume)
+    voxels = np.ascontiguousarray(voxels_of(volume))
     key = (
         grid_of(volume, to_lps).index_to_mm.tolist(),
         voxels.shape,

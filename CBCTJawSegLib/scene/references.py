@@ -14,8 +14,10 @@ from ..geometry import apply
 from .volumes import Node, ijk_to_ras, voxels_of
 
 FORMAT_VERSION = 1
-_ROLE, _RECORD = "CBCTJawSeg.Role", "CBCTJawSeg.Record"
-_SCAN, _SCAN_TRANSFORM = "CBCTJawSegScan", "CBCTJawSegScanTransform"
+_ROLE = "CBCTJawSeg.Role"
+_RECORD = "CBCTJawSeg.Record"
+_SCAN = "CBCTJawSegScan"
+_SCAN_TRANSFORM = "CBCTJawSegScanTransform"
 _PROBES = 24
 """Noise alone makes it all but impossible for two scans to agree in so many voxels."""
 _MIDDLE = (0.25, 0.75)
@@ -124,7 +126,8 @@ def matches(probes: Probes, volume: Node) -> bool:
     """By place, not by index: Slicer reverses the slices of a left-handed volume when it loads it."""
     if volume.GetImageData() is None:
         return False
-    voxels, rows = voxels_of(volume), np.array(probes)
+    voxels = voxels_of(volume)
+    rows = np.array(probes)
     ijk = apply(np.linalg.pinv(ijk_to_ras(volume)), rows[:, :3])
     index = np.rint(ijk).astype(int)
     if (

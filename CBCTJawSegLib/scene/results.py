@@ -29,7 +29,8 @@ from .volumes import (
 )
 
 ROLE = "Jaws"
-_PROBABILITY, _BEFORE = "Probability", "CBCTJawSegBefore"
+_PROBABILITY = "Probability"
+_BEFORE = "CBCTJawSegBefore"
 
 
 Later = Callable[[Callable[[], object]], object]
@@ -186,7 +187,9 @@ def quality_of(node: Node) -> Quality | None:
 
 def stored_result(node: Node, labels: sitk.Image) -> Result | None:
     """What a report tells of the run that made a segmentation; None if no run of ours did."""
-    quality, stored, volume = quality_of(node), references.record(node), scan_of(node)
+    quality = quality_of(node)
+    stored = references.record(node)
+    volume = scan_of(node)
     if quality is None:
         return None
     to_lps = node_to_lps(volume) @ RAS_TO_LPS
@@ -208,7 +211,8 @@ def stored_result(node: Node, labels: sitk.Image) -> Result | None:
 
 def doubts_in_world(node: Node) -> list[list[float]]:
     """The RAS position of each doubt in the views."""
-    stored, places = _stored_quality(node), []
+    stored = _stored_quality(node)
+    places = []
     for doubt in stored.doubts if stored else ():
         world = [0.0, 0.0, 0.0]
         node.TransformPointToWorld(moved(RAS_TO_LPS, doubt.position_mm), world)

@@ -25,7 +25,9 @@ class Run:
         scene: Node | None = None,
         volume: Node | None = None,
     ) -> None:
-        self._job, self._finish, self._volume = job, finish, volume
+        self._job = job
+        self._finish = finish
+        self._volume = volume
         self._scene: Node = volume.GetScene() if volume else scene
         self._observer = self._scene and self._scene.AddObserver(
             self._scene.StartCloseEvent, lambda *_: job.cancel()

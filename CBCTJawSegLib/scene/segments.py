@@ -13,7 +13,8 @@ from ..core.structures import Structures
 from ..geometry import bounding_box
 from .volumes import Node, ijk_to_ras, voxels_of
 
-LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
+LABELMAP = "Binary labelmap"
+SURFACE = "Closed surface"
 _STEPS_PER_MM = 7
 """Coarse enough to survive saving, and a prime, so that few round coordinates lie between two steps."""
 
@@ -34,7 +35,8 @@ def fill(node: Node, volume: Node, labels: np.ndarray, structures: Structures) -
             segmentation.RemoveSegment(structure.key)
     if (box := bounding_box(labels, 1)) is None:
         return
-    labelmap, voxels = slicer.vtkOrientedImageData(), labels[box].astype(np.uint8, order="C")
+    labelmap = slicer.vtkOrientedImageData()
+    voxels = labels[box].astype(np.uint8, order="C")
     labelmap.SetExtent([end for side in box[::-1] for end in (side.start, side.stop - 1)])
     labelmap.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
     labelmap.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras(volume)))
@@ -68,7 +70,8 @@ def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.nd
         if labelmap is None or labelmap.IsEmpty():
             continue
         if parents[0] is not parents[1] or not resample.DoGeometriesMatch(labelmap, grid):
-            source, labelmap = slicer.vtkOrientedImageData(), slicer.vtkOrientedImageData()
+            source = slicer.vtkOrientedImageData()
+            labelmap = slicer.vtkOrientedImageData()
             source.DeepCopy(segment.GetRepresentation(LABELMAP))
             if parents[0] is not parents[1]:
                 resample.TransformOrientedImage(source, between)
@@ -76,7 +79,8 @@ def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.nd
                 continue  # it lies wholly outside the scan
         start = np.array(labelmap.GetExtent()[4::-2])
         voxels = _voxels(labelmap)
-        low, high = np.clip(start, 0, labels.shape), np.clip(start + voxels.shape, 0, labels.shape)
+        low = np.clip(start, 0, labels.shape)
+        high = np.clip(start + voxels.shape, 0, labels.shape)
         if (high > low).all():
             inside = voxels[tuple(map(slice, low - start, high - start))] == segment.GetLabelValue()
             labels[tuple(map(slice, low, high))][inside] = value

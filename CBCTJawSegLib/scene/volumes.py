@@ -131,7 +131,8 @@ def voxels_of(volume: Node) -> np.ndarray:
 
 def _parent_matrix(volume: Node) -> np.ndarray | None:
     """The linear ones among the volume's transforms as one; None if that is not what the user sees."""
-    to_world, parent = np.eye(4), volume.GetParentTransformNode()
+    to_world = np.eye(4)
+    parent = volume.GetParentTransformNode()
     if parent is None:
         return to_world
     while parent is not None:
@@ -151,7 +152,9 @@ def _warp_voxels(volume: Node, to_world: np.ndarray) -> float:
     columns, rows, slices = volume.GetImageData().GetDimensions()
     across = (np.linspace(0, size - 1, _WARP_SAMPLES) for size in (columns, rows))
     ijk = np.reshape(np.meshgrid(*across, np.arange(slices)), (3, -1)).T
-    transform, own, seen = vtk.vtkGeneralTransform(), vtk.vtkPoints(), vtk.vtkPoints()
+    transform = vtk.vtkGeneralTransform()
+    own = vtk.vtkPoints()
+    seen = vtk.vtkPoints()
     volume.GetParentTransformNode().GetTransformToWorld(transform)
     own.SetData(numpy_to_vtk(apply(ijk_to_ras(volume), ijk), deep=True))
     transform.TransformPoints(own, seen)

@@ -43,7 +43,8 @@ def write_for_series(
         on_grid(labels, series.image), series.dicom_sources, folder / names.DICOM_SEG, edited=edited
     )
     for name, image in extras.items():
-        path, placed = folder / names.extra_name(name, ".dcm"), on_grid(image, series.image)
+        path = folder / names.extra_name(name, ".dcm")
+        placed = on_grid(image, series.image)
         write_dicom_seg(placed, series.dicom_sources, path, edited=edited, structures=EXTRAS[name])
 
 
@@ -59,7 +60,8 @@ def _is_same(series: sitk.Image, scan: sitk.Image) -> bool:
     """By correlation, because another reader may scale the grey values or order the slices otherwise."""
     sample = scan[tuple(slice(None, None, max(1, size // _SAMPLES)) for size in scan.GetSize())]
     there = sitk.Resample(series, sample, sitk.Transform(), sitk.sitkLinear, np.nan, sitk.sitkFloat32)
-    theirs, ours = sitk.GetArrayFromImage(there), sitk.GetArrayFromImage(sample)
+    theirs = sitk.GetArrayFromImage(there)
+    ours = sitk.GetArrayFromImage(sample)
     both = np.isfinite(theirs)
     if both.mean() < _LEAST_OVERLAP:
         return False

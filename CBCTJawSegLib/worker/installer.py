@@ -36,7 +36,8 @@ def install(
         raise PackagesMissing("That folder holds no packages (.whl files).")
 
     work = Path(tempfile.gettempdir())  # the job's own; pip downloads and unpacks there too
-    draft, log = work / "packages", work / "pip.log"
+    draft = work / "packages"
+    log = work / "pip.log"
     command = [sys.executable, "-m", "pip", "install", "--no-user", "--no-compile", "--no-warn-conflicts"]
     with (
         log.open("wb") as output,

@@ -20,7 +20,8 @@ _GET_NO_NAMES = ("install", "demo", "find_landmarks", "segment")
 _WRITE_ELSEWHERE = ("add_atlas", "batch", "save_measurements", "export_in_frame", "print_models", "compare")
 _TIDYING_SECONDS = 2.0
 """For those to remove their unfinished files. Slicer stands still meanwhile."""
-IDLE_SECONDS, _MARGIN_SECONDS = 900.0, 30.0
+IDLE_SECONDS = 900.0
+_MARGIN_SECONDS = 30.0
 """A worker that has had nothing to do for so long ends, and frees its memory."""
 _LOG_LINES = 40
 """Enough for a traceback."""
@@ -38,12 +39,15 @@ class Resident:
         """The process, if it waits with that. One that is about to end of idleness is no longer asked."""
         if self._holds != holding or time.monotonic() - self._since > IDLE_SECONDS - _MARGIN_SECONDS:
             self.end()
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         return process if process is not None and process.is_alive else None
 
     def keep(self, process: JobProcess, holding: object) -> None:
         self.end()
-        self._process, self._holds, self._since = process, holding, time.monotonic()
+        self._process = process
+        self._holds = holding
+        self._since = time.monotonic()
 
     def end(self) -> None:
         if self._process is not None:
@@ -65,7 +69,9 @@ class Job:
     def __init__(self, task: str, held: Held | None = None, /, **arguments: Any) -> None:
         installing = task == "install"
         private = None if installing else packages.worker_folder()
-        self.task, self._held, self._ended = task, held, False
+        self.task = task
+        self._held = held
+        self._ended = False
         self._anonymous = task in _GET_NO_NAMES and arguments.get("atlases") is None
         waiting = held.resident.take((held.key, self._anonymous)) if held else None
         self.process = waiting or JobProcess(

@@ -65,7 +65,8 @@ def _same_pixels(segmentation: Dataset, source: Dataset, index: int) -> bool:
         ("PlaneOrientationSequence", "ImageOrientationPatient"),
         ("PixelMeasuresSequence", "PixelSpacing"),
     ):
-        ours, theirs = _lookup(segmentation, 0, *where), _lookup(source, index, *where)
+        ours = _lookup(segmentation, 0, *where)
+        theirs = _lookup(source, index, *where)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-4):
             return False
     return True

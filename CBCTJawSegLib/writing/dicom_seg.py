@@ -74,11 +74,13 @@ def write_dicom_seg(
     import highdicom as hd
 
     check_sources(sources)
-    array, grid = label_array(labels, structures), Grid.of(labels)
+    array = label_array(labels, structures)
+    grid = Grid.of(labels)
     boxes = structure_boxes(array, structures)
     if not boxes:
         raise InputError("The segmentation is empty, so there is nothing to write.")
-    first, stop = min(box[0].start for box in boxes.values()), max(box[0].stop for box in boxes.values())
+    first = min(box[0].start for box in boxes.values())
+    stop = max(box[0].stop for box in boxes.values())
     numbers = np.zeros(max(structures) + 1, np.uint8)
     numbers[list(boxes)] = range(1, len(boxes) + 1)
     frames = np.empty(array[first:stop].shape, np.uint8)
@@ -130,7 +132,8 @@ def _stand_in(labels: sitk.Image, source: Dataset) -> Dataset:
         setattr(image, keyword, None)
     for keyword in _NEEDED:
         setattr(image, keyword, uid.generate_uid(prefix=None))
-    image.SOPClassUID, image.Modality = uid.CTImageStorage, "CT"
+    image.SOPClassUID = uid.CTImageStorage
+    image.Modality = "CT"
     image.FrameOfReferenceUID = source.get("FrameOfReferenceUID") or uid.generate_uid(prefix=None)
     image.Columns, image.Rows = labels.GetSize()[:2]
     image.PixelSpacing = _decimals(labels.GetSpacing()[1::-1])

@@ -89,7 +89,8 @@ def save_result(
     Returns:
         The backups' names, by the name that each file had.
     """
-    target, formats = Path(folder).resolve(), sorted({name.lower() for name in mesh_formats})
+    target = Path(folder).resolve()
+    formats = sorted({name.lower() for name in mesh_formats})
     images = dict(extra_images or {})
     backups: dict[str, str] = {}
 
@@ -129,14 +130,16 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
     """The jobs share the threads. numpy, VTK and zlib release the interpreter's lock."""
     mesh_formats, dicom_sources, images, notes = choices
     step(0)
-    started, labels = time.perf_counter(), result.labels
+    started = time.perf_counter()
+    labels = result.labels
     # Taking a view of an image that a filter or another handle holds moves its voxels, under the other views.
     # So the threads get an image that nothing else holds, and hand it to no filter.
     for image in (labels, *result.extras.values()):
         image.MakeUnique()
     for name, image in images.items():
         write_image(image, folder / name, {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()})
-    volumes, report = result.volumes_mm3(), dict[str, Any]()
+    volumes = result.volumes_mm3()
+    report = dict[str, Any]()
 
     def write_measured() -> Result:
         measured = with_all_points(result, scan)

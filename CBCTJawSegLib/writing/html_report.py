@@ -73,7 +73,8 @@ def write_page(
     notes: Sequence[str] = (),
 ) -> None:
     """Write the report from pictures that are already drawn."""
-    regions, radiographs = result.quality.regions if result else (), []
+    regions = result.quality.regions if result else ()
+    radiographs = []
     if result:
         with suppress(Unplaced):
             films = Radiographs(scan, result)
@@ -94,7 +95,8 @@ def write_page(
         parts += ["<h2>Places to check</h2>", _doubts(result.quality.doubts, views)]
         parts.append(page.folded("Landmarks", _landmarks(result.landmarks)))
         parts.append(page.folded("Parameters and timings", _settings(result)))
-    facts, simulated = f"Voxels of {page.voxel_size(scan)}.", bool(result and result.simulated)
+    facts = f"Voxels of {page.voxel_size(scan)}."
+    simulated = bool(result and result.simulated)
     page.write_html(path, "Jaw segmentation report", parts, facts=facts, label=label, simulated=simulated)
 
 
@@ -133,7 +135,8 @@ def _regions(regions: Sequence[Region]) -> str:
 
 def _anatomy(result: Result, volumes_mm3: dict[str, float]) -> str:
     """The further structures that were asked for."""
-    anatomy, teeth = result.anatomy, EXTRAS["teeth"]
+    anatomy = result.anatomy
+    teeth = EXTRAS["teeth"]
     parts = list(map(page.paragraph, anatomy.notes))
     if guesses := [teeth[tooth.value].name for tooth in anatomy.teeth if tooth.guess]:
         parts.append(page.paragraph(f"These numbers are guesses: {', '.join(guesses)}."))

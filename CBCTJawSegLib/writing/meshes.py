@@ -71,7 +71,9 @@ def write_distance_surface(surface: Surface, distances_mm: np.ndarray, path: str
     from vtkmodules.vtkCommonCore import vtkStringArray
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-    mesh, space, writer = poly_data(surface), vtkStringArray(), vtkXMLPolyDataWriter()
+    mesh = poly_data(surface)
+    space = vtkStringArray()
+    writer = vtkXMLPolyDataWriter()
     distances = numpy_to_vtk(distances_mm.astype(np.float32), deep=True)
     distances.SetName("distance_mm")
     space.SetName("SPACE")  # Where Slicer looks for the coordinate system.
@@ -92,7 +94,9 @@ def poly_data(surface: Surface) -> Any:
     from vtkmodules.vtkCommonCore import vtkPoints
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
-    points, cells, mesh = vtkPoints(), vtkCellArray(), vtkPolyData()
+    points = vtkPoints()
+    cells = vtkCellArray()
+    mesh = vtkPolyData()
     points.SetData(numpy_to_vtk(surface.vertices_mm, deep=True))
     cells.SetData(3, numpy_to_vtkIdTypeArray(surface.triangles.astype(np.int64).ravel(), deep=True))
     mesh.SetPoints(points)
@@ -143,7 +147,10 @@ def _gltf(surface: Surface, structure: Structure, frame: str | None) -> tuple[di
     vertices = surface.vertices_mm.astype("<f4")
     arrays = vertices, surface.normals.astype("<f4"), surface.triangles.astype("<u4")
     starts = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
-    float32, uint32, vertex_data, index_data = 5126, 5125, 34962, 34963
+    float32 = 5126
+    uint32 = 5125
+    vertex_data = 34962
+    index_data = 34963
     vectors = {"componentType": float32, "count": len(vertices), "type": "VEC3"}
     bounds = {"min": vertices.min(axis=0).tolist(), "max": vertices.max(axis=0).tolist()}
     linear_colour = [part**2.2 for part in structure.colour]

@@ -13,7 +13,8 @@ from ..core.system.atomic import atomic_file
 from .pictures.views import PIXELS, Picture, Views, draw_text
 
 COLUMNS = 4
-_BAND, _GAP = 36, 4
+_BAND = 36
+_GAP = 4
 
 
 def write_preview(
@@ -39,7 +40,8 @@ def write_sheet(
     )
     draw = ImageDraw.Draw(sheet)
     for number, picture in enumerate(pictures):
-        left, top = _GAP + number % COLUMNS * pitch, _BAND + number // COLUMNS * pitch
+        left = _GAP + number % COLUMNS * pitch
+        top = _BAND + number // COLUMNS * pitch
         sheet.paste(picture.image, (left, top))
         draw_text(draw, (left + 8, top + 6), picture.caption, "la")
     left = 12

@@ -31,7 +31,8 @@ def write_image(
     name = Path(path).name
     if not name.endswith(_ENDINGS):
         raise InputError(f"An image file's name must end in one of {', '.join(_ENDINGS)}.")
-    array, matrix = sitk.GetArrayViewFromImage(image), Grid.of(image).index_to_mm[:, [2, 1, 0, 3]]
+    array = sitk.GetArrayViewFromImage(image)
+    matrix = Grid.of(image).index_to_mm[:, [2, 1, 0, 3]]
     if array.ndim != 3:
         raise InputError("Only a 3D image with one value in each voxel can be written.")
     with atomic_file(path) as partial, partial.open("wb") as file:

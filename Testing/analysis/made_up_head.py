@@ -47,7 +47,8 @@ _MANDIBLE = [
     ((45, 48, 14), (44, 36, 14), 4),
     ((44, 36, 14), (43, 30, 32), 3),
 ]
-_SELLA, _EAR_CANAL = ((0, 48, 60), (5, 48, 60), 5), ((42, 71, 40), (75, 71, 40), 4)
+_SELLA = ((0, 48, 60), (5, 48, 60), 5)
+_EAR_CANAL = ((42, 71, 40), (75, 71, 40), 4)
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,15 @@ class Head:
 
 def _within(points, *rods):
     """Each rod has a mirror image on the right."""
-    left, inside = np.abs(points) * (1, 0, 0) + points * (0, 1, 1), np.zeros(len(points), bool)
+    left = np.abs(points) * (1, 0, 0) + points * (0, 1, 1)
+    inside = np.zeros(len(points), bool)
     left = left.astype(np.float32)
     for start, end, radius in rods:
-        low, high = np.minimum(start, end) - radius, np.maximum(start, end) + radius
+        low = np.minimum(start, end) - radius
+        high = np.maximum(start, end) + radius
         near = np.flatnonzero((left[:, 2] >= low[2]) & (left[:, 2] <= high[2]))
-        offsets, way = left[near] - start, np.subtract(end, start)
+        offsets = left[near] - start
+        way = np.subtract(end, start)
         along = (offsets @ way / (way @ way)).clip(0, 1)
         inside[near] |= np.linalg.norm(offsets - along[:, None] * way, axis=1) <= radius
     return inside
@@ -82,12 +86,15 @@ def head(motion=None, *, advance_mm=0.0, person=0, seed=0, top_mm=85.0, voxel_mm
     lower = upper + np.array([0, advance_mm, 0], np.float32)
     air = _within(upper, _EAR_CANAL)
     labels = np.where(_within(lower, *_MANDIBLE), 2, _within(upper, *_SKULL) & ~air & ~_within(upper, _SELLA))
-    bone, grey = labels > 0, -900.0 * air
+    bone = labels > 0
+    grey = -900.0 * air
     places = np.where((labels == 2)[:, None], lower, upper)[bone]
     grey[bone] = 1000 + 3500 * ndimage.map_coordinates(_texture(person), (places.T + 70) / 2, order=1)
     grey = ndimage.gaussian_filter(grey.reshape(grid.shape), 0.5)
     grey += np.random.default_rng(seed).normal(0, 30, grid.shape)
-    landmarks, coarse, fields = {}, grid.scaled(5), {}
+    landmarks = {}
+    coarse = grid.scaled(5)
+    fields = {}
     for label, point in head_model().landmarks_mm.items():
         moved = point - (0, advance_mm * (label in ("Me", "RGo", "LGo") or label[:2] in ("LR", "LL")), 0)
         position = tuple(apply(motion, moved).tolist())

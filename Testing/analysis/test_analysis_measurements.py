@@ -18,14 +18,16 @@ def ray(degrees, length):
 
 def constructed():
     """The Frankfort plane is z = 0. SN rises by 7 degrees, and the occlusal plane falls by 10."""
-    left, nasion, bite, gonions = (
-        np.array([1, 0, 0]),
-        np.array([0, -90, 30]),
-        np.array([0, -92, -50]),
-        (0, -15, -55),
-    )
-    forward, up, menton = ray(10, 1), ray(-80, 1), gonions + ray(25, 72)
-    upper, lower, molars = bite + 1.5 * forward - up, bite - 1.5 * forward + up, bite - 30 * forward
+    left = np.array([1, 0, 0])
+    nasion = np.array([0, -90, 30])
+    bite = np.array([0, -92, -50])
+    gonions = (0, -15, -55)
+    forward = ray(10, 1)
+    up = ray(-80, 1)
+    menton = gonions + ray(25, 72)
+    upper = bite + 1.5 * forward - up
+    lower = bite - 1.5 * forward + up
+    molars = bite - 30 * forward
     return {
         **{"N": nasion, "S": nasion - ray(-7, 70), "Ba": (0, 5, -15), "Me": menton + 4 * left},
         **{"A": nasion + ray(173 - 82, 55), "B": nasion + ray(173 - 79, 95)},
@@ -74,7 +76,8 @@ def test_every_measurement_is_exact_in_any_head_position(turn):
 def test_a_jaw_in_front_of_the_other_changes_the_signs():
     points = placed()
     swapped = points | {"A": points["B"], "B": points["A"], "UR1O": points["LR1O"], "LR1O": points["UR1O"]}
-    before, after = measure_landmarks(points), measure_landmarks(swapped)
+    before = measure_landmarks(points)
+    after = measure_landmarks(swapped)
     for key in ("ANB_deg", "Wits_mm", "overjet_mm", "overbite_mm"):
         assert after[key].value == pytest.approx(-before[key].value)
 

@@ -42,7 +42,8 @@ def test_an_enlarged_condyle_shows_in_its_volume_and_in_the_asymmetry_map(case):
     labels = Volume.of(case.result.labels)
     lump = (np.linalg.norm(labels.grid.points_mm() - (55, 56, 32), axis=-1) < 5) & (labels.array == 0)
     labels.array[lump] = 2
-    before, after = measure(case.result, case.scan), measure(replace(case.result, labels=labels.to_image()))
+    before = measure(case.result, case.scan)
+    after = measure(replace(case.result, labels=labels.to_image()))
     right, left = (f"condylar_volume_{side}_mm3" for side in ("right", "left"))
     assert before.measurements[right].value == pytest.approx(before.measurements[left].value, rel=0.01)
     gain = after.measurements[left].value - after.measurements[right].value

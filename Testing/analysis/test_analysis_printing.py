@@ -37,7 +37,8 @@ def printed(case, mask, folder, grid=GRID, **options):
 
 def read(path):
     """The mesh, its number of shells, and its volume. It must be closed."""
-    reader, shells = vtkSTLReader(), vtkPolyDataConnectivityFilter()
+    reader = vtkSTLReader()
+    shells = vtkPolyDataConnectivityFilter()
     reader.SetFileName(str(path))
     shells.SetInputConnection(reader.GetOutputPort())
     shells.SetExtractionModeToAllRegions()
@@ -103,7 +104,8 @@ def test_the_command_crops_the_skull_and_holds_it_straight(saved, tmp_path):
         main(["print", str(saved), "-o", str(tmp_path), "--crop", "--frame", "frankfort", "--wall", "1.1"])
         == 0
     )
-    (skull, _, _), (_, shells, _) = read(tmp_path / "maxilla.stl"), read(tmp_path / "mandible.stl")
+    skull, _, _ = read(tmp_path / "maxilla.stl")
+    _, shells, _ = read(tmp_path / "mandible.stl")
     assert shells == 1
     assert skull.GetBounds()[5] == pytest.approx(6, abs=1.5)
     assert b"FRAME=frankfort" in (tmp_path / "maxilla.stl").read_bytes()[:80]

@@ -116,7 +116,8 @@ def test_a_library_that_cannot_be_written_stops_the_import(tmp_path, inline, mon
 
 
 def test_a_killed_import_resumes_and_a_crash_does_not_stop_it(tmp_path, stand_in):
-    data, library = pairs_in(tmp_path / "data", [0, WAITS, CRASHES, 0]), Library(tmp_path / "library")
+    data = pairs_in(tmp_path / "data", [0, WAITS, CRASHES, 0])
+    library = Library(tmp_path / "library")
     first = start("atlas", "import", library.path, data, "--map", "1=mandible")
     worker = stand_in.waiting("prepare")
     first.kill()

@@ -208,7 +208,8 @@ def test_a_kill_at_any_step_leaves_the_old_library_or_the_new(library, tmp_path,
         states.add(frozenset(entry.structures for entry in copy.entries()))
         copy.add(*head(2))
         assert len(contents(copy)) == 1 + 4 * len(copy.entries())
-    old, new = frozenset({1, 2}), frozenset({2})
+    old = frozenset({1, 2})
+    new = frozenset({2})
     assert states == {frozenset({old}), frozenset({old, new} if seed else {new})}
 
 
@@ -243,7 +244,8 @@ def test_listing_needs_only_what_slicer_has(library):
 def test_a_library_of_format_1_opens(library):
     """Written out here without the library's own code. It must open in every release."""
     scan, labels = head()
-    folder, files = library.path / "atlases/old", {"prepared": "prepared-0123456789abcdef.npz"}
+    folder = library.path / "atlases/old"
+    files = {"prepared": "prepared-0123456789abcdef.npz"}
     for role, image in (("scan", scan), ("labels", labels)):
         path = write(image, folder / "new.nrrd")
         files[role] = path.rename(folder / f"{role}-{sha256(path.read_bytes()).hexdigest()[:16]}.nrrd").name

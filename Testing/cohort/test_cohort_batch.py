@@ -83,7 +83,9 @@ def test_cancelling_ends_the_case_that_is_running(scans, out, stand_in):
 
 
 def test_results_of_other_settings_are_neither_taken_nor_lost(scans, out, tmp_path, inline):
-    folder, library, vote = scans(0, 0), Library(tmp_path / "library"), Parameters(method="vote")
+    folder = scans(0, 0)
+    library = Library(tmp_path / "library")
+    vote = Parameters(method="vote")
     library.add(*head(9))
     run_batch(folder, out)
     for settings in ({"parameters": vote}, {"atlases": library}, {"mesh_formats": ["stl", "obj"]}):
@@ -97,7 +99,8 @@ def test_results_of_other_settings_are_neither_taken_nor_lost(scans, out, tmp_pa
 
 
 def test_a_changed_library_is_another_setting(scans, out, tmp_path, inline):
-    folder, library = scans(0), Library(tmp_path / "library")
+    folder = scans(0)
+    library = Library(tmp_path / "library")
     name = library.add(*head(9)).name
     run_batch(folder, out, atlases=library.path)
     assert inline.calls("segment")[0]["atlases"] == [name]

@@ -57,10 +57,13 @@ def test_a_pattern_does_not_hand_one_scans_landmarks_to_another(tmp_path):
 
 
 def test_loose_dicom_files_make_one_case_for_each_series_or_multi_frame_file(tmp_path):
-    first, second = generate_uid(), generate_uid()
+    first = generate_uid()
+    second = generate_uid()
     for name, series, frames in [("a1", first, 1), ("a2", first, 1), ("b", second, 9), ("c.dcm", second, 9)]:
         header = Dataset()
-        header.SOPClassUID, header.SeriesInstanceUID = CTImageStorage, series
-        header.Rows, header.NumberOfFrames = 4, frames
+        header.SOPClassUID = CTImageStorage
+        header.SeriesInstanceUID = series
+        header.Rows = 4
+        header.NumberOfFrames = frames
         header.save_as(tmp_path / name, implicit_vr=True, little_endian=True)
     assert list(found(tmp_path, ["broken.dcm", "notes.txt"])[0]) == ["a1", "b", "broken", "c"]

@@ -26,7 +26,8 @@ def test_a_local_cluster_runs_batches_and_validation(tmp_path, stand_in):
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         local_directory=tmp_path / "dask",
     ) as cluster:
-        address, workers = cluster.scheduler_address, {nanny.pid for nanny in cluster.workers.values()}
+        address = cluster.scheduler_address
+        workers = {nanny.pid for nanny in cluster.workers.values()}
         with pytest.raises(Cancelled):
             run_batch(
                 tmp_path / "slow",

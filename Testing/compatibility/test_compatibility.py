@@ -41,7 +41,8 @@ def stored(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("folder", "strokes"), [("result", True), ("batch/demo", False)])
 def test_a_result_opens_whole_and_can_be_saved_again(folder, strokes):
-    report, result = json.loads(Path(folder, "report.json").read_text()), load_result(folder)
+    report = json.loads(Path(folder, "report.json").read_text())
+    result = load_result(folder)
     assert list(files_as_written(Path(folder)).values()) == [True] * 5
     assert result.probabilities.keys() == result.transforms.keys() == {"maxilla", "mandible"}
     assert (result.strokes, result.simulated, result.model) == (strokes, True, "not recorded")
@@ -56,7 +57,8 @@ def test_a_result_opens_whole_and_can_be_saved_again(folder, strokes):
 
 
 def test_a_library_serves_a_new_run_that_reuses_nothing_of_an_old_result():
-    library, previous = Library("library"), load_result("batch/demo")
+    library = Library("library")
+    previous = load_result("batch/demo")
     (entry,) = library.entries()
     assert library.check() == [] and not entry.is_current()
     assert (entry.name, entry.structures, len(entry.landmarks)) == ("demo", {2, 4}, 15)
@@ -71,7 +73,8 @@ def test_a_library_serves_a_new_run_that_reuses_nothing_of_an_old_result():
 
 
 def test_a_batch_is_neither_taken_for_this_releases_nor_replaced_unasked(inline):
-    parameters, before = Parameters(generated_atlases=3), table(Path("batch/summary.csv"))
+    parameters = Parameters(generated_atlases=3)
+    before = table(Path("batch/summary.csv"))
     with pytest.raises(InputError, match="another release"):
         run_batch("scans", "batch", parameters=parameters)
     assert table(Path("batch/summary.csv")) == before
@@ -82,7 +85,8 @@ def test_a_batch_is_neither_taken_for_this_releases_nor_replaced_unasked(inline)
 
 
 def test_an_evaluation_comes_out_the_same():
-    before, evaluation = table(Path("evaluation/metrics.csv")), evaluate("result", "truth.nii.gz")
+    before = table(Path("evaluation/metrics.csv"))
+    evaluation = evaluate("result", "truth.nii.gz")
     assert evaluation.to_dict() == json.loads(Path("evaluation/evaluation.json").read_text())
     save_evaluation(evaluation, "evaluation", overwrite=True)
     assert table(Path("evaluation/metrics.csv")) == before

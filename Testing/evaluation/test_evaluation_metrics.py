@@ -22,8 +22,10 @@ def image(array, spacing=(1.0, 1.0, 1.0)):
 def bite():
     """Two slabs of bone with a row of teeth each, which touch."""
     labels = np.zeros((20, 10, 10), np.uint8)
-    labels[2:7, 2:8, 2:8], labels[7:10, 3:7, 3:7] = 2, 4
-    labels[10:13, 3:7, 3:7], labels[13:18, 2:8, 2:8] = 3, 1
+    labels[2:7, 2:8, 2:8] = 2
+    labels[7:10, 3:7, 3:7] = 4
+    labels[10:13, 3:7, 3:7] = 3
+    labels[13:18, 2:8, 2:8] = 1
     return labels
 
 
@@ -52,7 +54,8 @@ def test_every_measure_agrees_with_brute_force(seed):
     masks = [ndimage.gaussian_filter(rng.normal(size=(9, 11, 13)), 1.5) > 0 for _ in range(2)]
     result, reference = (image(mask.astype(np.uint8) * 2, spacing) for mask in masks)
     distances = cdist(surface_points(result, 2), surface_points(reference, 2))
-    there, back = distances.min(axis=1), distances.min(axis=0)
+    there = distances.min(axis=1)
+    back = distances.min(axis=0)
     overlap = sitk.LabelOverlapMeasuresImageFilter()
     overlap.Execute(result, reference)
 

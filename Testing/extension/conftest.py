@@ -24,7 +24,9 @@ def folder(tmp_path):
 @pytest.fixture
 def swallowed(monkeypatch):
     """PythonQt and VTK print what goes wrong in a slot or an observer, and go on. Here it fails the test."""
-    errors, window, usual = [], vtk.vtkStringOutputWindow(), vtk.vtkOutputWindow.GetInstance()
+    errors = []
+    window = vtk.vtkStringOutputWindow()
+    usual = vtk.vtkOutputWindow.GetInstance()
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
     vtk.vtkOutputWindow.SetInstance(window)
     yield errors

@@ -26,7 +26,9 @@ _BOXES_MM = [
 
 
 def phantom(seed=0):
-    spacing, origin, shape = np.array([2.5, 3.0, 3.5]), np.array([-66.0, -20.0, -60.0]), (44, 46, 54)
+    spacing = np.array([2.5, 3.0, 3.5])
+    origin = np.array([-66.0, -20.0, -60.0])
+    shape = (44, 46, 54)
     points = np.indices(shape)[::-1] * spacing[:, None, None, None] + origin[:, None, None, None]
     voxels = np.random.default_rng(seed).integers(0, 200, shape).astype(np.int16)
     for value, *box in _BOXES_MM:
@@ -68,7 +70,8 @@ def anatomy_in(image, asked):
     if not asked:
         return {}
     grid = Grid.of(image)
-    x, row = grid.points_mm()[..., 0], sitk.GetArrayViewFromImage(image) // 1000 == 4
+    x = grid.points_mm()[..., 0]
+    row = sitk.GetArrayViewFromImage(image) // 1000 == 4
     teeth = (row * np.select([x < -8, x < 8], [42, 41], 31)).astype(np.uint8)
     canal = Canal(
         "Right", tuple((-46.0, y, -28.0) for y in (80.0, 60.0, 40.0, 20.0)), (True, True, True, False), 4.0

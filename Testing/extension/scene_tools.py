@@ -43,7 +43,8 @@ def add_warp(scene):
     corners = np.array(
         [[x, y, z] for x in (-90, 90) for y in (-140, 40) for z in (-80, 110)] + [[0, -40, 10]], float
     )
-    source, target = vtk.vtkPoints(), vtk.vtkPoints()
+    source = vtk.vtkPoints()
+    target = vtk.vtkPoints()
     source.SetData(numpy_to_vtk(corners, deep=True))
     corners[-1] += [12, 0, 6]
     target.SetData(numpy_to_vtk(corners + np.array([0, 15, 0]), deep=True))
@@ -61,7 +62,8 @@ def add_acquisition_transform(volume, error_mm):
     columns, rows, slices = volume.GetImageData().GetDimensions()
     shifts = np.zeros((slices, 4, 3))
     shifts[slices // 3, :, 2] = error_mm
-    grid, axes = vtk.vtkImageData(), vtk.vtkMatrix4x4()
+    grid = vtk.vtkImageData()
+    axes = vtk.vtkMatrix4x4()
     grid.SetDimensions(2, 2, slices)
     grid.SetOrigin(volume.GetOrigin())
     grid.SetSpacing(np.multiply(volume.GetSpacing(), [columns, rows, 1]))
@@ -92,7 +94,8 @@ def voxel_points(volume, mask):
 
 def segment_points(node, segment_id):
     """Where the voxels of a segment are in the views."""
-    labelmap, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    labelmap = slicer.vtkOrientedImageData()
+    matrix = vtk.vtkMatrix4x4()
     node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
     labelmap.GetImageToWorldMatrix(matrix)
     start = np.eye(4)
@@ -103,7 +106,8 @@ def segment_points(node, segment_id):
 
 def paint(node, segment_id, volume, box):
     """Add a box of the volume's voxels (k, j, i slices) to a segment, as Segment Editor's brush does."""
-    brush, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    brush = slicer.vtkOrientedImageData()
+    matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     brush.SetImageToWorldMatrix(matrix)
     brush.SetExtent([end for side in box[::-1] for end in (side.start, side.stop - 1)])
@@ -123,7 +127,8 @@ class StandIn:
     """The test's end of stand_in/sitecustomize.py."""
 
     def __init__(self, notes, temporary):
-        self.notes, self.temporary = notes, temporary
+        self.notes = notes
+        self.temporary = temporary
         self.behave("")
 
     def behave(self, word):

@@ -18,7 +18,8 @@ TILT = about((0, 25, 20), rotation(8, -4, 6))
 
 
 def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
-    ui, segmented = app.ui, {}
+    ui = app.ui
+    segmented = {}
     monkeypatch.setattr(operations, "latest_result", lambda volume: segmented[volume.GetID()])
 
     def add(case, name):
@@ -56,7 +57,8 @@ def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
     app.wait_until(lambda: ui.placePointButton.enabled)
     assert ui.pointSelector.itemText(0) == "Sella (edited)"
 
-    voxels, up = slicer.util.arrayFromVolume(scan).copy(), ras(TILT[:3, 2])
+    voxels = slicer.util.arrayFromVolume(scan).copy()
+    up = ras(TILT[:3, 2])
     run("straightCheckBox")
     axial = slicer.util.arrayFromVTKMatrix(app.core.slices["Red"].GetSliceNode().GetSliceToRAS())
     assert axial[:3, 2] == pytest.approx(up, abs=0.02)

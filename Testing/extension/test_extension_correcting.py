@@ -13,7 +13,8 @@ from CBCTJawSegLib.scene import edits, extras, references, results
 from CBCTJawSegLib.worker import job
 
 pytestmark = pytest.mark.usefixtures("worker")
-CORNER, OTHER_CORNER = np.s_[1:4, 2:6, 3:8], np.s_[40:42, 2:6, 3:8]
+CORNER = np.s_[1:4, 2:6, 3:8]
+OTHER_CORNER = np.s_[40:42, 2:6, 3:8]
 
 
 def run(app, button, *answers):
@@ -81,7 +82,8 @@ def test_a_rerun_shows_what_it_changed_and_can_be_undone(app, load):
 
 
 def test_teeth_are_renumbered_merged_and_split_in_the_panel_and_a_rerun_keeps_that(app, load):
-    volume, ui = load(), app.ui
+    volume = load()
+    ui = app.ui
     app.settle()
     ui.extrasCheckBox.checked = True
     run(app, "segmentButton")

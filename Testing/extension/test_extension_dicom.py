@@ -62,7 +62,8 @@ def test_the_user_picks_a_series_and_the_seg_lies_on_it_whatever_the_transform(a
     volume.SetAndObserveTransformNodeID(add_transform(app.scene, turn=10, shift=(9, 0, 0)).GetID())
     app.click("segmentButton")
     assert app.finish() == ""
-    app.ui.stlCheckBox.checked, app.ui.dicomCheckBox.checked = False, True
+    app.ui.stlCheckBox.checked = False
+    app.ui.dicomCheckBox.checked = True
     app.click("exportButton", folder / "out")
     assert app.finish() == ""
     assert_is_the_phantoms(folder / "out" / "segmentation.dcm", 4)

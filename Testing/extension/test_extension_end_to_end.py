@@ -71,7 +71,8 @@ def test_a_new_user_clicks_through(app, demo, folder, real_worker):
     (entry,) = Library(folder / "library").entries()
     assert entry.structures == {1, 2} and app.ui.libraryEdit.text == str(folder / "library")
 
-    volumes, voxels = app.ui.volumesLabel.text, slicer.util.arrayFromVolume(scan).copy()
+    volumes = app.ui.volumesLabel.text
+    voxels = slicer.util.arrayFromVolume(scan).copy()
     app.core.save(folder / "scene.mrb")
     app.scene.Clear()
     app.settle()

@@ -15,7 +15,8 @@ def test_the_host_agrees_with_recorded_pythonqt(monkeypatch):
     application.qt_application()
     import slicer.util
 
-    swallowed, got = [], []
+    swallowed = []
+    got = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: swallowed.append(kind))
     monkeypatch.setattr(application.pythonqt, "unknown_signals", [])
 

@@ -48,7 +48,8 @@ def open_in_a_new_process(module_folder, library_parent, folder):
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
 def test_cmake_ships_every_file_and_the_result_runs(folder):
-    build, prefix = folder / "build", folder / "installed"
+    build = folder / "build"
+    prefix = folder / "installed"
     subprocess.run(
         ["cmake", "-S", ROOT, "-B", build, f"-DSlicer_DIR={ROOT / 'Testing/slicer_host/cmake'}"], check=True
     )

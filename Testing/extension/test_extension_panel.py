@@ -131,7 +131,8 @@ def test_a_failed_detection_offers_the_guide_which_steps_through_the_landmarks(a
     app.click("segmentButton")
     assert app.finish() == "No jaws were found in this scan."
     app.click("offerGuideButton")
-    points, interaction = markups.landmarks_node(scan), app.core.logic.GetInteractionNode()
+    points = markups.landmarks_node(scan)
+    interaction = app.core.logic.GetInteractionNode()
     assert (
         interaction.GetCurrentInteractionMode() == interaction.Place and "1 of 15" in app.ui.placingLabel.text
     )
@@ -179,7 +180,8 @@ def test_swapped_landmarks_stop_the_run_with_their_cause(app, scan):
 
 def test_the_result_lists_doubts_and_volumes_and_opens_the_mouth(app, scan):
     run(app, "segmentButton")
-    ui, node = app.ui, references.current(scan, results.ROLE)
+    ui = app.ui
+    node = references.current(scan, results.ROLE)
     assert "Doubtful" in ui.verdictLabel.text and "The fit is poor" in ui.verdictLabel.text
     ui.doubtList.setCurrentRow(0)
     assert app.core.slice_position() == pytest.approx(ras(LANDMARKS_MM["RGo"]))
@@ -267,7 +269,8 @@ def test_every_parameter_has_a_control_that_reaches_the_worker_and_is_saved(app,
     other = load(phantom(seed=1), "Other")
     app.ui.scanSelector.setCurrentNode(other)
     expected = {"method": "vote", "teeth": True, "structures": []}
-    app.ui.methodControl.currentIndex, app.ui.teethCheckBox.checked = 0, True
+    app.ui.methodControl.currentIndex = 0
+    app.ui.teethCheckBox.checked = True
     for field in fields(Parameters):
         if field.name not in expected:
             control = getattr(app.ui, f"{field.name}Control")

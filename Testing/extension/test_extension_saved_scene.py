@@ -21,7 +21,8 @@ VOXELS = {"maxilla": 9754, "mandible": 3096, "upper_teeth": 312, "lower_teeth": 
 def test_a_scene_of_0_1_0_opens_whole(app, real_worker, folder):
     app.core.reopen(Path(__file__).with_name("data") / "saved-by-0.1.0.mrb")
     assert app.finish() == ""
-    ui, scan = app.ui, app.ui.scanSelector.currentNode()
+    ui = app.ui
+    scan = app.ui.scanSelector.currentNode()
     assert ui.simulatedLabel.visible and app.core.slice_image("Red").max() > 100
     parameters = app.widget.panel.settings.parameters()
     assert (parameters.teeth, parameters.generated_atlases, parameters.beta) == (True, 4, 0.5)

@@ -38,7 +38,8 @@ def test_the_result_has_names_terminology_colours_and_surfaces(load):
     assert list(segmentation.GetSegmentIDs()) == ["maxilla", "mandible", "upper_teeth", "lower_teeth"]
     truth = sitk.GetArrayFromImage(labels_in(phantom(), teeth=True))
     for value, structure in STRUCTURES.items():
-        segment, terminology = segmentation.GetSegment(structure.key), vtk.reference("")
+        segment = segmentation.GetSegment(structure.key)
+        terminology = vtk.reference("")
         segment.GetTag("TerminologyEntry", terminology)
         assert (segment.GetName(), str(terminology)) == (structure.name, structure.terminology)
         assert segment.GetColor() == pytest.approx(structure.colour)
@@ -165,7 +166,8 @@ def test_swapped_sides_are_caught_before_the_worker_starts(load, worker):
 
 
 def test_landmarks_of_one_scan_are_not_applied_to_another(load, worker):
-    first, second = load(), load(phantom(seed=1), "Other")
+    first = load()
+    second = load(phantom(seed=1), "Other")
     points = scene.detect_landmarks(first)
     move_point(points, "Me", [0, 0, -4])
     scene.segment_volume(second)
@@ -196,7 +198,8 @@ def test_landmarks_and_results_follow_a_transform_that_is_applied_later(load, wo
 
 
 def test_landmark_files_keep_the_statuses_and_belong_to_their_scan(load, folder):
-    volume, again = load(), load(name="Again")
+    volume = load()
+    again = load(name="Again")
     points = scene.detect_landmarks(volume)
     move_point(points, "Me", [0, 0, -4])
     markups.skip(points, "N")
@@ -263,11 +266,13 @@ def test_exports_and_volumes_use_the_segmentation_as_edited(load, folder):
 def test_what_is_edited_is_still_known_after_saving_and_reopening(core, load, folder, placement):
     volume = load()
     PLACEMENTS[placement](volume)
-    edited, plain = scene.segment_volume(volume), scene.segment_volume(volume)
+    edited = scene.segment_volume(volume)
+    plain = scene.segment_volume(volume)
     paint(edited, "mandible", volume, np.s_[20:21, 20:21, 1:2])
     move_point(markups.landmarks_node(volume), "Me", [0, 0, -4])
     markups.skip(markups.landmarks_node(volume), "N")
-    volumes, quality = scene.volumes_mm3(plain), scene.quality_of(plain)
+    volumes = scene.volumes_mm3(plain)
+    quality = scene.quality_of(plain)
     core.save(folder / "scene.mrb")
     core.reopen(folder / "scene.mrb")
 

@@ -33,11 +33,13 @@ STILL = Warp.linear(np.eye(4), Grid.spanning((-80, -80, -80), (80, 80, 80), 40))
 def tooth(number, shift_mm=0.0, scale=1.0, length_mm=None, down_mm=0.0):
     """A crown on a tapering root, of the usual size and at the usual place."""
     places_mm, features = numbering._statistics("lower")
-    slot, (along_mm, points, directions) = FDI["lower"].index(number), arch._arch("lower")
+    slot = FDI["lower"].index(number)
+    along_mm, points, directions = arch._arch("lower")
     at = np.abs(along_mm - places_mm[slot] - shift_mm).argmin()
     _, width, depth, length = scale * np.exp(features[slot])
     tangent = directions[at] / np.linalg.norm(directions[at])
-    offsets, down = POINTS[..., :2] - points[at], (-POINTS[..., 2] - down_mm) / (length_mm or length)
+    offsets = POINTS[..., :2] - points[at]
+    down = (-POINTS[..., 2] - down_mm) / (length_mm or length)
     girth = np.interp(down, (0, 0.2, 0.45, 1), (0.45, 0.6, 0.48, 0.15), left=0, right=0)
     return np.hypot(offsets @ tangent / width, offsets @ (tangent[1], -tangent[0]) / depth) < girth
 
@@ -82,7 +84,8 @@ def test_an_implant_is_no_tooth_and_takes_its_crown():
 
 
 def test_a_milk_tooth_over_its_successor_gets_no_number():
-    milk, bud = tooth(35, length_mm=11), tooth(35, down_mm=14) & (POINTS[..., 2] > -25)
+    milk = tooth(35, length_mm=11)
+    bud = tooth(35, down_mm=14) & (POINTS[..., 2] > -25)
     found, _ = found_in([milk, bud, *map(tooth, (32, 33, 34, 36))])
     assert is_at(found[121], milk) and is_at(found[35], bud)
 
@@ -110,9 +113,11 @@ def test_an_incisor_of_impossible_length_loses_its_confidence():
 
 def mandible(wall, seed=0):
     """A bar along the model's course, with a canal 3 mm above that whose wall is ``wall(y)`` bright."""
-    grid, rng = Grid.spanning((8, -16, -36), (52, 50, 24), 0.5), np.random.default_rng(seed)
+    grid = Grid.spanning((8, -16, -36), (52, 50, 24), 0.5)
+    rng = np.random.default_rng(seed)
     course = CubicSpline(np.arange(9), canals.COURSE_MM)(np.linspace(0, 8, 400))
-    line, points = course + np.array([0, -2.0, 2.2]), grid.points_mm()
+    line = course + np.array([0, -2.0, 2.2])
+    points = grid.points_mm()
     to_course, to_line = (KDTree(c).query(points, distance_upper_bound=9)[0] for c in (course, line))
     marrow = 0.2 + 0.6 * blur(Volume(rng.normal(size=grid.shape), grid), 0.5).array
     bright = wall(points[..., 1])
@@ -175,7 +180,8 @@ def test_basins_are_those_of_itks_watershed(seed):
 
 
 def test_a_stored_classifier_answers_as_scikit_learns(monkeypatch):
-    fitted, fit = [], MLPClassifier.fit
+    fitted = []
+    fit = MLPClassifier.fit
     monkeypatch.setattr(MLPClassifier, "fit", lambda self, x, y: fitted.append((fit(self, x, y), x)))
     table = np.random.default_rng(0).normal((5, -3, 0), (1, 9, 0.1), (500, 3)).astype(np.float32)
     layers = perceptron.fit(table, table[:, 0] > 5, (8, 4), epochs=20, decay=0.01)

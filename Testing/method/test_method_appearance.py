@@ -19,7 +19,8 @@ from tools.appearance.scanner import Protocol, scan
 
 def hollow_bone(voxel_mm):
     """The model's left mandibular body as a shell around fatty marrow; and the signed distance to it."""
-    bone, grid = head_model().parts["lower"].bone, Grid.spanning((12, -4, -36), (48, 32, 0), voxel_mm)
+    bone = head_model().parts["lower"].bone
+    grid = Grid.spanning((12, -4, -36), (48, 32, 0), voxel_mm)
     away_mm = Resampler(grid).values(bone).array * DISTANCE_STEP_MM
     shell = np.clip(0.5 + (0.9 - np.abs(away_mm + 0.9)) / 0.7, 0, 1)
     noise = np.random.default_rng(0).normal(0, 0.04, grid.shape)
@@ -49,8 +50,10 @@ def test_air_that_scatter_has_fogged_is_air_and_marrow_and_cropped_flesh_are_not
 
 def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
     monkeypatch.setattr(appearance, "TILE", 32)
-    grey, box = hollow_bone(0.5)[0], np.s_[3:40, 20:51, 11:30]
-    whole, part = read(grey), read(grey, grey.grid.crop(box))
+    grey = hollow_bone(0.5)[0]
+    box = np.s_[3:40, 20:51, 11:30]
+    whole = read(grey)
+    part = read(grey, grey.grid.crop(box))
     assert (part.dense > 0).any() and np.array_equal(part.dense, whole.dense[box])
 
 
@@ -63,9 +66,11 @@ def test_the_seams_between_tiles_do_not_show(monkeypatch):
 
 def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
     rng = np.random.default_rng(0)
-    voxels, by_jaw_class = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8)), rng.normal(0, 2, (2, 3, 4, 3))
+    voxels = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8))
+    by_jaw_class = rng.normal(0, 2, (2, 3, 4, 3))
     scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), by_jaw_class], axis=-1))
-    odds, jaw_classes = np.empty((3, 4, 6, 8), np.int8), np.empty((2, 3, 4, 3), np.uint8)
+    odds = np.empty((3, 4, 6, 8), np.int8)
+    jaw_classes = np.empty((2, 3, 4, 3), np.uint8)
     appearance._unpack(scores, odds, jaw_classes)
     chances = special.softmax(voxels, axis=0)
     dense = chances[cells.BONE] + chances[cells.TOOTH]
@@ -77,7 +82,8 @@ def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
 
 
 def test_the_gaussian_model_estimates_its_means_and_variances():
-    grid, rng = Grid.spanning((-20, -20, -20), (20, 20, 20), 1.0), np.random.default_rng(0)
+    grid = Grid.spanning((-20, -20, -20), (20, 20, 20), 1.0)
+    rng = np.random.default_rng(0)
     bone = np.indices(grid.shape)[0] // 2 % 2 == 0
     values = np.float32(np.where(bone, rng.normal(1.1, 0.25, grid.shape), rng.normal(0.2, 0.1, grid.shape)))
     prior = Volume(np.float32(0.005 + 0.99 * bone), grid)
@@ -100,13 +106,16 @@ def test_all_the_weights_take_at_most_15_mb():
 
 
 def test_a_ball_casts_the_shadow_that_geometry_says_and_is_reconstructed():
-    orbit, first, centre = Orbit(300.0, 121, 72, (-30, 30)), np.array([-35.5, -35.5, -30]), (5, -9, 8)
+    orbit = Orbit(300.0, 121, 72, (-30, 30))
+    first = np.array([-35.5, -35.5, -30])
+    centre = (5, -9, 8)
     y, x, z = np.indices((72, 72, 61)) + first[:, None, None, None]
     away = np.sqrt((x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2)
     views = project(np.float32(np.clip(14.5 - away, 0, 1)), first, orbit)
     u, v = np.meshgrid(np.arange(72) - 35.5, np.arange(-30, 31), indexing="ij")
     for view in (0, 17, 76):
-        c, s = np.cos(2 * np.pi * view / 121), np.sin(2 * np.pi * view / 121)
+        c = np.cos(2 * np.pi * view / 121)
+        s = np.sin(2 * np.pi * view / 121)
         source = np.array([300 * s, -300 * c, 0])
         rays = np.stack([u * c, u * s, v], axis=-1) - source
         misses = np.linalg.norm(np.cross(rays, centre - source), axis=-1) / np.linalg.norm(rays, axis=-1)

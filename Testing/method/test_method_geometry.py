@@ -82,8 +82,10 @@ def test_labels_take_the_heaviest_of_their_neighbours(seed):
 
 def test_scatter_is_the_adjoint_of_gather():
     rng = np.random.default_rng(0)
-    field, values = rng.normal(size=(5, 6, 7, 3)).astype("f4"), rng.normal(size=(50, 3)).astype("f4")
-    index, back = rng.uniform(-1, 7, (50, 3)).astype("f4"), np.zeros_like(field)
+    field = rng.normal(size=(5, 6, 7, 3)).astype("f4")
+    values = rng.normal(size=(50, 3)).astype("f4")
+    index = rng.uniform(-1, 7, (50, 3)).astype("f4")
+    back = np.zeros_like(field)
     scatter(values, index, back)
     assert np.vdot(back, field) == pytest.approx(np.vdot(values, gather(field, index)), rel=1e-4)
 
@@ -117,7 +119,8 @@ def test_enlarging_undoes_shrinking_on_blocks():
 def test_margins_put_an_enlarged_boundary_where_the_surface_is():
     coarse, fine = (Grid.spanning((-8, -8, -8), (8, 8, 8), mm) for mm in (0.8, 0.2))
     depth, true_depth = (6 - np.linalg.norm(grid.points_mm(), axis=-1) for grid in (coarse, fine))
-    labels, confidence = Volume(np.uint8(depth > 0), coarse), np.uint8(np.clip(100 * np.abs(depth), 1, 255))
+    labels = Volume(np.uint8(depth > 0), coarse)
+    confidence = np.uint8(np.clip(100 * np.abs(depth), 1, 255))
     plain, smooth = (Resampler(fine).labels(labels, confidence=m).array > 0 for m in (None, confidence))
     assert np.abs(true_depth[smooth != (true_depth > 0)]).max() < 0.05
     assert np.abs(true_depth[plain != (true_depth > 0)]).max() > 0.2
@@ -125,7 +128,8 @@ def test_margins_put_an_enlarged_boundary_where_the_surface_is():
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_nested_pools_never_run_more_threads_than_asked(threads):
-    running, counts = set(), []
+    running = set()
+    counts = []
 
     def work(item):
         running.add(item)

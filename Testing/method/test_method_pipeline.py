@@ -44,7 +44,8 @@ array = sitk.GetArrayFromImage
 @pytest.fixture(scope="module", autouse=True)
 def tiles():
     """Most tests segment the same scan, or one that differs in a few tiles. Each is read once."""
-    real, known = Appearance._read, {}
+    real = Appearance._read
+    known = {}
 
     def read(self, session, tile):
         box = tuple(
@@ -157,7 +158,8 @@ def test_putting_right_a_root_tip_that_was_traced_too_far_keeps_the_jaws(demo, r
 def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, result, monkeypatch):
     edit = {"RGo": np.add(result.landmarks["RGo"].position_mm, (0, 4, 0))}
     fresh = segment(demo.image, landmarks=edit, teeth=True)
-    sizes, real = [], CBCTJawSegLib.pipeline.segment.label_scan
+    sizes = []
+    real = CBCTJawSegLib.pipeline.segment.label_scan
 
     def counting(ready, grey, *args, **options):
         sizes.append(grey.array.size)
@@ -180,7 +182,8 @@ def test_the_result_of_another_scan_is_not_reused(demo, result):
 @pytest.mark.parametrize(("stroke", "expected"), [(1, 1), (5, 0)])
 def test_a_stroke_is_obeyed_and_spreads(demo, result, stroke, expected):
     place = np.add(demo.landmarks["LGo"].position_mm, (0, -3, 4))
-    mandible, painted = array(result.labels) == 2, ball(demo.image, place, 2.5)
+    mandible = array(result.labels) == 2
+    painted = ball(demo.image, place, 2.5)
     strokes = changed(demo.image, (painted & mandible) * np.uint8(stroke))
     labels = array(segment(demo.image, strokes=strokes, previous=result, teeth=True).labels)
     assert (painted & mandible).any() and (labels[painted & mandible] == expected).all()
@@ -224,7 +227,8 @@ def test_further_structures_are_saved_opened_and_compared(demo, result, tmp_path
     found = segment(demo.image, structures="all, skin", previous=result, teeth=True)
     assert np.array_equal(array(found.labels), array(result.labels))
     save_result(found, tmp_path, scan=demo.image)
-    opened, teeth = load_result(tmp_path), array(found.extras["teeth"])
+    opened = load_result(tmp_path)
+    teeth = array(found.extras["teeth"])
     assert opened.anatomy == found.anatomy and opened.volumes_mm3() == pytest.approx(found.volumes_mm3())
     assert np.mean(teeth[array(found.labels) > 2] > 0) > 0.97
     x = Grid.of(demo.image).points_mm()[..., 0]
@@ -301,7 +305,8 @@ def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
     values = array(demo.image)
     values[dilate(heads, 1) & (array(demo.labels) == 0)] = 150
     values[heads] = np.where(~dilate(~mandible, 1), 100, 550)[heads]
-    labels, top = array(segment(changed(demo.image, values)).labels), heads & (depth_mm < 10)
+    labels = array(segment(changed(demo.image, values)).labels)
+    top = heads & (depth_mm < 10)
     assert np.mean(labels[top & (values == 100)] == 2) > 0.97
     assert np.mean(labels[top] == 2) > 0.85 and np.mean(labels[top] == 1) < 0.02
 
@@ -318,7 +323,8 @@ def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, 
         "_tried_from_the_fossae",
         lambda seen, warps, given: mend(seen, warps | {"lower": short(warps)}, given),
     )
-    found, mandible = segment(demo.image, teeth=True), array(result.labels) == 2
+    found = segment(demo.image, teeth=True)
+    mandible = array(result.labels) == 2
     height_mm = np.where(mandible, Grid.of(demo.image).points_mm()[..., 2], -np.inf)
     heads = ball(demo.image, Grid.of(demo.image).points_mm()[height_mm == height_mm.max()][0], 7) & mandible
     assert np.mean(array(found.labels)[heads] == 2) > 0.9 and found.quality.verdict == "good"
@@ -328,7 +334,8 @@ def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, 
 
 
 def test_enamel_far_from_the_arches_is_no_tooth(demo, result):
-    values, teeth = array(demo.image), array(demo.labels) == 3
+    values = array(demo.image)
+    teeth = array(demo.labels) == 3
     moved = np.roll(teeth, (32, 44), axis=(0, 1))
     values[moved] = values[teeth]
     found = array(segment(changed(demo.image, values), teeth=True).labels)[moved]
@@ -347,10 +354,8 @@ def test_a_scan_of_one_jaw_yields_that_jaw_alone(demo, gone, kept):
 
 
 def test_a_tilted_8_bit_field_of_8_cm_works(demo):
-    cut, mouth = (
-        Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, tilt_deg=(25, 0, 10), shift_mm=(0, 0, 0)),
-        (0, -32, -20),
-    )
+    cut = Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, tilt_deg=(25, 0, 10), shift_mm=(0, 0, 0))
+    mouth = (0, -32, -20)
     found = segment(cut.scan(Volume.of(demo.image), mouth).to_image())
     assert dice(found.labels, cut.labels(Volume.of(demo.labels), mouth).to_image())["mandible"] > 0.85
     assert found.landmarks["N"].status == "absent" and found.landmarks["UR1O"].position_mm is not None
@@ -358,7 +363,8 @@ def test_a_tilted_8_bit_field_of_8_cm_works(demo):
 
 @pytest.mark.parametrize(("darkest", "method"), [(-150, "full"), (300, "full"), (-700, "vote")])
 def test_any_8_bit_window_works_and_nothing_is_drawn_on_or_beyond_the_rim(demo, darkest, method):
-    cut, mouth = Degradation(diameter_mm=100, voxel_mm=1.2, window=(darkest, 2200)), (0, -32, -20)
+    cut = Degradation(diameter_mm=100, voxel_mm=1.2, window=(darkest, 2200))
+    mouth = (0, -32, -20)
     found = segment(cut.scan(Volume.of(demo.image), mouth).to_image(), method=method).labels
     truth = cut.labels(Volume.of(demo.labels), mouth)
     assert dice(found, truth.to_image())["mandible"] > 0.85
@@ -430,7 +436,8 @@ def test_a_library_without_crowns_gives_a_mandible_without_crowns(demo, result, 
         crowns = (truth == 4) & ~dilate(truth == 2, 1)
         return crowns, changed(scan.labels, (np.isin(truth, (2, 4)) & ~crowns) * np.uint8(7))
 
-    other, library = demo_scan(seed=1, voxel_mm=1.5), Library(tmp_path / "library")
+    other = demo_scan(seed=1, voxel_mm=1.5)
+    library = Library(tmp_path / "library")
     with pytest.raises(DoubtfulAtlas, match="Lower teeth: the labels leave out"):
         library.add(other.image, crownless(other)[1], label_map={7: 2}, accept_doubts=False)
     library.add(other.image, crownless(other)[1], label_map={7: 2})
@@ -461,7 +468,8 @@ def test_progress_rises_and_cancel_stops(demo):
 @pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
 def test_a_real_ct_cut_to_a_dental_field():
     """The Visible Human male is one of the model's subjects, so this shows only that real greys work."""
-    head, cut = Volume.of(sitk.ReadImage(HEADS / "visible-male.nii.gz")), Degradation(voxel_mm=1.0)
+    head = Volume.of(sitk.ReadImage(HEADS / "visible-male.nii.gz"))
+    cut = Degradation(voxel_mm=1.0)
     found = segment(cut.scan(head, (253, 178, 1078)).to_image())
     labels = Volume.of(found.labels)
     inside_bone = {(250, 170, 1038): 2, (251, 185, 1106): 1, (252, 246, 1075): 0, (252, 211, 1033): 0}
@@ -475,7 +483,8 @@ def test_a_real_ct_cut_to_a_dental_field():
 
 @pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
 def test_a_nearly_toothless_head_is_posed_in_a_field_of_8_cm():
-    head, mouth = Volume.of(sitk.ReadImage(HEADS / "visible-female.nii.gz")), (251, 172, 1565)
+    head = Volume.of(sitk.ReadImage(HEADS / "visible-female.nii.gz"))
+    mouth = (251, 172, 1565)
     cut = Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, shift_mm=(0, 0, 0))
     found = find_landmarks(cut.scan(head, mouth).to_image())
     assert np.linalg.norm(np.add(found["PNS"].position_mm, mouth) - (250.2, 202.3, 1583.3)) < 4

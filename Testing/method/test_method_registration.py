@@ -54,7 +54,8 @@ def test_a_warp_and_its_inverse_cancel(seed):
 def test_the_landmark_fit_drops_an_outlier_unless_the_user_placed_it(seed):
     points = model_points()
     seen = apply(random_pose(seed), points)
-    truth, seen[6] = seen[6].copy(), seen[6] + 25
+    truth = seen[6].copy()
+    seen[6] = seen[6] + 25
     assert np.linalg.norm(apply(fit_landmarks(points, seen), points[6]) - truth) < 1
     assert (
         np.linalg.norm(apply(fit_landmarks(points, seen, trusted=np.ones(15, bool)), points[6]) - truth) > 5
@@ -88,7 +89,8 @@ def drawn_skull():
 def test_a_known_deformation_is_recovered_and_no_file_is_written(how, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     template = templates().jaws["upper"]
-    truth, start = random_warp(template.field_grid, 1, 50.0), Warp.linear(np.eye(4), template.field_grid)
+    truth = random_warp(template.field_grid, 1, 50.0)
+    start = Warp.linear(np.eye(4), template.field_grid)
     skull = drawn_skull()
     feature = Resampler(template.field_grid, truth.to_model).values(skull)
     target = Target(feature, feature.with_array(np.ones_like(feature.array)))
@@ -118,7 +120,8 @@ def test_elastix_leaves_a_thin_or_blank_field_about_where_it_is(slab_mm, contras
 )
 def test_normalising_is_blind_to_the_grey_scale_and_the_padding(gain, offset, padding):
     demo = coarse_demo()
-    scan, labels = Volume.of(demo.image), Volume.of(demo.labels).array
+    scan = Volume.of(demo.image)
+    labels = Volume.of(demo.labels).array
     inside = scan.array != -3024
     plain = normalise(scan).grey.array
     other = normalise(
@@ -132,7 +135,8 @@ def test_normalising_is_blind_to_the_grey_scale_and_the_padding(gain, offset, pa
 @pytest.mark.parametrize("rim", ["sliver", "blend"])
 def test_what_is_left_of_the_padding_at_the_rim_is_not_taken_for_air(rim):
     scan = Volume.of(coarse_demo().image)
-    padding, values = scan.array == -3024, scan.array.copy()
+    padding = scan.array == -3024
+    values = scan.array.copy()
     if rim == "sliver":
         values[padding] = -1000
         values[:, [0, -1]] = -3024

@@ -30,7 +30,8 @@ def on_grid(array, spacing=(1.0, 1.0, 1.0)):
 
 
 def reference_code(atoms, patch, lambda1, lambda2):
-    alpha, ratio = (lambda1 + lambda2) / len(patch), lambda1 / (lambda1 + lambda2)
+    alpha = (lambda1 + lambda2) / len(patch)
+    ratio = lambda1 / (lambda1 + lambda2)
     net = ElasticNet(alpha, l1_ratio=ratio, positive=True, fit_intercept=False, tol=1e-10, max_iter=200_000)
     return net.fit(atoms.T, patch).coef_
 
@@ -64,7 +65,8 @@ def shifted_balls(shifts, size=21):
 def test_exact_fusion_is_equation_2():
     greys, labels = shifted_balls([(0, 0, 0), (1, 0, 1), (0, -2, 0)], 13)
     greys += np.random.default_rng(0).normal(0, 0.05, greys.shape).astype("f4")
-    stored, centre = to_bytes(greys), (6, 3, 8)
+    stored = to_bytes(greys)
+    centre = (6, 3, 8)
     probabilities = fuse(
         on_grid(greys[0]), AlignedAtlases(stored[1:], labels[1:], 2), Parameters(), exact=True
     )
@@ -122,15 +124,18 @@ def test_a_dictionary_too_large_for_memory_is_refused():
 @pytest.mark.parametrize(("seed", "labels"), [(0, 2), (1, 3), (2, 3), (3, 5)])
 def test_the_convex_step_agrees_with_a_general_solver(seed, labels):
     rng = np.random.default_rng(seed)
-    mask, spacing = rng.random((4, 5, 4)) < 0.85, rng.uniform(0.4, 2, 3)
+    mask = rng.random((4, 5, 4)) < 0.85
+    spacing = rng.uniform(0.4, 2, 3)
     voxels = [tuple(voxel) for voxel in np.argwhere(mask)]
-    costs, weights = rng.random((len(voxels), labels)) * 2, rng.uniform(0.1, 1, len(voxels))
+    costs = rng.random((len(voxels), labels)) * 2
+    weights = rng.uniform(0.1, 1, len(voxels))
     costs -= costs.min(axis=1, keepdims=True)
     ours = solve_memberships(
         costs, Band.where(on_grid(mask, spacing), mask), weights, tolerance=1e-5, iterations=20_000
     )
 
-    u, energy = cvxpy.Variable(costs.shape, nonneg=True), 0
+    u = cvxpy.Variable(costs.shape, nonneg=True)
+    energy = 0
     differences = np.zeros((3, len(voxels), len(voxels)))
     for (n, voxel), axis in product(enumerate(voxels), range(3)):
         ahead = tuple(voxel + np.eye(3, dtype=int)[axis])
@@ -152,7 +157,8 @@ def test_the_convex_step_agrees_with_a_general_solver(seed, labels):
 def test_pieces_agree_with_scipy(seed):
     mask = np.random.default_rng(seed).random((9, 8, 7)) < 0.35
     band = Band.where(on_grid(mask), mask)
-    ours, (theirs, count) = band.pieces(np.ones(len(band), np.uint8)), ndimage.label(mask)
+    ours = band.pieces(np.ones(len(band), np.uint8))
+    theirs, count = ndimage.label(mask)
     assert len(set(ours)) == len(set(zip(ours, theirs[mask], strict=True))) == count
 
 
@@ -169,9 +175,11 @@ def test_marrow_is_enclosed_but_a_gap_in_the_bone_is_not():
 def test_a_crown_that_outgrows_every_atlas_is_still_drawn_and_bone_that_only_they_have_is_not():
     grid = Grid.spanning((-10, -10, -20), (10, 10, 20), 0.5)
     x, y, z = np.moveaxis(grid.points_mm(), -1, 0)
-    jaw, tooth = (np.hypot(x, y) < 6) & (z < -4), (np.hypot(x, y) < 3) & (z >= -4) & (z < 9)
+    jaw = (np.hypot(x, y) < 6) & (z < -4)
+    tooth = (np.hypot(x, y) < 3) & (z >= -4) & (z < 9)
     spur = (x > 6) & (x < 9) & (np.abs(y) < 1) & (np.abs(z + 12) < 2)
-    expected, ones = np.float32(jaw | spur | tooth & (z < 7)), np.ones(grid.shape, np.float32)
+    expected = np.float32(jaw | spur | tooth & (z < 7))
+    ones = np.ones(grid.shape, np.float32)
     lower = np.broadcast_to(np.float32([0, 1, 0]), (*grid.shape, 3))
     prior = Prior(Volume(expected, grid), lower, expected * tooth, ones > 0, ones > 0, 0.3 * ones, None)
     grey = Volume(np.float32(0.8 * jaw + 1.4 * tooth), grid)

@@ -25,7 +25,8 @@ def box(*sides):
 
 
 def obeyed(labels, strokes, grey=None):
-    labels, strokes = labels.astype(np.uint8), Volume(strokes.astype(np.uint8), GRID)
+    labels = labels.astype(np.uint8)
+    strokes = Volume(strokes.astype(np.uint8), GRID)
     grey = Volume(np.float32(labels > 0 if grey is None else grey), GRID)
     after = obey_strokes(Segmentation(labels, GRID, np.full_like(labels, 100)), grey, strokes)
     Corrections({}, strokes).enforce(after)
@@ -36,7 +37,8 @@ def obeyed(labels, strokes, grey=None):
 def test_a_stroke_is_obeyed_stays_near_and_ignores_distant_ones(seed):
     rng = np.random.default_rng(seed)
     solid, upper, tooth = (blur(Volume(rng.normal(size=GRID.shape), GRID), mm).array > 0 for mm in (2, 8, 4))
-    labels, grey = solid * (2 - upper + 2 * tooth), solid + rng.normal(0, 0.2, GRID.shape)
+    labels = solid * (2 - upper + 2 * tooth)
+    grey = solid + rng.normal(0, 0.2, GRID.shape)
     kinds = rng.choice([1, 2, 3, 5], 2)
     marks = [ball((x, *rng.uniform(-8, 8, 2)), rng.uniform(1, 4)) for x in (-22, 22)]
     alone = [obeyed(labels, kind * mark, grey) for kind, mark in zip(kinds, marks, strict=True)]
@@ -49,7 +51,8 @@ def test_a_stroke_is_obeyed_stays_near_and_ignores_distant_ones(seed):
 
 
 def test_a_stroke_takes_the_loose_piece_that_it_touches_and_not_the_one_beside():
-    piece, beside = box((-12, 8), (-2, 2), (-2, 2)), box((-45, 45), (3.5, 9), (-9, 9))
+    piece = box((-12, 8), (-2, 2), (-2, 2))
+    beside = box((-45, 45), (3.5, 9), (-9, 9))
     assert np.array_equal(obeyed(2 * (piece | beside), 5 * ball((0, 0, 0), 1.5)), 2 * beside)
 
 
@@ -59,28 +62,33 @@ def test_a_stroke_that_touches_nothing_changes_nothing():
 
 
 def test_a_stroke_on_a_bracket_spares_the_crown():
-    tooth, bracket = box((-4, 4), (-4, 4), (-18, 6)), box((4, 7), (-1.5, 1.5), (0, 3))
+    tooth = box((-4, 4), (-4, 4), (-18, 6))
+    bracket = box((4, 7), (-1.5, 1.5), (0, 3))
     jaw = box((-45, 45), (-6, 6), (-20, -3))
     after = obeyed(np.where(tooth | bracket, 4, 2 * jaw), 5 * ball((6, 0, 1.5), 1.3))
     assert np.mean(after[bracket] == 0) > 0.8 and np.mean(after[tooth] == 4) > 0.99
 
 
 def test_a_condyle_goes_to_the_mandible_as_far_as_the_joint():
-    skull, head = box((-45, 45), (-20, 20), (5.5, 14)), ball((0, 0, 0), 5)
-    neck, bridge = box((-3, 3), (-3, 3), (-20, 0)) & ~head, box((-1, 1), (-1, 1), (4, 6)) & ~head & ~skull
+    skull = box((-45, 45), (-20, 20), (5.5, 14))
+    head = ball((0, 0, 0), 5)
+    neck = box((-3, 3), (-3, 3), (-20, 0)) & ~head
+    bridge = box((-1, 1), (-1, 1), (4, 6)) & ~head & ~skull
     after = obeyed(np.where(skull | head | bridge, 1, 2 * neck), 2 * ball((0, 0, -1), 1.5))
     assert (after[head] == 2).mean() > 0.98 and (after[skull] == 1).all()
 
 
 def test_a_tooth_stroke_lengthens_a_root_within_its_jaw():
-    jaw, stroke = box((-45, 45), (-8, 8), (-20, 0)), box((-1, 1), (-1, 1), (-14, -6))
+    jaw = box((-45, 45), (-8, 8), (-20, 0))
+    stroke = box((-1, 1), (-1, 1), (-14, -6))
     after = obeyed(2 * jaw, 3 * stroke)
     assert (after[stroke] == 4).all() and 1.5 * stroke.sum() < (after == 4).sum() < 12 * stroke.sum()
     assert np.array_equal(after > 0, jaw)
 
 
 def test_a_stroke_that_agrees_holds_another_back():
-    bar, wrong = box((-45, 45), (-3, 3), (-3, 3)), 5 * ball((0, 0, 0), 1.5)
+    bar = box((-45, 45), (-3, 3), (-3, 3))
+    wrong = 5 * ball((0, 0, 0), 1.5)
     beyond = bar & box((4, 5), (-9, 9), (-9, 9))
     assert not obeyed(2 * bar, wrong)[beyond].any()
     assert obeyed(2 * bar, wrong + 2 * ball((5.5, 0, 0), 1.5))[beyond].all()

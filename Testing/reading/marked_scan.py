@@ -16,7 +16,9 @@ from pydicom.dataset import FileMetaDataset
 from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.reading.scan import read_scan
 
-SIZE, SPACING, ORIGIN = (40, 36, 16), (0.4, 0.5, 0.6), (-8.0, -9.0, 20.0)
+SIZE = (40, 36, 16)
+SPACING = (0.4, 0.5, 0.6)
+ORIGIN = (-8.0, -9.0, 20.0)
 MARKER = 2500
 MARKER_MM = np.add(ORIGIN, np.multiply((31, 7, 12), SPACING))  # Left, front and top.
 PATIENT = {"PatientName": "Zzyzx^Quill", "PatientID": "ID774411", "PatientBirthDate": "19700203"}
@@ -159,7 +161,8 @@ def _jpeg_lossless(plane):
 
 
 def _jpeg_2000(plane):
-    stream, signed = io.BytesIO(), plane.dtype.kind == "i"
+    stream = io.BytesIO()
+    signed = plane.dtype.kind == "i"
     unsigned = (plane.astype(int) + 32768).astype(np.uint16) if signed else plane
     Image.fromarray(unsigned).save(stream, "JPEG2000", no_jp2=True)
     data = bytearray(stream.getvalue())

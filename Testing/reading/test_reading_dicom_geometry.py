@@ -25,7 +25,8 @@ from .marked_scan import (
     values,
 )
 
-UP, DOWN = list(range(16)), list(range(15, -1, -1))
+UP = list(range(16))
+DOWN = list(range(15, -1, -1))
 SHUFFLED = np.random.default_rng(1).permutation(16).tolist()
 
 

@@ -57,7 +57,8 @@ def test_a_fractional_slope_gives_float32(tmp_path):
 def test_each_slice_has_its_own_rescale(tmp_path):
     intercepts = -1000 - 50 * np.arange(16)
     stored = (values() - intercepts[:, None, None]).astype(np.uint16)
-    datasets, multi = slices(stored), enhanced(range(16))
+    datasets = slices(stored)
+    multi = enhanced(range(16))
     multi.PixelData = stored.tobytes()
     for dataset, groups, at in zip(datasets, multi.PerFrameFunctionalGroupsSequence, intercepts, strict=True):
         dataset.RescaleIntercept = int(at)
@@ -101,8 +102,10 @@ def test_values_past_16_bits_do_not_wrap(tmp_path):
 
 
 def test_padding_that_would_be_brightest_becomes_darkest(tmp_path):
-    stored, expected = (values() + 1024).astype(np.uint16), values()
-    stored[:, :4, :4], expected[:, :4, :4] = 63536, values().min()
+    stored = (values() + 1024).astype(np.uint16)
+    expected = values()
+    stored[:, :4, :4] = 63536
+    expected[:, :4, :4] = values().min()
     datasets = slices(stored, RescaleIntercept=-1024)
     for dataset in datasets:
         dataset.add_new("PixelPaddingValue", "SS", -2000)

@@ -18,7 +18,8 @@ TEETH = [label for label in HEAD if DEFINITIONS[label].on_tooth]
 
 
 def head(turn=(0, 0, 0), opening=0, jaw_shift=(0, 0, 0), scale=1):
-    hinge, points = np.array([0, 20, 20]), {}
+    hinge = np.array([0, 20, 20])
+    points = {}
     for label, point in HEAD.items():
         if DEFINITIONS[label].jaw == "lower":
             point = Rotation.from_euler("x", opening, degrees=True).apply(point - hinge) + hinge + jaw_shift

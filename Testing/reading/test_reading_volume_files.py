@@ -99,12 +99,14 @@ def test_a_name_that_is_not_unicode(tmp_path, suffix):
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("codes", [(1, 1), (1, 0), (0, 2), (1, 2)])
 def test_random_nifti_grids_agree_with_itk(tmp_path, seed, codes):
-    rng, made = np.random.default_rng(seed), image()
+    rng = np.random.default_rng(seed)
+    made = image()
     made.SetDirection((Rotation.random(random_state=seed).as_matrix() * rng.choice([-1, 1], 3)).ravel())
     made.SetSpacing(rng.uniform(0.1, 4, 3))
     made.SetOrigin(rng.uniform(-500, 500, 3))
     path = nifti(tmp_path, made, codes=codes)
-    ours, theirs = read_scan(path), sitk.ReadImage(path)
+    ours = read_scan(path)
+    theirs = sitk.ReadImage(path)
     assert ours.GetSpacing() == theirs.GetSpacing() and ours.GetOrigin() == theirs.GetOrigin()
     assert ours.GetDirection() == pytest.approx(theirs.GetDirection(), abs=1e-4 if codes == (1, 2) else 1e-6)
 

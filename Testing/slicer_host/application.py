@@ -44,7 +44,8 @@ class ScriptedLoadableModule:
 class ScriptedLoadableModuleWidget:
     def __init__(self, parent=None):
         super().__init__()
-        self.parent, self.layout = parent, parent.layout()
+        self.parent = parent
+        self.layout = parent.layout()
 
     def resourcePath(self, filename):
         return str(Path(slicer.util.modulePath("CBCTJawSeg")).parent / "Resources" / filename)
@@ -100,8 +101,12 @@ class Application:
     """Runs the module's own files. ``patch`` is a pytest MonkeyPatch, so that all of this can be undone."""
 
     def __init__(self, core, patch, module_folder=MODULE_FOLDER):
-        self.core, self.scene, self.dialogs = core, core.scene, DIALOGS
-        self.editor, self.selected_module, self.dicom_files = SegmentEditor(), "CBCTJawSeg", {}
+        self.core = core
+        self.scene = core.scene
+        self.dialogs = DIALOGS
+        self.editor = SegmentEditor()
+        self.selected_module = "CBCTJawSeg"
+        self.dicom_files = {}
         self.layout = LayoutManager(core)
         self.translate = lambda text: text
         self._qt = qt_application()

@@ -8,18 +8,24 @@ from scipy import ndimage
 from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.core.structures import JAW_OF, STRUCTURES
 
-PIXELS, SIDE = 256, 128
-BONE, TOOTH = (0.86, 0.8, 0.68), (1.0, 1.0, 1.0)
-FRONT, RIGHT, LEFT = 0, 90, -90
+PIXELS = 256
+SIDE = 128
+BONE = (0.86, 0.8, 0.68)
+TOOTH = (1.0, 1.0, 1.0)
+FRONT = 0
+RIGHT = 90
+LEFT = -90
 _VIEWS = {"RGo": RIGHT, "LGo": LEFT, "UR6MB": 65, "LR6MB": 65, "UL6MB": -65, "LL6MB": -65}
 _CUT_OPEN = ("PNS", "UR1R", "LR1R", "UR1O", "LR1O")
 
 
 def view_of(labels, centre_mm, width_mm, turn_degrees, colours, cut=False):
     """The labels seen from the front, or turned towards the right side; ``cut`` opens them at the centre."""
-    sin, cos = np.sin(np.radians(turn_degrees)), np.cos(np.radians(turn_degrees))
+    sin = np.sin(np.radians(turn_degrees))
+    cos = np.cos(np.radians(turn_degrees))
     axes = np.array([[cos, -sin, 0], [0, 0, -1], [sin, cos, 0]])  # right, down and away on the screen, in LPS
-    step, near_mm = width_mm / PIXELS, 0 if cut else 110
+    step = width_mm / PIXELS
+    near_mm = 0 if cut else 110
     corner = centre_mm - width_mm / 2 * (axes[0] + axes[1]) - near_mm * axes[2]
     size = [PIXELS, PIXELS, int((near_mm + 70) / 0.5)]
     grid = [
@@ -33,7 +39,8 @@ def view_of(labels, centre_mm, width_mm, turn_degrees, colours, cut=False):
 
     smooth = sitk.SmoothingRecursiveGaussian(sitk.Cast(labels > 0, sitk.sitkFloat32), 0.6)
     solid = sitk.GetArrayFromImage(sitk.Resample(smooth, *grid))
-    depth, hit = (solid > 0.4).argmax(axis=0), solid.max(axis=0) > 0.4
+    depth = (solid > 0.4).argmax(axis=0)
+    hit = solid.max(axis=0) > 0.4
     at = (depth, *np.indices(depth.shape))
     slopes = [np.gradient(solid, spacing, axis=axis)[at] for axis, spacing in enumerate((0.5, step, step))]
     facing = np.abs(slopes[0]) / (np.linalg.norm(slopes, axis=0) + 1e-6)
@@ -50,7 +57,8 @@ def view_of(labels, centre_mm, width_mm, turn_degrees, colours, cut=False):
 
 
 def diagram(labels, landmarks, label):
-    at, cut = np.array(landmarks[label].position_mm), label in _CUT_OPEN
+    at = np.array(landmarks[label].position_mm)
+    cut = label in _CUT_OPEN
     turn = RIGHT if cut else _VIEWS.get(label, FRONT)
     close = DEFINITIONS[label].on_tooth
     middle = np.mean([landmarks[name].position_mm for name in ("N", "Me", "PNS")], axis=0)
@@ -64,7 +72,8 @@ def diagram(labels, landmarks, label):
     offset = (at - centre) * PIXELS / width_mm
     x = PIXELS / 2 + offset[0] * np.cos(np.radians(turn)) - offset[1] * np.sin(np.radians(turn))
     y = PIXELS / 2 - offset[2]
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(30)
+    draw = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(30)
     draw.ellipse([x - 12, y - 12, x + 12, y + 12], fill=(255, 40, 110), outline="black", width=2)
     sides = ("R", "L") if turn == FRONT else ("R" if turn > 0 else "L", "")
     sides = ("", "") if label == "PNS" else sides
@@ -80,7 +89,8 @@ def diagram(labels, landmarks, label):
 def draw_icons(root):
     from CBCTJawSegLib.model.demo import demo_scan
 
-    demo, icons = demo_scan(), root / "CBCTJawSeg" / "Resources" / "Icons"
+    demo = demo_scan()
+    icons = root / "CBCTJawSeg" / "Resources" / "Icons"
     for label in DEFINITIONS:
         diagram(demo.labels, demo.landmarks, label).save(icons / "Landmarks" / f"{label}.png", optimize=True)
     centre = np.mean(

@@ -49,7 +49,8 @@ class Proxy:
         return lambda *args, **kwargs: _call(self._target, name, args, kwargs)
 
     def __setattr__(self, name, value):
-        described, owner = _property(self._target, name), self.className()
+        described = _property(self._target, name)
+        owner = self.className()
         if described is None and hasattr(self._target, name):
             raise AttributeError(f"Slot '{name}' can not be overwritten on {owner} object")
         if described is None:

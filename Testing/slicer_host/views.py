@@ -36,7 +36,8 @@ def display():
 class View:
     def __init__(self, core, node, factory, managers, size):
         self.node = node
-        self.renderer, self.window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
+        self.renderer = vtk.vtkRenderer()
+        self.window = vtk.vtkRenderWindow()
         self.window.SetSize(size, size)
         self.window.SetMultiSamples(0)
         self.window.AddRenderer(self.renderer)
@@ -72,7 +73,8 @@ class SliceView(View):
         managers = ["SegmentationsDisplayableManager2D", "MarkupsDisplayableManager"]
         super().__init__(core, self.logic.GetSliceNode(), factory, managers, size)
         self.renderer.GetActiveCamera().ParallelProjectionOn()
-        self._mapper, actor = vtk.vtkImageMapper(), vtk.vtkActor2D()
+        self._mapper = vtk.vtkImageMapper()
+        actor = vtk.vtkActor2D()
         self._mapper.SetColorWindow(255)
         self._mapper.SetColorLevel(127.5)
         actor.SetMapper(self._mapper)

@@ -74,7 +74,10 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def __init__(self, parent=None):
         super().__init__(parent)
-        self._scene, self._current, self._nodes, self._observers = None, None, [], []
+        self._scene = None
+        self._current = None
+        self._nodes = []
+        self._observers = []
         self._box = QtWidgets.QComboBox()
         self._box.activated.connect(lambda index: self.setCurrentNode(self._nodes[index]))
         layout = QtWidgets.QHBoxLayout(self)
@@ -123,7 +126,8 @@ class Dialogs:
     """QFileDialog, QMessageBox and QInputDialog. A test queues the answers; an unforeseen dialog fails."""
 
     def __init__(self):
-        self.answers, self.asked = [], []
+        self.answers = []
+        self.asked = []
 
     def _ask(self, text):
         self.asked.append(text)

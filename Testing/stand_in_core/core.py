@@ -63,7 +63,8 @@ def _all(given):
 
 
 def _begin(call, scan, progress, **facts):
-    notes, order = Path(os.environ["STAND_IN_NOTES"]), scan[0, 0, 0]
+    notes = Path(os.environ["STAND_IN_NOTES"])
+    order = scan[0, 0, 0]
     with (notes / "calls").open("a") as file:
         print(json.dumps({"call": call, "pid": os.getpid(), "order": order, **facts}), file=file)
     print("Libraries write to standard output.")

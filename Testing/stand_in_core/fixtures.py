@@ -71,7 +71,8 @@ def inline(stand_in, monkeypatch):
 def head(seed=0, order=0):
     """A scan and its labels: a block for each jaw, off centre."""
     labels = np.zeros((14, 15, 16), np.uint8)
-    labels[2:6, 3:12, 2 : 9 + seed % 5], labels[8:12, 3:12, 2:10] = 2, 1
+    labels[2:6, 3:12, 2 : 9 + seed % 5] = 2
+    labels[8:12, 3:12, 2:10] = 1
     voxels = np.array([0, 2000, 1000], np.int16)[labels] + np.random.default_rng(seed).integers(
         99, size=labels.shape
     )

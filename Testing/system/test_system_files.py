@@ -32,7 +32,8 @@ def test_a_killed_runs_scratch_folder_is_swept_and_a_living_ones_is_not(tmp_path
 
 
 def test_a_rename_outlasts_a_virus_scanner(tmp_path, monkeypatch):
-    replace, refusals = Path.replace, [PermissionError(13, "Access is denied")] * 2
+    replace = Path.replace
+    refusals = [PermissionError(13, "Access is denied")] * 2
 
     def held_for_a_while(source, target):
         if refusals:

@@ -172,7 +172,9 @@ def test_an_interrupt_ends_cleanly(pipeline, capsys, tmp_path, number, library):
             if library == "renames it":
                 raise SystemError from error
 
-    before, handler, pipeline.meanwhile = contents(tmp_path), signal.getsignal(number), interrupt
+    before = contents(tmp_path)
+    handler = signal.getsignal(number)
+    pipeline.meanwhile = interrupt
     assert run("segment Roe.nrrd -o out") == 130
     assert capsys.readouterr().err == "cbctjawseg: Cancelled.\n"
     assert (contents(tmp_path), signal.getsignal(number)) == (before, handler)
@@ -182,7 +184,8 @@ def test_a_dicom_series_gets_a_seg_that_refers_to_it():
     Path("series").mkdir()
     sources = slices_of(SCAN)
     for number, (source, pixels) in enumerate(zip(sources, sitk.GetArrayFromImage(SCAN), strict=True)):
-        source.Modality, source.SeriesNumber = "CT", 7
+        source.Modality = "CT"
+        source.SeriesNumber = 7
         source.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
         source.save_as(f"series/{number}", enforce_file_format=True)
     assert run("segment series -o out --dicom-seg --series 7") == 0

@@ -93,7 +93,8 @@ def test_an_enhanced_source_is_referred_to_by_frame_number(tmp_path):
     slices = slices_of(labels)[::-1]
     corners = [list(source.ImagePositionPatient) for source in slices]
     source = slices[0]
-    source.SOPClassUID, source.NumberOfFrames = uid.EnhancedCTImageStorage, len(slices)
+    source.SOPClassUID = uid.EnhancedCTImageStorage
+    source.NumberOfFrames = len(slices)
     source.PerFrameFunctionalGroupsSequence = [
         dataset(PlanePositionSequence=[dataset(ImagePositionPatient=corner)]) for corner in corners
     ]
@@ -126,7 +127,8 @@ def test_sources_that_cannot_be_referred_to_are_refused(tmp_path):
 
 @pytest.mark.parametrize("stated", [None, "ISO_IR 144"])
 def test_a_name_keeps_its_bytes_and_its_character_set(tmp_path, stated):
-    labels, name = jaws()[1], "Выдуманов^Тест".encode("iso8859_5" if stated else "cp1251")
+    labels = jaws()[1]
+    name = "Выдуманов^Тест".encode("iso8859_5" if stated else "cp1251")
     sources = slices_of(labels)
     del sources[0].SpecificCharacterSet
     sources[0].update({"PatientName": name} | ({"SpecificCharacterSet": stated} if stated else {}))

@@ -39,7 +39,8 @@ def test_the_demo_finds_the_jaws_and_says_that_it_is_simulated(demo):
 
 def test_a_landmark_is_found_corrected_and_used_in_a_rerun(demo, tmp_path):
     folder = shutil.copytree(demo, tmp_path / "result")
-    scan, points = str(folder / "simulated_scan.nrrd"), str(folder / "landmarks.mrk.json")
+    scan = str(folder / "simulated_scan.nrrd")
+    points = str(folder / "landmarks.mrk.json")
     assert main(["landmarks", scan, "-o", points, "--overwrite"]) == 0
     found = read_landmarks(points)
     assert list(found) == list(DEFINITIONS)

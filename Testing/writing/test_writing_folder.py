@@ -156,7 +156,8 @@ def test_an_output_that_cannot_be_written_is_refused_beforehand(tmp_path):
 
 @pytest.mark.parametrize("name", ["out", "new"])
 def test_cancelling_or_failing_changes_nothing(saved, name, monkeypatch):
-    before, seen = contents(saved.parent), []
+    before = contents(saved.parent)
+    seen = []
     options = {"scan": SCAN, "overwrite": True, "progress": lambda _, done: seen.append(done)}
     with pytest.raises(Cancelled):
         save_result(MANDIBLE_ONLY, saved.parent / name, cancel=lambda: max(seen, default=0) > 0.6, **options)
@@ -172,7 +173,8 @@ def test_cancelling_or_failing_changes_nothing(saved, name, monkeypatch):
 
 
 def test_a_file_that_another_program_holds_leaves_the_earlier_result_whole(saved, monkeypatch):
-    before, rename = contents(saved), Path.replace
+    before = contents(saved)
+    rename = Path.replace
 
     def as_on_windows(source, target):
         if source == saved / "mandible.stl":
@@ -203,7 +205,8 @@ def test_an_image_that_does_not_fit_on_the_disk_is_an_error(tmp_path, name):
 def test_the_folder_is_whole_whenever_the_process_might_die(saved, tmp_path, monkeypatch):
     """Copies the folder before and after each rename: every state that a kill can leave."""
     (saved / "landmarks.mrk.json").write_text("moved")
-    states, rename = [], Path.replace
+    states = []
+    rename = Path.replace
 
     def watched(source, target):
         if source.name.startswith(".partial-"):  # One file, within the hidden folder that is being filled.
@@ -216,7 +219,8 @@ def test_the_folder_is_whole_whenever_the_process_might_die(saved, tmp_path, mon
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", watched)
         save_result(MANDIBLE_ONLY, saved, scan=SCAN, overwrite=True)
-    after, outcomes = contents(saved), []
+    after = contents(saved)
+    outcomes = []
 
     def visible(folder):
         return {name: data for name, data in contents(folder).items() if not name.startswith(".")}
@@ -231,7 +235,8 @@ def test_the_folder_is_whole_whenever_the_process_might_die(saved, tmp_path, mon
 
 @pytest.mark.parametrize("name", ["out", "new"])
 def test_what_a_killed_process_leaves_is_hidden_and_then_removed(saved, name):
-    before, target = contents(saved.parent), saved.parent / name
+    before = contents(saved.parent)
+    target = saved.parent / name
     script = (
         "import os, sys; from writing_samples import *; from CBCTJawSegLib import save_result\n"
         "scan, labels = jaws()\n"
@@ -286,7 +291,8 @@ def test_an_image_is_written_under_any_name_without_a_temporary_folder(tmp_path,
 
 
 def test_the_writers_keep_to_the_number_of_threads(tmp_path, monkeypatch):
-    sizes, start = [], ThreadPoolExecutor.__init__
+    sizes = []
+    start = ThreadPoolExecutor.__init__
 
     def counted(pool, size):
         sizes.append(size)

@@ -37,7 +37,8 @@ def test_landmarks_come_back_as_they_were(tmp_path):
 
 
 def test_after_slicer_only_the_points_that_were_touched_count_as_edits(tmp_path, load):
-    path, expected = tmp_path / "a.mrk.json", landmarks()
+    path = tmp_path / "a.mrk.json"
+    expected = landmarks()
     write_landmarks(expected, path)
     node, storage = load(slicer.vtkMRMLMarkupsFiducialNode(), slicer.vtkMRMLMarkupsJsonStorageNode(), path)
     index = node.GetControlPointIndexByLabel
@@ -74,7 +75,8 @@ def voxels_ras(node, segment_id):
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
-    image, matrix = slicer.vtkOrientedImageData(), vtkMatrix4x4()
+    image = slicer.vtkOrientedImageData()
+    matrix = vtkMatrix4x4()
     node.GetBinaryLabelmapRepresentation(segment_id, image)
     image.GetImageToWorldMatrix(matrix)
     mask = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])

@@ -120,7 +120,8 @@ def test_a_wall_of_one_voxel_stays_whole(tmp_path, normal):
 
 def test_a_strut_and_a_speck_do_not_collapse():
     array = np.zeros((30, 9, 9), np.uint8)
-    array[2:28, 2, 2], array[5, 6, 6] = 1, 2
+    array[2:28, 2, 2] = 1
+    array[5, 6, 6] = 2
     strut, speck = build_surfaces(image_of(array)).values()
     assert volume_and_centre(strut.vertices_mm, strut.triangles)[0] > 0.45 * 25
     assert volume_and_centre(speck.vertices_mm, speck.triangles)[0] > 0.15

@@ -31,7 +31,8 @@ def blue(picture):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attrs):

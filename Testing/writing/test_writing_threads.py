@@ -9,7 +9,8 @@ from CBCTJawSegLib import save_result
 
 
 def test_blas_has_one_thread_while_a_pool_of_ours_works(tmp_path, monkeypatch):
-    counts, start = set(), ThreadPoolExecutor.map
+    counts = set()
+    start = ThreadPoolExecutor.map
 
     def counting(pool, *arguments):
         counts.update(

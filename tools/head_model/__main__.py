@@ -91,7 +91,8 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=MODEL_FILE)
     args = parser.parse_args()
     with using_threads(None):
-        population, averaged = gather(args.data), {}
+        population = gather(args.data)
+        averaged = {}
         for part, first in population.first.items():
             mean, members, _ = improve(first, population.members[part], part)
             averaged[part] = improve(mean, members, part)

@@ -30,7 +30,8 @@ def _symmetric(grid: Grid, voxel_mm: float) -> Grid:
 
 def _filled(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:
     """A weighted mean over both sides, which borrows from further away where it has too little."""
-    values, weight = total.array + total.array[:, :, ::-1], weight + weight[:, :, ::-1]
+    values = total.array + total.array[:, :, ::-1]
+    weight = weight + weight[:, :, ::-1]
     mean = np.full_like(values, values.sum() / weight.sum())
     for sigma in (10.0, sigma_mm):
         mean = (blur(total.with_array(values), sigma).array + 0.01 * mean) / (
@@ -45,12 +46,11 @@ def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volu
     sums = np.zeros((3, *grid.shape), np.float32)
     for member in (m for m in members if m.subject.grey is not None):
         assert member.warp is not None
-        grey, own = _grey(member), np.isin(member.subject.labels.array, PART_LABELS[part])
+        grey = _grey(member)
+        own = np.isin(member.subject.labels.array, PART_LABELS[part])
         own &= grey.array < 1.6
-        onto, known = (
-            Resampler(grid, member.warp.to_scan),
-            Resampler(grid).values(member.knowledge(part, teeth_mm)),
-        )
+        onto = Resampler(grid, member.warp.to_scan)
+        known = Resampler(grid).values(member.knowledge(part, teeth_mm))
         weight: np.ndarray = own.astype(np.float32)
         inside: np.ndarray = weight * grey.array.astype(np.float32)
         brightest: np.ndarray = weight * ndimage.maximum_filter(inside, 3)
@@ -77,7 +77,8 @@ def air_share(members: Sequence[Member], mean: Shape, teeth_mm: Volume) -> Volum
 def shape_modes(members: Sequence[Member], mean: Shape, count: int, voxel_mm: float) -> Volume:
     """Principal components of the deformations that remain after each subject's affine fit."""
     grid = _symmetric(mean.bone.grid, voxel_mm)
-    onto, fields = Resampler(grid), []
+    onto = Resampler(grid)
+    fields = []
     for member in members:
         assert member.warp is not None
         field = member.warp.field

@@ -72,7 +72,8 @@ class Member:
     def knowledge(self, part: str, to_teeth_mm: Volume) -> Volume:
         """Where in the model this subject has something to say, from 0 to 1."""
         assert self.warp is not None
-        away, kind = to_teeth_mm.array, self.subject.kind
+        away = to_teeth_mm.array
+        kind = self.subject.kind
         labels = self.subject.labels
         if kind == "dentition":
             weight = np.clip(((11 if part == "upper" else 16) - away) / 4, 0, 1)
@@ -105,22 +106,23 @@ def align(
         return replace(template, samples=samples)
 
     matrix = member.starts[0]
-    own, leading, schedule = known(matrix), [], SCHEDULE
+    own = known(matrix)
+    leading = []
+    schedule = SCHEDULE
     if part == "spine":
         schedule = (*NECK_BENDS, *SCHEDULE[:2])
     elif member.subject.kind == "dentition" and teeth is not None:
         crowns = targets_of(member.shape.teeth_feature())
         matrix = best_affine(teeth, crowns, member.starts)
-        leading, schedule = (
-            [
-                (teeth.samples[level], crowns[level], displacements_mm)
-                for level, displacements_mm in SCHEDULE[1:]
-            ],
-            SCHEDULE[1:],
-        )
+        leading = [
+            (teeth.samples[level], crowns[level], displacements_mm)
+            for level, displacements_mm in SCHEDULE[1:]
+        ]
+        schedule = SCHEDULE[1:]
     else:
         matrix = best_affine(own, targets, member.starts)
-    own, warp = known(matrix), Warp.linear(matrix, template.field_grid)
+    own = known(matrix)
+    warp = Warp.linear(matrix, template.field_grid)
     steps = [(own.samples[level], targets[level], displacements_mm) for level, displacements_mm in schedule]
     for samples, target, displacements_mm in [*leading, *steps]:
         warp = fit_deformation(samples, target, warp, displacements_mm=displacements_mm)
@@ -137,7 +139,8 @@ def mirrored_field(field: np.ndarray) -> np.ndarray:
 
 def centred(members: Sequence[Member], part: str, teeth_mm: Volume) -> list[Member]:
     """The same alignments, from a model moved to the mean of the subjects and their mirror images."""
-    total, weight = 0.0, 0.3
+    total = 0.0
+    weight = 0.3
     for member in members:
         assert member.warp is not None
         known = blur(member.knowledge(part, teeth_mm), 4.0).array[..., None]
@@ -182,7 +185,8 @@ def _keeping_volume(distance: Volume, share: np.ndarray, reach_mm: float) -> Vol
     def local(array: np.ndarray) -> Volume:
         return blur(downsample(distance.with_array(array), 2.4), reach_mm)
 
-    wanted, step = local(share), reach_mm / 12
+    wanted = local(share)
+    step = reach_mm / 12
     offset = np.zeros_like(wanted.array)
     held = local(np.clip(0.5 - distance.array / 0.8, 0, 1)).array
     for level in step * np.arange(1, 8):

@@ -7,7 +7,9 @@ import numpy as np
 from CBCTJawSegLib.core.system.threads import in_chunks, kernel
 from CBCTJawSegLib.geometry import Volume
 
-OPEN, BLOCKED, BEYOND = 0, 254, 255
+OPEN = 0
+BLOCKED = 254
+BEYOND = 255
 _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)], float)
 
 
@@ -28,8 +30,10 @@ def enclosure(
     # A rim that stops every ray saves a test of the bounds at each step.
     array = np.pad(space.array.astype(np.uint8, copy=False), 1, constant_values=BEYOND)
     strides = np.array(array.strides)
-    starts, offsets = (voxels + 1) @ strides, paths @ strides
-    fractions, allowed = np.zeros(len(voxels), np.float32), int((1 - least) * len(steps))
+    starts = (voxels + 1) @ strides
+    offsets = paths @ strides
+    fractions = np.zeros(len(voxels), np.float32)
+    allowed = int((1 - least) * len(steps))
     in_chunks(
         lambda a, b: _cast(
             array.reshape(-1), starts[a:b], own[a:b], offsets, counts, allowed, fractions[a:b]

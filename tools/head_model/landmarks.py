@@ -26,7 +26,8 @@ ON_MEAN_TEETH_MM = {
 }
 """Read off renderings of the mean dentition, since only one of the four heads has its teeth."""
 MIRROR = np.array([-1, 1, 1])
-CUSP_RADIUS_MM, CUSP_CAP_MM = 2.5, 0.4
+CUSP_RADIUS_MM = 2.5
+CUSP_CAP_MM = 0.4
 
 
 def model_landmarks(members: Mapping[str, Sequence[Member]]) -> dict[str, np.ndarray]:
@@ -46,8 +47,10 @@ def with_cusps_snapped(model: HeadModel) -> HeadModel:
     """Each landmark on a crown goes to the middle of the tallest part of the mean tooth around it."""
     found = dict(model.landmarks_mm)
     for name in (name for name in ON_MEAN_TEETH_MM if not name.endswith("R")):
-        jaw, rough = DEFINITIONS[name].jaw, found[name]
-        grid, teeth = Grid.spanning(rough - 3, rough + 3, 0.1), model.parts[jaw].teeth
+        jaw = DEFINITIONS[name].jaw
+        rough = found[name]
+        grid = Grid.spanning(rough - 3, rough + 3, 0.1)
+        teeth = model.parts[jaw].teeth
         points = grid.points_mm()[Resampler(grid).values(teeth).array < 0]
         points = points[np.linalg.norm((points - rough)[:, :2], axis=1) < CUSP_RADIUS_MM]
         height_mm = occlusal_height_mm(model, points) * (-1 if jaw == "upper" else 1)

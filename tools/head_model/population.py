@@ -35,7 +35,8 @@ class Population:
 
 
 def gather(data: Path) -> Population:
-    full_face, spl = subjects.full_face(data), subjects.spl_head_neck(data)
+    full_face = subjects.full_face(data)
+    spl = subjects.spl_head_neck(data)
     frame = model_frame(full_face)
     face = Seed.of(full_face, frame)
     on_spl = _align(face, targets_of(draw(spl.labels, (1, 2, 5))), np.array(SPL_MOUTH_MM))
@@ -61,7 +62,8 @@ def populate(
         path for path in sorted((data / "anatomy" / "dentitions").iterdir()) if "26" not in path.name
     ]
     partial += thread_map(subjects.dentition, dentitions)
-    first, members = {}, {}
+    first = {}
+    members = {}
     for part, grid in GRIDS.items():
         from_spl = Resampler(grid, on_spl["upper"].to_scan).labels(spl.labels).array
         from_face = Resampler(grid).labels(face.labels, outside=255).array

@@ -46,7 +46,9 @@ def solid(bone: Volume, *, reach_mm: float, blocked: np.ndarray) -> np.ndarray:
     """The bone with the spaces that it encloses filled, except those that touch ``blocked`` voxels."""
     box = bounding_box(bone.array, 6)
     assert box is not None
-    part, blocked, filled = bone.crop(box), blocked[box], bone.array.copy()
+    part = bone.crop(box)
+    blocked = blocked[box]
+    filled = bone.array.copy()
     near = dilate(part.array, np.ceil(reach_mm / 2 / bone.grid.spacing_mm))
     for _ in range(2):
         space = np.where(filled[box], 1, BLOCKED * blocked).astype(np.uint8)
@@ -78,7 +80,10 @@ def full_face(data: Path) -> Subject:
 def spl_head_neck(data: Path) -> Subject:
     labels = read(data / "anatomy" / "spl-head-neck.nrrd")
     ours = np.zeros(256, np.uint8)
-    ours[10], ours[25], ours[9], ours[11:18] = MAXILLA, MANDIBLE, OTHER_DENSE, OTHER_DENSE
+    ours[10] = MAXILLA
+    ours[25] = MANDIBLE
+    ours[9] = OTHER_DENSE
+    ours[11:18] = OTHER_DENSE
     return Subject("spl-head-neck", "neck", _with_solid_jaws(labels.with_array(ours[labels.array]), 7.0))
 
 

@@ -14,7 +14,8 @@ from .measurements import CondyleVolume, Measurements, measure_landmarks
 from .planes import Undefined
 from .probing import Block, heights_mm
 
-_CENTRE_MM, _REACH_MM = (0.0, -11.0, -17.0), (19.0, 25.0, 21.0)
+_CENTRE_MM = (0.0, -11.0, -17.0)
+_REACH_MM = (19.0, 25.0, 21.0)
 """From condylion, along left, back and up: room for the process, the notch and the coronoid's rear slope."""
 _STEP_MM = 0.6
 NOTCH_WIDTH_MM = 1.5
@@ -42,7 +43,8 @@ def condyle_volumes(labels: Volume) -> CondyleVolume:
 def _volume_mm3(labels: Volume, top_mm: np.ndarray, axes: np.ndarray) -> float:
     block = Block(top_mm + _CENTRE_MM @ axes, axes, _REACH_MM, _STEP_MM)
     share = block.share(labels, MANDIBLE)
-    outline, back = heights_mm(block, share.max(axis=0)), block.offsets_mm(1)
+    outline = heights_mm(block, share.max(axis=0))
+    back = block.offsets_mm(1)
     seen = np.flatnonzero(np.isfinite(outline) & (back <= -_CENTRE_MM[1]))
     if len(seen) < 3 or back[seen[-1]] < -_CENTRE_MM[1] - 3:
         raise Undefined("condylion is not on the mandible")

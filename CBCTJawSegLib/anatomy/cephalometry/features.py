@@ -82,14 +82,16 @@ def condylion(site: Site) -> Found:
 def _profile(site: Site, low_mm: float, high_mm: float) -> tuple[Block, np.ndarray, np.ndarray]:
     """The front of the bone in the midline: heights above the guess, and how far forward it is at each."""
     block = site.block(-1, 0, (MIDLINE_MM, max(abs(low_mm), abs(high_mm)), 16))
-    front, up = heights_mm(block, site.share(block).mean(axis=0)), block.offsets_mm(1)
+    front = heights_mm(block, site.share(block).mean(axis=0))
+    up = block.offsets_mm(1)
     seen = np.isfinite(front) & (up >= low_mm) & (up <= high_mm)
     return block, up[seen], ndimage.gaussian_filter1d(front[seen], 0.8 / STEP_MM, mode="nearest")
 
 
 def pogonion(site: Site) -> Found:
     """The chin is the lowest two fifths of the symphysis with its incisors."""
-    bottom, top = site.height_mm("Me", (0, -15, -36)), site.height_mm("LR1O", (-2.6, -21, -1))
+    bottom = site.height_mm("Me", (0, -15, -36))
+    top = site.height_mm("LR1O", (-2.6, -21, -1))
     block, up, front = _profile(site, bottom - 5, bottom + 0.4 * (top - bottom))
     if len(up) < 5:
         return None, _NO_BONE
@@ -124,7 +126,9 @@ def point_b(site: Site) -> Found:
 def porion(site: Site) -> Found:
     """The roof of the canal, straight above its air, at the depth where the model's bony canal opens."""
     block = site.block(0, 1, (1.2, 10, 14))
-    bone, back, up = site.share(block).mean(axis=0), block.offsets_mm(1)[:, None], block.offsets_mm(2)
+    bone = site.share(block).mean(axis=0)
+    back = block.offsets_mm(1)[:, None]
+    up = block.offsets_mm(2)
     solid = bone
     if site.grey is not None:
         grey = block.values(site.grey, np.nan).mean(axis=0)
@@ -132,7 +136,8 @@ def porion(site: Site) -> Found:
         solid = (np.nan_to_num((grey - air) / max(dense - air, 1e-6), nan=1.0) + bone) / 2
     usual = -(back**2 + (up + 5) ** 2) / (2 * MODEL_ERROR_MM**2)
     lumen = -ndimage.gaussian_filter(solid, 1.8 / STEP_MM, mode="nearest") / 0.05 + usual
-    centre_back, centre_up = soft_peak(lumen, back, 1.0), soft_peak(lumen, up, 1.0)
+    centre_back = soft_peak(lumen, back, 1.0)
+    centre_up = soft_peak(lumen, up, 1.0)
     weights = np.exp(-((back[:, 0] - centre_back) ** 2) / 2)
     column = (weights @ bone / weights.sum())[up >= centre_up]
     if column[0] >= 0.5 or column.max() < 0.5:
@@ -145,7 +150,9 @@ def porion(site: Site) -> Found:
 def sella(site: Site) -> Found:
     """The centre of the circle that holds soft tissue, and has bone or air in front, below and behind."""
     block = site.block(0, 1, (2.4, 18, 18))
-    wall, back, up = site.share(block).mean(axis=0), block.offsets_mm(1)[:, None], block.offsets_mm(2)
+    wall = site.share(block).mean(axis=0)
+    back = block.offsets_mm(1)[:, None]
+    up = block.offsets_mm(2)
     if site.grey is not None:
         grey = ndimage.gaussian_filter(block.values(site.grey, np.nan).mean(axis=0), 0.5 / STEP_MM)
         soft = grey[(wall < 0.1) & (up > 0) & (back > -5) & np.isfinite(grey)]
@@ -156,8 +163,10 @@ def sella(site: Site) -> Found:
     scores = []
     for radius in SELLA_RADII_MM:
         near = np.abs(up) <= radius + 2
-        distance, below = np.hypot(back[near], up[near]), up[near] < 0.5 * radius
-        ring, disc = (np.abs(distance - radius - 0.5) < 1) & below, distance < radius - 0.5
+        distance = np.hypot(back[near], up[near])
+        below = up[near] < 0.5 * radius
+        ring = (np.abs(distance - radius - 0.5) < 1) & below
+        disc = distance < radius - 0.5
         scores.append(ndimage.correlate(wall, ring / ring.sum() - disc / disc.sum(), mode="nearest"))
     fit = np.max(scores, axis=0)
     belief = fit / 0.04 - (back**2 + up**2) / (2 * MODEL_ERROR_MM**2)

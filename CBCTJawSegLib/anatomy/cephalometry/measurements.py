@@ -64,7 +64,8 @@ def _mandibular_line(drawing: Construction) -> np.ndarray:
 
 
 def _mandibular_to_frankfort(drawing: Construction) -> float:
-    line, up = _mandibular_line(drawing), drawing.frankfort().normal
+    line = _mandibular_line(drawing)
+    up = drawing.frankfort().normal
     return _turn_deg(drawing, np.cross(drawing.leftward(), up) * np.linalg.norm(line), line)
 
 
@@ -109,7 +110,8 @@ def _length(start: str, end: str, drawing: Construction) -> float:
 
 
 def _condyle(label: str, volume: CondyleVolume | None, drawing: Construction) -> float:
-    top, up = drawing.middle(label), drawing.frankfort().normal
+    top = drawing.middle(label)
+    up = drawing.frankfort().normal
     if volume is None:
         raise Undefined("lacks the segmentation")
     back = np.cross(up, drawing.leftward())
@@ -142,7 +144,8 @@ def measure_landmarks(landmarks: Landmarks, condyle_volume: CondyleVolume | None
     }
     measured = {}
     for key, (name, rule) in rules.items():
-        drawing, unit = Construction(landmarks), {"deg": "°", "mm": "mm", "mm3": "mm³"}[key.split("_")[-1]]
+        drawing = Construction(landmarks)
+        unit = {"deg": "°", "mm": "mm", "mm3": "mm³"}[key.split("_")[-1]]
         try:
             value = rule(drawing)
         except Undefined as cause:

@@ -97,7 +97,8 @@ class Placement:
 
 def fit_rigid(source_mm: np.ndarray, target_mm: np.ndarray, *, scaled: bool = False) -> np.ndarray:
     """The 4 x 4 matrix that takes the points nearest to their targets. It never mirrors."""
-    source, target = source_mm - source_mm.mean(axis=0), target_mm - target_mm.mean(axis=0)
+    source = source_mm - source_mm.mean(axis=0)
+    target = target_mm - target_mm.mean(axis=0)
     left, _, right = np.linalg.svd(target.T @ source)
     linear = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     if scaled:
@@ -120,7 +121,8 @@ class Field:
 
     @classmethod
     def of(cls, scan: sitk.Image) -> "Field":
-        grid, array = Grid.of(scan), sitk.GetArrayViewFromImage(scan)
+        grid = Grid.of(scan)
+        array = sitk.GetArrayViewFromImage(scan)
         values, counts = np.unique(array[np.ix_(*[[0, -1]] * 3)], return_counts=True)
         z, y = (
             np.linspace(0, n - 1, int(n * mm / _FIELD_STEP_MM) + 2).round().astype(int)
@@ -139,7 +141,8 @@ class Field:
     def depth_mm(self, points_mm: ArrayLike) -> np.ndarray:
         """How far inside each point is; negative outside."""
         points = np.asarray(points_mm, np.float32)
-        faces, rows = self.faces.astype(np.float32), points.reshape(-1, 3)
+        faces = self.faces.astype(np.float32)
+        rows = points.reshape(-1, 3)
         parts = np.array_split(rows, 1 + len(rows) // 4096)
         depths = [-(part @ faces[:, :3].T + faces[:, 3]).max(axis=1) for part in parts]
         return np.concatenate(depths).reshape(points.shape[:-1])

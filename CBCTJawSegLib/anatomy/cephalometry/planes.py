@@ -71,13 +71,15 @@ class Construction:
 
     def midsagittal(self) -> Plane:
         """Through nasion and basion, at right angles to the Frankfort plane."""
-        back, up = self.way("N", "Ba"), self.frankfort().normal
+        back = self.way("N", "Ba")
+        up = self.frankfort().normal
         return Plane(self.middle("N"), direction(np.cross(back, up)))
 
     def occlusal(self) -> Plane:
         """The bisected plane: halfway between the incisors' edges, and between the first molars' cusps."""
         self.points("UR1O", "LR1O", "UR6MB", "LR6MB", "UL6MB", "LL6MB")
-        right, left = self.middle("UR6MB", "LR6MB"), self.middle("UL6MB", "LL6MB")
+        right = self.middle("UR6MB", "LR6MB")
+        left = self.middle("UL6MB", "LL6MB")
         return _through(self.middle("UR1O", "LR1O"), left, right)
 
     def mandibular(self) -> Plane:
@@ -106,7 +108,8 @@ def _through(front: np.ndarray, left: np.ndarray, right: np.ndarray) -> Plane:
 
 def reference_planes(landmarks: Landmarks) -> dict[str, Plane]:
     """Those of "frankfort", "midsagittal", "occlusal" and "mandibular" that the landmarks give."""
-    drawing, planes = Construction(landmarks), {}
+    drawing = Construction(landmarks)
+    planes = {}
     for draw in (drawing.frankfort, drawing.midsagittal, drawing.occlusal, drawing.mandibular):
         try:
             planes[draw.__name__] = draw()
@@ -117,9 +120,12 @@ def reference_planes(landmarks: Landmarks) -> dict[str, Plane]:
 
 def plane_poses(landmarks: Landmarks) -> dict[str, np.ndarray]:
     """To draw each plane by: a 4 x 4 matrix with its two sides, its normal, and its middle, as columns."""
-    poses, placed = {}, [point.position_mm for point in landmarks.values() if point.position_mm is not None]
+    poses = {}
+    placed = [point.position_mm for point in landmarks.values() if point.position_mm is not None]
     for name, plane in reference_planes(landmarks).items():
-        drawing, middle, poses[name] = Construction(landmarks), np.mean(placed, axis=0), np.eye(4)
+        drawing = Construction(landmarks)
+        middle = np.mean(placed, axis=0)
+        poses[name] = np.eye(4)
         along = drawing.frankfort().normal if name == "midsagittal" else drawing.leftward()
         side = np.cross(plane.normal, along)
         side /= max(float(np.linalg.norm(side)), 1e-9)
@@ -169,7 +175,8 @@ def head_frame(landmarks: Landmarks, name: str | None = None) -> HeadFrame:
 def _frame(landmarks: Landmarks, name: FrameName) -> HeadFrame:
     drawing = Construction(landmarks)
     if name == "frankfort":
-        level, middle = drawing.frankfort(), drawing.midsagittal()
+        level = drawing.frankfort()
+        middle = drawing.midsagittal()
         origin = drawing.middle(*(label for label in ("RPo", "LPo") if drawing.has(label)))
     else:
         level = drawing.occlusal()

@@ -68,7 +68,8 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
     grey = None if scan is None else Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
     field = Field.of_grid(labels.grid) if scan is None else Field.of(scan)
     placements = {bone: Placement.of(result, bone) for bone in (MAXILLA, MANDIBLE)}
-    landmarks, axes = dict(result.landmarks), placements[MAXILLA].axes
+    landmarks = dict(result.landmarks)
+    axes = placements[MAXILLA].axes
     for label, in_model in IN_MODEL_MM.items():
         earlier = landmarks.get(label)
         settled = earlier is not None and (
@@ -78,7 +79,8 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
         if not settled:
             bone = MAXILLA if CEPHALOMETRIC[label].jaw == "upper" else MANDIBLE
             placement = placements[bone]
-            guess_mm, own_axes = placement.to_scan(in_model), placement.axes if label in _ON_CHIN else axes
+            guess_mm = placement.to_scan(in_model)
+            own_axes = placement.axes if label in _ON_CHIN else axes
             if label in _ON_CHIN and "Me" in landmarks and (menton := landmarks["Me"].position_mm):
                 guess_mm = guess_mm + ((menton - guess_mm) @ own_axes[0]) * own_axes[0]
             site = Site(labels, grey, bone, guess_mm, own_axes, placement, landmarks)

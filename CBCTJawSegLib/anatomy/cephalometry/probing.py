@@ -85,8 +85,10 @@ def summit(
     heights = heights_mm(block, share)
     if not np.isfinite(heights).any():
         return None
-    first, second = block.offsets_mm(0)[:, None], block.offsets_mm(1)
-    u, v = soft_peak(heights, first, softness_mm), soft_peak(heights, second, softness_mm)
+    first = block.offsets_mm(0)[:, None]
+    second = block.offsets_mm(1)
+    u = soft_peak(heights, first, softness_mm)
+    v = soft_peak(heights, second, softness_mm)
     nearness = -((first - u) ** 2 + (second - v) ** 2) / (2 * block.step_mm**2)
     on_top = heights > heights.max() - 5 * softness_mm
     height = soft_peak(nearness[on_top], heights[on_top], 1.0)

@@ -93,15 +93,15 @@ class Evidence:
 
     def disputed(self, jaw: str) -> np.ndarray:
         """In the joints: skull by the mandible that the network takes for mandible, as a lost condyle is."""
-        grid, looks = self._onto.grid, np.zeros(self.jaws.shape, bool)
-        appearance, scan = self.ready.appearance, self.labelled.labels.grid
+        grid = self._onto.grid
+        looks = np.zeros(self.jaws.shape, bool)
+        appearance = self.ready.appearance
+        scan = self.labelled.labels.grid
         if jaw == "upper" or appearance is None or not self.by_network:
             return looks
         for fossa_mm in self.ready.alignment.head["upper"].to_scan(CONDYLES_MM):
-            part, box = (
-                scan.crop(scan.box_around([fossa_mm], JOINT_MM)),
-                grid.box_around([fossa_mm], JOINT_MM),
-            )
+            part = scan.crop(scan.box_around([fossa_mm], JOINT_MM))
+            box = grid.box_around([fossa_mm], JOINT_MM)
             if min(part.shape) > 1 and (
                 jaw_classes := appearance.tissues(part, part.scaled(8).points_mm()).jaw_classes
             ):
@@ -123,13 +123,12 @@ class Evidence:
         """
         found = self.found(jaw)
         near = dilate(found, 1) & self.measured & ~(self.by_teeth & ~dilate(self.jaws == 0, 1))
-        points, wrong, inside = (
-            apply(self._onto.grid.index_to_mm, np.argwhere(near)),
-            self._wrong[near],
-            found[near],
-        )
+        points = apply(self._onto.grid.index_to_mm, np.argwhere(near))
+        wrong = self._wrong[near]
+        inside = found[near]
         names = regions_at(points, {jaw: self.ready.alignment.head[jaw]})
-        spread, regions = blur(self.volume(self._wrong), 2.5).array[near], {}
+        spread = blur(self.volume(self._wrong), 2.5).array[near]
+        regions = {}
         for name in np.unique(names).tolist():
             own = names == name
             if inside[own].sum() * VOXEL_MM**3 > LEAST_MM3:

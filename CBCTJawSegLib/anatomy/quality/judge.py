@@ -75,7 +75,8 @@ def judge(
     atlases with the result; "sureness" is the Dice that the margins promise; "size" is relative to the model;
     "noise" is relative to dense bone. What is ``corrected`` is by the names in SETTLED_MM.
     """
-    evidence, alignment = Evidence(ready, labelled, by_network), ready.alignment
+    evidence = Evidence(ready, labelled, by_network)
+    alignment = ready.alignment
     settled = np.zeros(evidence.jaws.shape, bool)
     for kind, marks in corrected.items():
         if marks is not None:
@@ -109,7 +110,8 @@ def judge(
     ]
     regions = {}
     for name, (jaw, _) in REGIONS.items():
-        share, of_all = share_in_scan(name, alignment.head, ready.scan.field), of_jaws[jaw]
+        share = share_in_scan(name, alignment.head, ready.scan.field)
+        of_all = of_jaws[jaw]
         if share and of_all:
             regions[name] = Region(name, "check", of_all[0])
         else:
@@ -146,11 +148,9 @@ def _is_sliver(evidence: Evidence, jaw: str) -> bool:
 
 def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dict[str, list[str]]]:
     """The scores, and for each jaw the concerns about it as a whole."""
-    alignment, scores, concerns = (
-        evidence.ready.alignment,
-        dict[str, float](),
-        {jaw: list[str]() for jaw in BONES},
-    )
+    alignment = evidence.ready.alignment
+    scores = dict[str, float]()
+    concerns = {jaw: list[str]() for jaw in BONES}
     for jaw, (name, _) in BONES.items():
         if jaw not in alignment.jaws:
             concerns[jaw].append(f"No {name} was found where the scan should show one.")
@@ -181,7 +181,8 @@ def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dic
 def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> Iterator[Finding]:
     """Of a jaw that is ``unsure`` as a whole, every region that makes it so is named."""
     for kind, limits in LIMITS_MM3.items():
-        mask, (listed, grave) = getattr(evidence, kind)(jaw) & ~settled, limits[jaw]
+        mask = getattr(evidence, kind)(jaw) & ~settled
+        listed, grave = limits[jaw]
         for piece in pieces(evidence.volume(mask), listed)[:MOST_DOUBTS_OF_A_KIND]:
             reason = REASONS[kind].format(name=BONES[jaw][0])
             yield Finding(piece.position_mm, reason, jaw, piece.volume_mm3 >= grave)
@@ -205,7 +206,9 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
 
 
 def _cautions(evidence: Evidence, settled: np.ndarray) -> Iterator[Finding]:
-    upper, lower, grey = evidence.found("upper"), evidence.found("lower"), evidence.grey
+    upper = evidence.found("upper")
+    lower = evidence.found("lower")
+    grey = evidence.grey
     for mask, least_mm3, reason in (
         (
             lower & ndimage.binary_dilation(upper) & ~evidence.by_teeth,

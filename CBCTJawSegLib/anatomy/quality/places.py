@@ -18,7 +18,8 @@ class Piece:
 def pieces(mask: Volume, least_mm3: float) -> list[Piece]:
     """The largest first, each with a point inside it."""
     parts, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
-    voxels, owners = np.argwhere(mask.array), parts[mask.array]
+    voxels = np.argwhere(mask.array)
+    owners = parts[mask.array]
     volumes = np.bincount(owners) * np.prod(mask.grid.spacing_mm)
     found = []
     for part in np.argsort(-volumes, kind="stable")[: np.count_nonzero(volumes >= least_mm3)]:

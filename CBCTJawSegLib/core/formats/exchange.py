@@ -15,7 +15,9 @@ from ..system.atomic import PARTIAL, explain_write_errors, flush_files, rename
 from .names import REPORT
 
 _WORK = f"{PARTIAL}exchange-"
-_WRITING, _OLD, _NEW = "writing", "old", "new"
+_WRITING = "writing"
+_OLD = "old"
+_NEW = "new"
 
 
 @contextmanager

@@ -23,7 +23,8 @@ def write_state(result: Result, path: Path) -> None:
             array = sitk.GetArrayViewFromImage(image)
             if group == "probabilities":
                 array = np.rint(array.clip(0, 1) * PROBABILITY_STEPS).astype(np.uint8)
-            arrays[f"{group}/{name}"], grids[f"{group}/{name}"] = array, header_of(image)
+            arrays[f"{group}/{name}"] = array
+            grids[f"{group}/{name}"] = header_of(image)
     arrays["grids"] = np.array(json.dumps(grids))
     # numpy.savez_compressed has only a slow level, and would spend most of it on floats, for little gain.
     with zipfile.ZipFile(path, "w", compresslevel=1) as archive:

@@ -73,7 +73,8 @@ def _near_pairs(one: Surface, other: Surface) -> np.ndarray:
     if not (len(one.triangles) and len(other.triangles)):
         return np.empty((0, 2), int)
     boxes = [_boxes(surface) for surface in (one, other)]
-    start, end = np.max([b[0].min(axis=0) for b in boxes], 0), np.min([b[1].max(axis=0) for b in boxes], 0)
+    start = np.max([b[0].min(axis=0) for b in boxes], 0)
+    end = np.min([b[1].max(axis=0) for b in boxes], 0)
     if (end < start).any():
         return np.empty((0, 2), int)
     cell_mm = float(np.mean([np.mean(high - low) for low, high in boxes]))
@@ -99,10 +100,13 @@ def _near_pairs(one: Surface, other: Surface) -> np.ndarray:
     found = [np.empty((0, 2), int)]
     for part in np.array_split(np.arange(len(cells)), 1 + (stop - begin).sum() // _PAIRS_AT_ONCE):
         owner, rank = spread((stop - begin)[part])
-        a, b = numbers[part][owner], other_numbers[begin[part][owner] + rank]
+        a = numbers[part][owner]
+        b = other_numbers[begin[part][owner] + rank]
         for axis in range(3):
             overlap = (lows[axis][a] <= other_highs[axis][b]) & (other_lows[axis][b] <= highs[axis][a])
-            a, b, owner = a[overlap], b[overlap], owner[overlap]
+            a = a[overlap]
+            b = b[overlap]
+            owner = owner[overlap]
         # Two boxes may share several cells. The one with the low corner of their overlap reports them.
         corners = np.maximum(lows.take(a, axis=1), other_lows.take(b, axis=1)).T
         keep = np.ravel_multi_index(cell_of(corners).T, shape) == cells[part][owner]
@@ -133,7 +137,8 @@ def _crossing(one: Surface, other: Surface, pairs: np.ndarray) -> np.ndarray:
         second = other.vertices_mm[other.triangles[part[:, 1]]].astype(float)
         above = _above(first, second)
         astride = above.any(axis=1) & ~above.all(axis=1)
-        first, second = first[astride], second[astride]
+        first = first[astride]
+        second = second[astride]
         found.append(part[astride][_pierces(first, second) | _pierces(second, first)])
     return np.concatenate(found)
 
@@ -148,7 +153,8 @@ def _pierces(edges: np.ndarray, faces: np.ndarray) -> np.ndarray:
     above = _above(edges, faces)
     rows, corners = np.nonzero(above != np.roll(above, -1, axis=1))
     start = edges[rows, corners]
-    along, around = edges[rows, (corners + 1) % 3] - start, faces[rows] - start[:, None]
+    along = edges[rows, (corners + 1) % 3] - start
+    around = faces[rows] - start[:, None]
     turns = np.einsum("nij,nj->ni", np.cross(around, np.roll(around, -1, axis=1)), along)
     pierced = np.zeros(len(edges), bool)
     pierced[rows[(turns > 0).all(axis=1) | (turns < 0).all(axis=1)]] = True

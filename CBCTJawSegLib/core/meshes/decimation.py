@@ -33,8 +33,10 @@ def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
     triangles = surface.triangles.astype(np.int32)
     around, counts = _triangles_around(triangles, len(points))
     # The removed vertices that each triangle answers for, as linked lists.
-    first, following = np.full(len(triangles), -1, np.int32), np.full(len(points), -1, np.int32)
-    waiting, before = np.ones(len(points), bool), 0.0
+    first = np.full(len(triangles), -1, np.int32)
+    following = np.full(len(points), -1, np.int32)
+    waiting = np.ones(len(points), bool)
+    before = 0.0
     for share in _TOLERANCE_SHARES:
         waiting |= share != before
         _sweep(points, tolerances * np.float32(share), triangles, around, counts, first, following, waiting)
@@ -44,7 +46,8 @@ def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
 
 @kernel
 def _triangles_around(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    around, counts = np.empty((count, _RING), np.int32), np.zeros(count, np.int32)
+    around = np.empty((count, _RING), np.int32)
+    counts = np.zeros(count, np.int32)
     for number in range(len(triangles)):
         for corner in range(3):
             vertex = triangles[number, corner]
@@ -56,17 +59,29 @@ def _triangles_around(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np
 @inlined
 def _distance2(p: np.ndarray, a: int, b: int, c: int, x: float, y: float, z: float) -> float:
     """The squared distance to a point of the triangle: the nearest one, if (x, y, z) lies over it."""
-    ux, uy, uz = p[b, 0] - p[a, 0], p[b, 1] - p[a, 1], p[b, 2] - p[a, 2]
-    vx, vy, vz = p[c, 0] - p[a, 0], p[c, 1] - p[a, 1], p[c, 2] - p[a, 2]
-    x, y, z = x - p[a, 0], y - p[a, 1], z - p[a, 2]
-    uu, uv, vv = ux * ux + uy * uy + uz * uz, ux * vx + uy * vy + uz * vz, vx * vx + vy * vy + vz * vz
-    pu, pv = x * ux + y * uy + z * uz, x * vx + y * vy + z * vz
+    ux = p[b, 0] - p[a, 0]
+    uy = p[b, 1] - p[a, 1]
+    uz = p[b, 2] - p[a, 2]
+    vx = p[c, 0] - p[a, 0]
+    vy = p[c, 1] - p[a, 1]
+    vz = p[c, 2] - p[a, 2]
+    x = x - p[a, 0]
+    y = y - p[a, 1]
+    z = z - p[a, 2]
+    uu = ux * ux + uy * uy + uz * uz
+    uv = ux * vx + uy * vy + uz * vz
+    vv = vx * vx + vy * vy + vz * vz
+    pu = x * ux + y * uy + z * uz
+    pv = x * vx + y * vy + z * vz
     scale = 1 / (uu * vv - uv * uv)
-    s, t = (pu * vv - pv * uv) * scale, (pv * uu - pu * uv) * scale
+    s = (pu * vv - pv * uv) * scale
+    t = (pv * uu - pu * uv) * scale
     if s < 0:
-        s, t = 0.0, min(max(pv / vv, 0.0), 1.0)
+        s = 0.0
+        t = min(max(pv / vv, 0.0), 1.0)
     elif t < 0:
-        s, t = min(max(pu / uu, 0.0), 1.0), 0.0
+        s = min(max(pu / uu, 0.0), 1.0)
+        t = 0.0
     elif s + t > 1:
         t = min(max((pv - pu - uv + uu) / (uu + vv - 2 * uv), 0.0), 1.0)
         s = 1 - t
@@ -76,8 +91,12 @@ def _distance2(p: np.ndarray, a: int, b: int, c: int, x: float, y: float, z: flo
 @inlined
 def _normal(p: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, float, float]:
     """A triangle's normal, as long as twice its area, and the sum of its squared sides."""
-    ux, uy, uz = p[b, 0] - p[a, 0], p[b, 1] - p[a, 1], p[b, 2] - p[a, 2]
-    vx, vy, vz = p[c, 0] - p[a, 0], p[c, 1] - p[a, 1], p[c, 2] - p[a, 2]
+    ux = p[b, 0] - p[a, 0]
+    uy = p[b, 1] - p[a, 1]
+    uz = p[b, 2] - p[a, 2]
+    vx = p[c, 0] - p[a, 0]
+    vy = p[c, 1] - p[a, 1]
+    vz = p[c, 2] - p[a, 2]
     sides = 2 * (ux * (ux - vx) + uy * (uy - vy) + uz * (uz - vz) + vx * vx + vy * vy + vz * vz)
     return uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx, sides
 
@@ -88,17 +107,22 @@ def _keeps_shape(points: np.ndarray, vertex: int, rim: np.ndarray, count: int, t
     mx = my = mz = 0.0
     for n in range(count):
         x, y, z, _ = _normal(points, vertex, rim[n, 0], rim[n, 1])
-        mx, my, mz = mx + x, my + y, mz + z
+        mx = mx + x
+        my = my + y
+        mz = mz + z
     scale = 1 / np.sqrt(mx * mx + my * my + mz * mz + 1e-30)
-    least_facing, least_shape = LEAST_FACING[1], LEAST_SHAPE[1]
+    least_facing = LEAST_FACING[1]
+    least_shape = LEAST_SHAPE[1]
     for hub in (vertex, target):
         for n in range(count):
             if rim[n, 0] != hub and rim[n, 1] != hub:
                 x, y, z, sides = _normal(points, hub, rim[n, 0], rim[n, 1])
                 area = np.sqrt(x * x + y * y + z * z + 1e-30)
-                facing, shape = (x * mx + y * my + z * mz) * scale / area, area / sides
+                facing = (x * mx + y * my + z * mz) * scale / area
+                shape = area / sides
                 if hub == vertex:
-                    least_facing, least_shape = min(least_facing, facing), min(least_shape, shape)
+                    least_facing = min(least_facing, facing)
+                    least_shape = min(least_shape, shape)
                 elif facing < max(least_facing, LEAST_FACING[0]) or shape < max(least_shape, LEAST_SHAPE[0]):
                     return False
     return True
@@ -126,11 +150,16 @@ def _rehome(
 ) -> bool:  # fmt: skip
     """Finds for each removed vertex (column 0) a new triangle (column 1) within its tolerance, or fails."""
     for m in range(total):
-        vertex, n = removed[m, 0], removed[m, 1]
-        x, y, z, limit = points[vertex, 0], points[vertex, 1], points[vertex, 2], tolerances[vertex] ** 2
+        vertex = removed[m, 0]
+        n = removed[m, 1]
+        x = points[vertex, 0]
+        y = points[vertex, 1]
+        z = points[vertex, 2]
+        limit = tolerances[vertex] ** 2
         found = False
         for _ in range(count):
-            a, b = rim[n, 0], rim[n, 1]
+            a = rim[n, 0]
+            b = rim[n, 1]
             if a != target and b != target and _distance2(points, target, a, b, x, y, z) < limit:
                 found = True
                 break
@@ -147,30 +176,38 @@ def _sweep(
     counts: np.ndarray, first: np.ndarray, following: np.ndarray, waiting: np.ndarray,
 ) -> None:  # fmt: skip
     """Tries each ``waiting`` vertex. The neighbours of a merged one wait for the next sweep."""
-    rim, removed = np.empty((_RING, 2), np.int64), np.empty((len(points), 2), np.int64)
-    lengths, disturbed = np.empty(_RING, np.float32), np.zeros(len(points), np.bool_)
+    rim = np.empty((_RING, 2), np.int64)
+    removed = np.empty((len(points), 2), np.int64)
+    lengths = np.empty(_RING, np.float32)
+    disturbed = np.zeros(len(points), np.bool_)
     for vertex in range(len(points)):
         count = counts[vertex]
         if not waiting[vertex] or disturbed[vertex] or count == 0 or count > MOST_NEIGHBOURS:
             continue
         waiting[vertex] = False
-        removed[0, 0], removed[0, 1], total = vertex, 0, 1
+        removed[0, 0] = vertex
+        removed[0, 1] = 0
+        total = 1
         for n in range(count):
             number = around[vertex, n]
             corner = 0 if triangles[number, 0] == vertex else 1 if triangles[number, 1] == vertex else 2
-            rim[n, 0], rim[n, 1] = triangles[number, (corner + 1) % 3], triangles[number, (corner + 2) % 3]
+            rim[n, 0] = triangles[number, (corner + 1) % 3]
+            rim[n, 1] = triangles[number, (corner + 2) % 3]
             lengths[n] = 0
             for axis in range(3):
                 lengths[n] += (points[rim[n, 0], axis] - points[vertex, axis]) ** 2
             earlier = first[number]
             while earlier >= 0:
-                removed[total, 0], removed[total, 1] = earlier, n
-                earlier, total = following[earlier], total + 1
+                removed[total, 0] = earlier
+                removed[total, 1] = n
+                earlier = following[earlier]
+                total = total + 1
         for _ in range(min(count, 4)):
             nearest = 0
             for n in range(count):
                 nearest = n if lengths[n] < lengths[nearest] else nearest
-            target, lengths[nearest] = rim[nearest, 0], 1e30
+            target = rim[nearest, 0]
+            lengths[nearest] = 1e30
             if (
                 counts[target] + count - 4 <= MOST_NEIGHBOURS
                 and _keeps_shape(points, vertex, rim, count, target)
@@ -182,7 +219,8 @@ def _sweep(
                     waiting[rim[n, 0]] = True
                 for m in range(total):
                     number = around[vertex, removed[m, 1]]
-                    following[removed[m, 0]], first[number] = first[number], removed[m, 0]
+                    following[removed[m, 0]] = first[number]
+                    first[number] = removed[m, 0]
                 _merge(triangles, around, counts, vertex, rim, target)
                 disturbed[target] = True
                 break
@@ -195,7 +233,9 @@ def _merge(
     for n in range(counts[vertex]):
         number = around[vertex, n]
         if rim[n, 0] != target and rim[n, 1] != target:
-            triangles[number, 0], triangles[number, 1], triangles[number, 2] = target, rim[n, 0], rim[n, 1]
+            triangles[number, 0] = target
+            triangles[number, 1] = rim[n, 0]
+            triangles[number, 2] = rim[n, 1]
             around[target, counts[target]] = number
             counts[target] += 1
             continue

@@ -45,7 +45,8 @@ def _cycle(steps: int) -> list[float]:
 @kernel
 def _neighbours(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each vertex's neighbours start, and their list. Each follows it in exactly one triangle."""
-    starts, neighbours = np.zeros(count + 2, np.uint32), np.empty(3 * len(triangles), np.uint32)
+    starts = np.zeros(count + 2, np.uint32)
+    neighbours = np.empty(3 * len(triangles), np.uint32)
     for number in range(len(triangles)):
         for corner in range(3):
             starts[triangles[number, corner] + 2] += 1
@@ -71,7 +72,8 @@ def _step(
             other = neighbours[slot]
             x += values[other, 0]
             if vectors:
-                y, z = y + values[other, 1], z + values[other, 2]
+                y = y + values[other, 1]
+                z = z + values[other, 2]
         count = np.float32(starts[vertex + 1] - starts[vertex])
         share = length / (count + np.float32(1))
         out[vertex, 0] = values[vertex, 0] + share * (x - count * values[vertex, 0])

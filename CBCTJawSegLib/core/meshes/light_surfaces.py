@@ -23,7 +23,8 @@ def lightened(surfaces: Surfaces, *, threads: int | None = None) -> Surfaces:
 
     with using_threads(threads):
         tolerances = dict(zip(surfaces, thread_map(tolerance_mm, list(surfaces)), strict=True))
-        light, redo = dict(surfaces), list(surfaces)
+        light = dict(surfaces)
+        redo = list(surfaces)
         while True:
             light |= zip(redo, thread_map(lambda v: decimate(surfaces[v], tolerances[v]), redo), strict=True)
             parted, stuck_mm = drawn_apart(list(light.values()))
@@ -51,18 +52,18 @@ def _edge_mm(surface: Surface) -> float:
 
 def _gaps_mm(surface: Surface, others: list[Surface]) -> np.ndarray:
     """How far each vertex is from the other surfaces, where that is less than an edge; else infinite."""
-    points, gaps = surface.vertices_mm, np.full(len(surface.vertices_mm), np.inf)
+    points = surface.vertices_mm
+    gaps = np.full(len(surface.vertices_mm), np.inf)
     reach_mm = _edge_mm(surface)
     for other in others:
-        here, there = (
-            _within(points, other.vertices_mm, reach_mm),
-            _within(other.vertices_mm, points, reach_mm),
-        )
+        here = _within(points, other.vertices_mm, reach_mm)
+        there = _within(other.vertices_mm, points, reach_mm)
         if len(here) and len(there):
             tree = KDTree(other.vertices_mm[there], balanced_tree=False, compact_nodes=False)
             distances, nearest = tree.query(points[here], distance_upper_bound=reach_mm)
             close = np.isfinite(distances)
-            here, nearest = here[close], there[nearest[close]]
+            here = here[close]
+            nearest = there[nearest[close]]
             across = ((points[here] - other.vertices_mm[nearest]) * other.normals[nearest]).sum(axis=1)
             gaps[here] = np.minimum(gaps[here], np.abs(across))
     return gaps

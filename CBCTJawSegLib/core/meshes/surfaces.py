@@ -72,7 +72,8 @@ def build_surfaces(
     box = bounding_box(array)
     if box is None:
         return {}
-    cropped, share = Volume(array, Grid.of(labels)).crop(box), None
+    cropped = Volume(array, Grid.of(labels)).crop(box)
+    share = None
     if cropped.array.size > LARGE_VOXELS:
         cropped, share = _in_blocks(cropped)
     owners = _padded(cropped)
@@ -135,7 +136,8 @@ def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
     share = np.round(np.arange(voxels + 1) * _FULL / voxels).astype(np.uint8)[counts]
     # A wall thinner than a block fills none of them by half. It is what lies beside no well-filled block.
     filled = share > 0.85 * _FULL
-    by_face, by_corner = filled.copy(), filled.copy()
+    by_face = filled.copy()
+    by_corner = filled.copy()
     for axis, shift in product(range(3), (-1, 1)):
         by_face |= np.roll(filled, shift, axis)
         by_corner |= np.roll(by_corner, shift, axis)
@@ -147,7 +149,8 @@ def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
 def _unlock(owners: np.ndarray) -> None:
     """Where two structures hold diagonals of a cube of voxels that cross, each would pass through the other.
     The one with the lower value, which is bone rather than tooth, gives up a voxel."""
-    flat, strides = owners.ravel(), owners.strides
+    flat = owners.ravel()
+    strides = owners.strides
     bone = np.flatnonzero(flat)
     for axis, step in enumerate(strides):
         here = bone[flat[bone + step] > flat[bone]]
@@ -163,15 +166,16 @@ class _Sheet:
         box = tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)
         middles, self.triangles = _contour(owners[box] == value)
         middles += np.array([axis.start for axis in box], np.float32)
-        strides, self.outward = np.array(owners.strides), np.ceil(middles) - np.floor(middles)
-        low, axes = (
-            middles.astype(np.int64) @ strides,
-            (self.outward @ np.arange(3, dtype=np.float32)).astype(np.int8),
-        )
-        high, rising = low + strides[axes], owners.ravel()[low] == value
+        strides = np.array(owners.strides)
+        self.outward = np.ceil(middles) - np.floor(middles)
+        low = middles.astype(np.int64) @ strides
+        axes = (self.outward @ np.arange(3, dtype=np.float32)).astype(np.int8)
+        high = low + strides[axes]
+        rising = owners.ravel()[low] == value
         self.outward *= np.where(rising, np.float32(1), np.float32(-1))[:, None]
         self.inside = middles - self.outward / 2
-        inner, outer = np.where(rising, low, high), np.where(rising, high, low)
+        inner = np.where(rising, low, high)
+        outer = np.where(rising, high, low)
         self.touching = np.flatnonzero(owners.ravel()[outer])
         self.contacts = low[self.touching] * 3 + axes[self.touching]
         self.along = np.full(len(middles), 0.5, np.float32)
@@ -199,7 +203,8 @@ class _Sheet:
         the normal is averaged in the same way, which cancels the steps and leaves the shrinkage, and is given
         back.
         """
-        diffusion, points = Diffusion(self.triangles, len(self.along)), self.points()
+        diffusion = Diffusion(self.triangles, len(self.along))
+        points = self.points()
         # Plain steps keep the normals' sides even around a strut of one voxel.
         normals = unit(diffusion.stepped(_vertex_normals(points, self.triangles), [1, 1, 1]))
         broad = diffusion.far(normals)
@@ -230,7 +235,9 @@ def _vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """The sum of :func:`triangle_normals` around each vertex."""
     normals = np.zeros_like(points)
     for number in range(len(triangles)):
-        a, b, c = triangles[number, 0], triangles[number, 1], triangles[number, 2]
+        a = triangles[number, 0]
+        b = triangles[number, 1]
+        c = triangles[number, 2]
         for axis, u, v in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
             part = (points[b, u] - points[a, u]) * (points[c, v] - points[a, v])
             part -= (points[b, v] - points[a, v]) * (points[c, u] - points[a, u])
@@ -242,7 +249,8 @@ def _vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 def _part(one: _Sheet, other: _Sheet) -> None:
     """On each line that both have a vertex on, they meet halfway, and leave the gap."""
     _, first, second = np.intersect1d(one.contacts, other.contacts, assume_unique=True, return_indices=True)
-    first, second = one.touching[first], other.touching[second]
+    first = one.touching[first]
+    second = other.touching[second]
     least = CLEARANCE_VOXELS + CONTACT_GAP_VOXELS / 2
     border = ((one.along[first] + 1 - other.along[second]) / 2).clip(least, 1 - least)
     one.along[first] = border - CONTACT_GAP_VOXELS / 2

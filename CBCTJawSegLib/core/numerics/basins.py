@@ -12,7 +12,8 @@ def basins(height: np.ndarray, mask: np.ndarray, least_drop: float) -> np.ndarra
     ``least_drop`` under the lower top.
     """
     padded = np.pad(mask, 1)
-    flat, heights = np.flatnonzero(padded), height[mask].astype(np.float32)
+    flat = np.flatnonzero(padded)
+    heights = height[mask].astype(np.float32)
     order = np.argsort(-heights, kind="stable")
     rank = np.full(padded.size, -1, np.int32)
     rank[flat[order]] = np.arange(len(order))
@@ -43,7 +44,8 @@ def _flood(
                 parents[n] = rank[flat[n] + step]
         for step in steps:
             if 0 <= rank[flat[n] + step] < n:
-                mine, theirs = _top(parents, n), _top(parents, np.int64(rank[flat[n] + step]))
+                mine = _top(parents, n)
+                theirs = _top(parents, np.int64(rank[flat[n] + step]))
                 if heights[max(mine, theirs)] - heights[n] < least_drop:
                     parents[max(mine, theirs)] = min(mine, theirs)
     for n in range(len(flat)):

@@ -16,7 +16,8 @@ def fit(
     from sklearn.exceptions import ConvergenceWarning  # It takes a second to load, and few runs need it.
     from sklearn.neural_network import MLPClassifier
 
-    mean, spread = table.mean(axis=0), table.std(axis=0) + np.float32(0.05)
+    mean = table.mean(axis=0)
+    spread = table.std(axis=0) + np.float32(0.05)
     classifier = MLPClassifier(
         hidden, alpha=decay, batch_size=min(400, len(table)), learning_rate_init=2e-3, max_iter=epochs,
         random_state=0,

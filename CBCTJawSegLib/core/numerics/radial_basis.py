@@ -13,7 +13,8 @@ class RadialBasis:
 
     def __init__(self, grid: Grid, width_mm: float, size_mm: float) -> None:
         low, high = grid.corners_mm()[[0, -1], ::-1]
-        self._width_mm, self._size_mm = width_mm, size_mm
+        self._width_mm = width_mm
+        self._size_mm = size_mm
         self._centres = [
             np.arange(a - width_mm / 2, b + width_mm, width_mm) for a, b in zip(low, high, strict=True)
         ]

@@ -32,10 +32,8 @@ class Warp:
     def to_model(self, scan_mm: ArrayLike) -> np.ndarray:
         """The inverse, by a damped fixed-point iteration that converges for stretches of up to threefold."""
         goal = apply(np.linalg.inv(self.matrix), np.asarray(scan_mm, np.float32).reshape(-1, 3))
-        field, to_index = (
-            np.ascontiguousarray(self.field.array),
-            self.field.grid.mm_to_index.astype(np.float32),
-        )
+        field = np.ascontiguousarray(self.field.array)
+        to_index = self.field.grid.mm_to_index.astype(np.float32)
         parts = in_chunks(lambda a, b: _undisplaced(goal[a:b], field, to_index), len(goal), 30_000)
         return np.concatenate(parts).reshape(np.shape(scan_mm))
 
@@ -64,10 +62,13 @@ class Warp:
 
 @kernel
 def _undisplaced(goal: np.ndarray, field: np.ndarray, to_index: np.ndarray) -> np.ndarray:
-    points, shift = goal.copy(), np.empty((1, 3), np.float32)
+    points = goal.copy()
+    shift = np.empty((1, 3), np.float32)
     for n in range(len(goal)):
         for step in range(31):
-            x, y, z = points[n, 0], points[n, 1], points[n, 2]
+            x = points[n, 0]
+            y = points[n, 1]
+            z = points[n, 2]
             shift[:] = 0
             add_trilinear(
                 field,

@@ -33,7 +33,8 @@ def keeping_edits(path: Path, backups: dict[str, str] | None = None) -> Iterator
     """
     with atomic_file(path) as partial:
         yield partial
-        new, earlier = file_digest(partial), _recorded(path)
+        new = file_digest(partial)
+        earlier = _recorded(path)
         if (backup := keep_if_edited(path, [new, *earlier])) and backups is not None:
             backups[path.name] = backup
         # The present file's digest too, since a kill may come between the two writes.

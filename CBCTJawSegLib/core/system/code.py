@@ -26,7 +26,8 @@ def weights_digest() -> str:
 @cache
 def imported_code_digest(*sources: str) -> str:
     """Of some files, such as "model/generate.py", of all that they can import, and of the weights there."""
-    found, due = set(), {PACKAGE / source for source in sources}
+    found = set()
+    due = {PACKAGE / source for source in sources}
     while due:
         found |= due
         due = {path for source in due for path in _imported_by(source)} - found

@@ -103,7 +103,8 @@ def _run_on_worker(work: Work, job: Any, version: str) -> Any:
     if version != __version__:
         return Failure(f"A worker has CBCTJawSeg {__version__}, and this machine has {version}.")
     worker = get_worker()
-    tasks, key = worker.state.tasks, worker.get_current_task()
+    tasks = worker.state.tasks
+    key = worker.get_current_task()
 
     def abandoned() -> bool:
         """True once the client has cancelled, or has been killed."""

@@ -38,7 +38,8 @@ def receive(folder: Path) -> Any:
 class _Writer(pickle.Pickler):
     def __init__(self, file: IO[bytes], folder: Path) -> None:
         super().__init__(file)
-        self._folder, self._arrays = folder, 0
+        self._folder = folder
+        self._arrays = 0
 
     def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
         if isinstance(value, np.generic):

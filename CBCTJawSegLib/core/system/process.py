@@ -90,11 +90,15 @@ class JobProcess:
         logged: bool = False,
         idle_seconds: float = math.inf,
     ) -> None:
-        self._path, self._variables = first_on_path, variables or {}
-        self._within, self._logged, self._idle_seconds = within, logged, idle_seconds
+        self._path = first_on_path
+        self._variables = variables or {}
+        self._within = within
+        self._logged = logged
+        self._idle_seconds = idle_seconds
         self._close: weakref.finalize | None = None
         self._jobs = 0
-        self.stage, self.fraction = "Starting", 0.0
+        self.stage = "Starting"
+        self.fraction = 0.0
 
     @property
     def is_open(self) -> bool:
@@ -122,7 +126,9 @@ class JobProcess:
         try:
             if not self.is_alive:
                 self._start()
-            self._jobs, self.stage, self.fraction = self._jobs + 1, "Starting", 0.0
+            self._jobs = self._jobs + 1
+            self.stage = "Starting"
+            self.fraction = 0.0
             with explain_write_errors("The temporary folder"):
                 (self._folder / "progress").write_bytes(b"")
                 messages.send((work, job), self._folder / "tmp" / f"job-{self._jobs}")
@@ -180,8 +186,10 @@ class JobProcess:
 
     def _start(self) -> None:
         self.close()
-        undo, within = ExitStack(), self._within or Path(tempfile.gettempdir())
-        self._close, self._jobs = weakref.finalize(self, undo.close), 0
+        undo = ExitStack()
+        within = self._within or Path(tempfile.gettempdir())
+        self._close = weakref.finalize(self, undo.close)
+        self._jobs = 0
         self._folder = undo.enter_context(scratch_folder(within))
         with explain_write_errors("The temporary folder"):
             (self._folder / "tmp").mkdir()

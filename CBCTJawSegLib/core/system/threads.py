@@ -48,7 +48,8 @@ def thread_map(
     work: Callable[[Item], Answer], items: Sequence[Item], progress: Progress = SILENT
 ) -> list[Answer]:
     """``work`` on every item, in order. Progress is reported, and cancelling checked, in this thread."""
-    count, held = _count.get(), _cores.get()
+    count = _count.get()
+    held = _cores.get()
     cores = held or Semaphore(count)
 
     def on_a_core(item: Item) -> Answer:

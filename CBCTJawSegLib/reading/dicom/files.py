@@ -92,7 +92,8 @@ def dicom_files(path: Path, *, whole_folder: bool = False) -> Iterator[list[Dico
 
 
 def _in_folder(folder: Path) -> list[DicomFile]:
-    paths, seen = [], set()
+    paths = []
+    seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()

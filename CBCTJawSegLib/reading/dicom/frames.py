@@ -39,7 +39,8 @@ class Frame:
 
     def numbers(self, keyword: str, count: int = 0, advice: str = EXPORT_AGAIN) -> np.ndarray:
         """The attribute's numbers: NaN if it is absent. Raises InputError if it cannot be understood."""
-        count, text = count or _COUNTS.get(keyword, 1), self.text(keyword)
+        count = count or _COUNTS.get(keyword, 1)
+        text = self.text(keyword)
         return numbers_in(text, count, keyword, advice) if text else np.full(count, np.nan)
 
     def number(self, keyword: str, default: float = np.nan, advice: str = EXPORT_AGAIN) -> float:
@@ -55,7 +56,8 @@ class Frame:
 
     def mend(self, keyword: str) -> None:
         """Store a decimal attribute as the standard has it, or drop it, so that a writer can rely on it."""
-        holder, numbers = self._holder(keyword), self.hint(keyword)
+        holder = self._holder(keyword)
+        numbers = self.hint(keyword)
         if np.isfinite(numbers).all():
             holder[keyword] = DataElement(keyword, "DS", numbers.tolist())
         elif keyword in holder:

@@ -79,7 +79,8 @@ def _by_position(
 
 def _places(depths: np.ndarray, max_gap_mm: float | None, notes: list[str]) -> np.ndarray:
     """Where the slices fall on an even grid that is as fine as their finest stretch."""
-    steps, even = np.diff(depths), np.linspace(0, depths[-1], len(depths))
+    steps = np.diff(depths)
+    even = np.linspace(0, depths[-1], len(depths))
     if np.abs(depths - even).max() <= min(0.3 * steps.mean(), ROUNDING_MM):
         return np.arange(len(depths), dtype=float)
     around = median_filter(steps, 5, mode="mirror") if len(steps) > 4 else np.full_like(steps, steps.min())
@@ -139,7 +140,8 @@ def _by_number(frames: list[Frame], grid: HeaderGrid, stated: Stated, notes: lis
 
 def _step(frames: list[Frame]) -> tuple[float, str]:
     """The signed step between slices and where it comes from; or NaN and why there is none."""
-    first, advice = frames[0], "State --slice-spacing and --orientation."
+    first = frames[0]
+    advice = "State --slice-spacing and --orientation."
     locations = np.array([frame.number("SliceLocation", advice=advice) for frame in frames])
     if len(np.unique(locations[np.isfinite(locations)])) > 1:
         even = np.linspace(locations[0], locations[-1], len(frames))

@@ -32,7 +32,8 @@ def grey_values(stored: np.ndarray, frames: list[Frame], notes: list[str]) -> np
             values[(padding[0] <= stored) & (stored <= padding[1])] = values.min()
         return values
 
-    slopes, intercepts = _for_all(frames, "RescaleSlope", 1), _for_all(frames, "RescaleIntercept", 0)
+    slopes = _for_all(frames, "RescaleSlope", 1)
+    intercepts = _for_all(frames, "RescaleIntercept", 0)
     if not slopes.all():
         notes.append("RescaleSlope is 0, and was taken for 1.")
         slopes[slopes == 0] = 1
@@ -56,7 +57,8 @@ def _for_all(frames: list[Frame], keyword: str, default: float) -> np.ndarray:
 
 def _keep_stored_bits(stored: np.ndarray, frames: list[Frame], notes: list[str]) -> None:
     """The other bits may hold an overlay. A codestream has none, nor have words that they give a sign to."""
-    low, high = int(stored.min()), int(stored.max())
+    low = int(stored.min())
+    high = int(stored.max())
     dropped = False
     for plane, frame in zip(stored, frames, strict=True):
         dtype = stored_type(frame.file)

@@ -23,16 +23,20 @@ _READABLE = (
     *uid.JPEG2000TransferSyntaxes,
     uid.RLELossless,
 )
-_START_OF_JPEG, _END_OF_JPEG = b"\xff\xd8", b"\xff\xd9"
-_START_OF_J2K, _START_OF_JP2 = b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  "
+_START_OF_JPEG = b"\xff\xd8"
+_END_OF_JPEG = b"\xff\xd9"
+_START_OF_J2K = b"\xff\x4f\xff\x51"
+_START_OF_JP2 = b"\0\0\0\x0cjP  "
 _NEXT_FRAME = re.compile(rb"\xff\xd9\0?\xff[\xd8\x4f]")
-_FILL_BYTE, _JPEG_LS_FRAME = 0xFFFF, 0xFFF7
+_FILL_BYTE = 0xFFFF
+_JPEG_LS_FRAME = 0xFFF7
 _FRAME_MARKERS = (0xFFC0, 0xFFC1, 0xFFC2, 0xFFC3, _JPEG_LS_FRAME)
 
 
 def stored_type(file: DicomFile) -> np.dtype:
     frame = Frame(file, 0)
-    bits, signed = frame.number("BitsAllocated"), frame.number("PixelRepresentation", 0)
+    bits = frame.number("BitsAllocated")
+    signed = frame.number("PixelRepresentation", 0)
     if bits not in (8, 16, 32, 64) or signed not in (0, 1):
         raise not_understood("BitsAllocated" if signed in (0, 1) else "PixelRepresentation")
     is_float = bits == 64 or (bits == 32 and not frame.text("BitsStored"))  # Floats have no BitsStored.
@@ -50,7 +54,8 @@ def stored_frames(file: DicomFile) -> Iterator[np.ndarray]:
         raise InputError(f"The DICOM compression ({syntax.name}) cannot be read. Export it uncompressed.")
     with file.open() as stream:
         dataset = pydicom.dcmread(io.BytesIO(stream.read()), force=True)  # To its end, for a zip's checksum.
-    first, dtype = Frame(file, 0), stored_type(file)
+    first = Frame(file, 0)
+    dtype = stored_type(file)
     count = max(1, int(first.number("NumberOfFrames", 1)))
     element = next(
         dataset[k] for k in ("PixelData", "FloatPixelData", "DoubleFloatPixelData") if k in dataset

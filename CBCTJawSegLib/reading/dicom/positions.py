@@ -19,7 +19,8 @@ _EVEN_STEPS = 0.3  # A missing slice puts its neighbours at least a third of a s
 
 def axes_of(frame: Frame) -> np.ndarray:
     """Row, column and normal as columns, at exact right angles; NaN if they are no such thing."""
-    row, column = frame.orientation[:3], frame.orientation[3:]
+    row = frame.orientation[:3]
+    column = frame.orientation[3:]
     axes = np.column_stack([row, column, np.cross(row, column)])
     if not np.allclose(axes.T @ axes, np.eye(3), atol=ROUNDED_COSINE):
         return np.full((3, 3), np.nan)
@@ -98,7 +99,9 @@ def _unrounded(frames: list[Frame], positions: np.ndarray, stated_step_mm: float
     slices, first, rank = np.unique(np.c_[depths, counted], axis=0, return_index=True, return_inverse=True)
     if len(slices) < 3:
         return positions
-    ordered, places, steps = positions[first], np.arange(len(slices)), np.diff(slices[:, 0])
+    ordered = positions[first]
+    places = np.arange(len(slices))
+    steps = np.diff(slices[:, 0])
     unit = np.ptp(np.diff(ordered, axis=0), axis=0).max()
     coincide = steps.min() <= SAME_PLACE_MM
     if not SAME_PLACE_MM < unit <= _COARSEST_ROUNDING_MM + SAME_PLACE_MM:

@@ -125,8 +125,10 @@ def _name_pattern(file: DicomFile) -> str:
 def _refuse_truncated(frames: list[Frame], files: list[DicomFile]) -> None:
     """A slice that ends within its header would otherwise pass for a stray file, and shorten the scan."""
     sound = {frame.file for frame in frames}
-    classes, series = {f.sop_class for f in sound}, {f.text("SeriesInstanceUID") for f in sound}
-    folders, instances = {f.folder for f in sound}, {f.sop_instance for f in sound}
+    classes = {f.sop_class for f in sound}
+    series = {f.text("SeriesInstanceUID") for f in sound}
+    folders = {f.folder for f in sound}
+    instances = {f.sop_instance for f in sound}
     names = {_name_pattern(f) for f in sound}
     stands_alone = len(frames) > len(sound)  # A multi-frame file needs no neighbour.
 

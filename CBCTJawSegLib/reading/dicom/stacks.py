@@ -82,7 +82,8 @@ def _joined(stacks: list[list[Frame]]) -> list[list[Frame]]:
         return space if shared[space] > 1 else "", *stack[0].kind.split()[:3], *texts
 
     for keywords in (("SeriesNumber", "SeriesDescription"), ()):
-        groups, stacks = _grouped(stacks, partial(scan_of, keywords=keywords)), []
+        groups = _grouped(stacks, partial(scan_of, keywords=keywords))
+        stacks = []
         for parts in groups:
             whole = [frame for part in parts for frame in part]
             stacks += [whole] if len(parts) > 1 and is_one_stack(whole) else parts

@@ -92,7 +92,8 @@ def _stored(stack: Stack, dtype: np.dtype) -> tuple[np.ndarray, list[Frame]]:
                 if index in slots:
                     k, frame = slots[index]
                     if k not in used:
-                        stored[k], used[k] = plane, frame
+                        stored[k] = plane
+                        used[k] = frame
                     elif not np.array_equal(stored[k], plane):
                         raise InputError(
                             "Different DICOM images claim the same slice position. If two scans are mixed, "

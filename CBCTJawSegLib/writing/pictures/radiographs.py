@@ -54,9 +54,11 @@ class Radiographs:
     """Both are drawn with the head straight, whatever its position in the scan."""
 
     def __init__(self, scan: sitk.Image, result: Result) -> None:
-        self._result, self._skull = result, Placement.of(result)
+        self._result = result
+        self._skull = Placement.of(result)
         self._frame, self._axes = head_axes(result.landmarks, self._skull.axes)
-        self._scan, self._grey = scan, Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
+        self._scan = scan
+        self._grey = Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
         self._soft, self._contrast = tissue_levels(self._grey, result.labels)
 
     def cephalogram(self) -> Picture:
@@ -65,7 +67,8 @@ class Radiographs:
             apply(self._skull.similarity, list(product(*zip(*HEAD_IN_MODEL_MM, strict=True)))) @ self._axes.T
         )
         field = self._grey.grid.corners_mm() @ self._axes.T
-        low, high = np.maximum(box.min(0), field.min(0)), np.minimum(box.max(0), field.max(0))
+        low = np.maximum(box.min(0), field.min(0))
+        high = np.minimum(box.max(0), field.max(0))
         steps_mm = np.array([RAY_STEP_MM, SAMPLE_MM, SAMPLE_MM])
         shape = tuple(int(n) + 2 for n in (np.maximum(high - low, 0) / steps_mm)[[0, 2, 1]])
         to_scan = np.eye(4)
@@ -80,7 +83,8 @@ class Radiographs:
         source = _no_finer_than(source, sizes_mm)
         planes = Resampler(grid).values(source, outside=_air(source)).array
         image = _film(reduce(np.add, map(self._absorption, planes)))
-        draw, landmarks = ImageDraw.Draw(image), self._result.landmarks
+        draw = ImageDraw.Draw(image)
+        landmarks = self._result.landmarks
 
         def at(point_mm: np.ndarray) -> tuple[float, float]:
             _, row, column = (apply(grid.mm_to_index, point_mm) + 0.5) * SAMPLE_MM / PIXEL_MM
@@ -103,18 +107,22 @@ class Radiographs:
 
     def panorama(self) -> Picture:
         """A thick layer along the dental arch, unrolled. The patient's right is on the left."""
-        up, arch = self._axes[2], self._arch()
+        up = self._axes[2]
+        arch = self._arch()
         outward = np.cross(np.gradient(arch, axis=0), up)
         outward /= np.linalg.norm(outward, axis=1, keepdims=True)
         low_mm, high_mm = self._skull.size * np.array(PANORAMA_IN_MODEL_MM)
         sheet = (arch + np.arange(high_mm, low_mm, -SAMPLE_MM)[:, None, None] * up).astype(np.float32)
         source = self._grey.crop(self._grey.grid.box_around(sheet[[0, -1]], LAYER_MM))
-        source, total = _no_finer_than(source, SAMPLE_MM), np.zeros(sheet.shape[:2])
+        source = _no_finer_than(source, SAMPLE_MM)
+        total = np.zeros(sheet.shape[:2])
         for depth in np.arange(-LAYER_MM / 2, LAYER_MM / 2 + 0.1, RAY_STEP_MM) if source.array.size else ():
             points = sheet + (depth * outward).astype(np.float32)
             total += self._absorption(sample(source, points, outside=_air(source)))
         image = _film(total)
-        draw, anatomy, scale = ImageDraw.Draw(image), self._result.anatomy, SAMPLE_MM / PIXEL_MM
+        draw = ImageDraw.Draw(image)
+        anatomy = self._result.anatomy
+        scale = SAMPLE_MM / PIXEL_MM
 
         def at(point_mm: Point) -> tuple[float, float]:
             column = int(np.linalg.norm(np.cross(point_mm - arch, up), axis=1).argmin())
@@ -122,7 +130,8 @@ class Radiographs:
 
         for canal in anatomy.canals:
             for ends, seen in zip(pairwise(map(at, canal.points_mm)), pairwise(canal.seen), strict=True):
-                (x, y), shares = ends[0], EXTRAS["canals"][CANALS[canal.side][not all(seen)]].colour
+                x, y = ends[0]
+                shares = EXTRAS["canals"][CANALS[canal.side][not all(seen)]].colour
                 fill = tuple(round(255 * part) for part in shares)
                 if all(seen):
                     draw.line(ends, fill, 3)
@@ -172,7 +181,9 @@ def _air(grey: Volume) -> float:
 
 def tissue_levels(grey: Volume, labels: sitk.Image) -> tuple[float, float]:
     """The grey of the soft tissue around the bones, and how much brighter their dense parts are."""
-    grid, array, rng = Grid.of(labels), label_array(labels), np.random.default_rng(0)
+    grid = Grid.of(labels)
+    array = label_array(labels)
+    rng = np.random.default_rng(0)
     strides = np.maximum(np.round(2 / grid.spacing_mm), 1).astype(int)
     bone = np.argwhere(array[:: strides[0], :: strides[1], :: strides[2]]) * strides
     if not len(bone):

@@ -28,7 +28,9 @@ class Cloud:
         """Dense enough to fill a picture that is ``pixels`` wide."""
         extent_mm = np.ptp(np.concatenate([s.vertices_mm[::16] for s in surfaces.values()]), axis=0).max()
         step_mm = max(float(extent_mm), 30.0) / pixels
-        points, normals, values = [], [], []
+        points = []
+        normals = []
+        values = []
         for value, surface in surfaces.items():
             some = surface.vertices_mm[surface.triangles[:: 1 + len(surface.triangles) // 5000]]
             edge_mm = np.percentile(np.linalg.norm(some - np.roll(some, 1, axis=1), axis=2), 90)

@@ -15,7 +15,8 @@ class SliceCutter:
 
     def __init__(self, scan: sitk.Image, labels: sitk.Image, bone_mm: np.ndarray) -> None:
         """``bone_mm`` are LPS points on the bones' surfaces; the grey values around them set the window."""
-        self._scan, self._labels = scan, labels
+        self._scan = scan
+        self._labels = labels
         self._window = _window(scan, bone_mm)
 
     def cut(
@@ -81,9 +82,11 @@ def _heaviest(array: np.ndarray, index: np.ndarray) -> np.ndarray:
         np.clip([start, start + 1], 0, size - 1) for start, size in zip(base, array.shape, strict=True)
     )
     around = array[z[:, None, None], y[:, None], x].reshape(8, -1)
-    values, mixed = around[0], (around != around[0]).any(axis=0)
+    values = around[0]
+    mixed = (around != around[0]).any(axis=0)
     wz, wy, wx = (np.array([1 - part, part], np.float32) for part in index[:, mixed] - base[:, mixed])
-    weights, around = (wz[:, None, None] * wy[:, None] * wx).reshape(8, -1), around[:, mixed]
+    weights = (wz[:, None, None] * wy[:, None] * wx).reshape(8, -1)
+    around = around[:, mixed]
     fractions = np.array([(weights * (around == value)).sum(axis=0) for value in range(max(STRUCTURES) + 1)])
     fractions[0] *= 0.999  # A tie goes to bone, whatever the rounding.
     values[mixed] = fractions.argmax(axis=0)

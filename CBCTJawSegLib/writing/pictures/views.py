@@ -108,7 +108,8 @@ def _shaded(caption: str, cloud: Cloud, axes: Axes) -> Picture:
 
 def _with_sides(pixels: np.ndarray, axes: Axes) -> Image.Image:
     image = Image.fromarray(pixels)
-    draw, size = ImageDraw.Draw(image), len(pixels)
+    draw = ImageDraw.Draw(image)
+    size = len(pixels)
     right, down = np.array(axes)
     draw_text(draw, (5, size / 2), _side(-right), "lm")
     draw_text(draw, (size - 5, size / 2), _side(right), "rm")

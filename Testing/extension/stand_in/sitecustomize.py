@@ -79,7 +79,8 @@ def segment(
         pid=os.getpid(),
         earlier_runs=int(previous.state["runs"]) if previous else 0,
     )
-    labels, found = jaw_phantom.labels_in(scan, parameters.teeth), jaw_phantom.landmarks_in(scan)
+    labels = jaw_phantom.labels_in(scan, parameters.teeth)
+    found = jaw_phantom.landmarks_in(scan)
     if edits is not None:
         labels = labels * (edits == 0) + edits * (edits < 5)
     coarse = {
