@@ -17,7 +17,18 @@ from ..core.errors import InputError
 from ..core.progress import CancelCheck, ProgressCallback
 from ..worker import packages
 from . import analyses, cephalometry, exports, extras, operations
+from .extras import anatomy_of as anatomy_of
+from .head_position import restore_views as restore_views
+from .head_position import show_planes as show_planes
+from .head_position import straighten_views as straighten_views
 from .markups import GivenLandmarks
+from .numbering import merge_teeth as merge_teeth
+from .numbering import renumber_tooth as renumber_tooth
+from .numbering import split_tooth as split_tooth
+from .operations import end_worker as end_worker
+from .results import quality_of as quality_of
+from .results import volumes_mm3 as volumes_mm3
+from .strokes import strokes_for as strokes_for
 from .volumes import Node
 
 _Path = str | PathLike[str]

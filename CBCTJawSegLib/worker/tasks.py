@@ -15,6 +15,12 @@ from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.structures import EXTRAS, STRUCTURES
 from ..pipeline.workbench import Workbench
+from .analyses import asymmetry as asymmetry
+from .analyses import cephalometric_points as cephalometric_points
+from .analyses import compare as compare
+from .analyses import export_in_frame as export_in_frame
+from .analyses import print_models as print_models
+from .analyses import save_measurements as save_measurements
 
 
 def install(**arguments: Any) -> None:
