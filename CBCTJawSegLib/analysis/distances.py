@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from ..anatomy.cephalometry.placement import Field, Placement
 from ..anatomy.cephalometry.planes import Plane, reference_planes
+from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, mask_surface
 from ..core.numerics.labels import label_array
 from ..core.result import Result
@@ -46,14 +47,10 @@ class _Bone:
     surface: Surface
 
     def distances_mm(self, points_mm: np.ndarray) -> np.ndarray:
-        vertices = self.surface.vertices_mm
-        # A nearest vertex that may be 5% too far is found several times as fast from afar.
-        distances, nearest = KDTree(vertices, balanced_tree=False).query(points_mm, eps=0.05)
-        across = ((points_mm - vertices[nearest]) * self.surface.normals[nearest]).sum(axis=1)
         inside = sample(self.mask, points_mm, outside=0) > 0.5
-        # Close by, the way to the nearest vertex runs mostly along the surface, so only the rest counts.
-        close = distances < self.mask.grid.spacing_mm.max()
-        return np.where(close, across, np.where(inside, -distances, distances)).astype(np.float32)
+        voxel_mm = self.mask.grid.spacing_mm.max()
+        distances = signed_distances_mm(points_mm, self.surface, inside, voxel_mm=voxel_mm, tolerance=0.05)
+        return distances.astype(np.float32)
 
 
 def jaw_mask(labels: sitk.Image, bone: int) -> Volume | None:

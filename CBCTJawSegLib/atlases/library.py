@@ -13,6 +13,7 @@ from typing import Any
 import SimpleITK as sitk
 
 from ..core.errors import DoubtfulAtlas, InputError
+from ..core.formats.versions import check_format_version
 from ..core.landmark_types import LandmarksLike
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.system.atomic import (
@@ -193,11 +194,7 @@ class Library:
             raise InputError(f"The library's {MARKER} is damaged or cannot be read.") from error
         if not isinstance(marker, dict) or marker.get("format") != FORMAT:
             raise InputError(f"That is not an atlas library: its {MARKER} is not ours.")
-        if marker.get("format_version") not in range(1, FORMAT_VERSION + 1):
-            raise InputError(
-                f"The library has format version {marker.get('format_version')}, and this release reads up "
-                f"to {FORMAT_VERSION}. Update CBCTJawSeg."
-            )
+        check_format_version(marker.get("format_version"), FORMAT_VERSION, "The library")
 
     def _folders(self) -> list[Path]:
         self._check_format()

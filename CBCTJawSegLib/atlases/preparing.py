@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from ..core.filters import dilate, downsample
 from ..core.intensity import to_bytes
 from ..core.landmark_types import Landmarks, LandmarksLike
+from ..core.numerics.labels import mask_of
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.sampling import Resampler, sample
@@ -24,7 +25,7 @@ from ..model.atlas import REACH_MM, Atlas, Layer
 from ..model.distances import model_distances_mm
 from ..registration.prepare import Prepared, as_image, prepare, upright_view, users_landmarks
 from ..registration.templates import templates
-from .study import Subject, mask_of, study
+from .study import Subject, study
 
 VOXEL_MM = 0.7
 DOUBT_VOXEL_MM = 1.2

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from ..core.filters import blur, dilate
+from ..core.numerics.labels import mask_of
 from ..core.sampling import Resampler, sample
 from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
 from ..geometry import Grid, Volume, apply, bounding_box
@@ -23,11 +24,6 @@ LABELLED, FOUND, GREY, KNOWN = range(4)
 """The channels of a map, from 0 to 255: the atlas's label, the built-in result, the scan, and the field."""
 NEAR_SHARE = 0
 """The feature that is the built-in result's share of a voxel's neighbourhood."""
-
-
-def mask_of(labels: np.ndarray, value: int) -> np.ndarray:
-    """A jaw includes its teeth."""
-    return (labels == value) | (labels == TEETH_OF.get(value, value))
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.filters import dilate
+from ..core.numerics.union_find import find_root
 from ..core.sampling import gather
 from ..core.system.threads import in_chunks, kernel
 from ..geometry import Volume, apply
@@ -129,22 +130,14 @@ def _neighbours(voxels: np.ndarray, flat: np.ndarray, shape: np.ndarray) -> tupl
 
 
 @kernel
-def _root(parents: np.ndarray, n: int) -> int:
-    while parents[n] != n:
-        parents[n] = parents[parents[n]]
-        n = parents[n]
-    return n
-
-
-@kernel
 def _pieces(ahead: np.ndarray, labels: np.ndarray) -> np.ndarray:
     parents = np.arange(len(labels)).astype(np.int32)
     for n in range(len(labels)):
         for axis in range(3):
             other = np.int64(ahead[n, axis])
             if labels[other] == labels[n]:
-                a = _root(parents, n)
-                b = _root(parents, other)
+                a = find_root(parents, n)
+                b = find_root(parents, other)
                 parents[max(a, b)] = min(a, b)
     for n in range(len(labels)):
         parents[n] = parents[parents[n]]

@@ -13,13 +13,16 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, build_surfaces
+from ..core.numerics.labels import mask_of
 from ..core.structures import BACKGROUND, STRUCTURES, TEETH_OF
 from ..core.system.backups import keeping_edits
 from ..geometry import Grid, Volume, apply
+from ..writing.meshes import distance_vtp
 from ..writing.pictures.shading import Cloud, shade
 from ..writing.pictures.views import FROM_ABOVE, FROM_BELOW, FROM_FRONT, FROM_LEFT, FROM_RIGHT, PIXELS
-from .metrics import label_arrays, mask_of
+from .metrics import label_arrays
 
 _COLOURS = "RdYlBu_r"
 _VIEWS = {
@@ -55,8 +58,8 @@ def distance_maps(result: sitk.Image, reference: sitk.Image) -> list[DistanceMap
         if masks[0].any() and (arrays[1] == jaw).any():
             images = (Volume(mask * np.uint8(jaw), grid).to_image() for mask in masks)
             found, true = (build_surfaces(image)[jaw] for image in images)
-            outward = _signed(found, true, masks[1], grid)
-            inward = -_signed(true, found, masks[0], grid)
+            outward = _distances_from_other_mm(found, true, masks[1], grid)
+            inward = -_distances_from_other_mm(true, found, masks[0], grid)
             maps.append(DistanceMap(jaw, found, outward, true, inward))
     return maps
 
@@ -92,44 +95,20 @@ def write_distance_picture(maps: list[DistanceMap], path: Path, limit_mm: float)
 
 def write_distance_model(one: DistanceMap, path: Path) -> None:
     """The result's surface as a .vtp model in LPS millimetres, with the point scalars "distance_mm"."""
-    from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
-    from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
-    from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
-    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
-
-    points = vtkPoints()
-    cells = vtkCellArray()
-    space = vtkStringArray()
-    mesh = vtkPolyData()
-    points.SetData(numpy_to_vtk(one.result.vertices_mm, deep=True))
-    cells.SetData(3, numpy_to_vtkIdTypeArray(one.result.triangles.astype(np.int64).ravel(), deep=True))
-    distances = numpy_to_vtk(one.result_mm.astype(np.float32), deep=True)
-    distances.SetName("distance_mm")
-    space.SetName("SPACE")  # Where Slicer looks for the coordinate system.
-    space.InsertNextValue("LPS")
-    mesh.SetPoints(points)
-    mesh.SetPolys(cells)
-    mesh.GetPointData().SetScalars(distances)
-    mesh.GetFieldData().AddArray(space)
-    writer = vtkXMLPolyDataWriter()
-    writer.SetInputData(mesh)
-    writer.SetCompressionLevel(1)
-    writer.WriteToOutputStringOn()  # Python then writes the file, whatever letters its path has.
-    writer.Write()
     with keeping_edits(path) as file:
-        file.write_bytes(writer.GetOutputString().encode("ascii"))
+        file.write_bytes(distance_vtp(one.result, one.result_mm))
 
 
 def _nearest_colours(vertices: KDTree, colours: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
     return colours[vertices.query(points_mm)[1]]
 
 
-def _signed(surface: Surface, other: Surface, other_mask: np.ndarray, grid: Grid) -> np.ndarray:
+def _distances_from_other_mm(
+    surface: Surface, other: Surface, other_mask: np.ndarray, grid: Grid
+) -> np.ndarray:
     """The distance from each vertex to the other surface, negative inside it."""
-    distances, nearest = KDTree(other.vertices_mm, balanced_tree=False).query(surface.vertices_mm)
-    # Close by, the way to the nearest vertex runs mostly along the surface, so only its normal part counts.
-    across = np.einsum("ij,ij->i", surface.vertices_mm - other.vertices_mm[nearest], other.normals[nearest])
-    distances = np.where(distances < max(grid.spacing_mm), np.abs(across), distances)
     index = apply(grid.mm_to_index, surface.vertices_mm).T
     inside = ndimage.map_coordinates(other_mask.view(np.uint8), index, np.float32, 1, "grid-constant") > 0.5
+    distances = np.abs(signed_distances_mm(surface.vertices_mm, other, inside, voxel_mm=max(grid.spacing_mm)))
+    # The voxels decide the sign even close to the surface, so that the map agrees with the overlap scores.
     return np.where(inside, -distances, distances)

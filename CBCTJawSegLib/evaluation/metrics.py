@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from ..core.errors import InputError
 from ..core.landmark_types import DEFINITIONS, Landmarks
 from ..core.numerics.labels import dice as overlap
-from ..core.numerics.labels import on_grid
+from ..core.numerics.labels import mask_of, on_grid
 from ..core.structures import (
     BACKGROUND,
     MANDIBLE,
@@ -149,15 +149,6 @@ def landmark_errors(found: Landmarks, reference: Landmarks) -> dict[str, float]:
 def scored_values() -> list[int]:
     """Every structure's value, in the order of the tables."""
     return list(dict.fromkeys([*TEETH_OF, *TEETH_OF.values(), *STRUCTURES]))
-
-
-def mask_of(labels: np.ndarray, value: int, kinds: Structures = STRUCTURES) -> np.ndarray:
-    """Where a structure is. A bone includes its parts, such as its teeth."""
-    mask = labels == value
-    for structure in kinds.values():
-        if structure.part_of == value:
-            mask |= labels == structure.value
-    return mask
 
 
 def surface_voxels(mask: np.ndarray) -> np.ndarray:

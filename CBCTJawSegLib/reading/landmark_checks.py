@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from ..core.errors import InputError
 from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Point, Status
+from ..core.numerics.rotations import fit_rotation
 from .landmark_names import known_label, mistyped_label, other_point
 
 _Points = dict[str, np.ndarray]
@@ -136,10 +137,7 @@ def _is_lower(labels: list[str]) -> np.ndarray:
 
 def _pose(points: _Points) -> np.ndarray:
     """The rotation that best takes the sketch to the points."""
-    seen = np.array(list(points.values()))
-    sketch = _sketch(list(points))
-    u, _, vt = np.linalg.svd((seen - seen.mean(0)).T @ (sketch - sketch.mean(0)))
-    return u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt
+    return fit_rotation(_sketch(list(points)), np.array(list(points.values())))
 
 
 def _in_order(points: _Points, frame: np.ndarray) -> bool:

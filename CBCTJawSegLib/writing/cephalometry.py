@@ -2,8 +2,6 @@
 
 import csv
 import io
-import json
-from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
@@ -13,7 +11,7 @@ from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.cephalometry.planes import PLANE_MM, plane_poses
 from ..core.landmark_types import Landmarks
 from ..core.system.atomic import atomic_file
-from .landmarks import SCHEMA
+from .landmarks import write_markups
 
 MEASUREMENTS = "measurements.csv"
 """In a result folder."""
@@ -45,12 +43,10 @@ def write_rows(rows: list[tuple[object, ...]], path: str | PathLike[str]) -> Non
 
 def write_planes(landmarks: Landmarks, path: str | PathLike[str]) -> None:
     """The reference planes as Slicer's markups, in LPS millimetres."""
-    markups = [_plane_markup(name, pose) for name, pose in plane_poses(landmarks).items()]
-    with atomic_file(path) as partial:
-        partial.write_text(json.dumps({"@schema": SCHEMA, "markups": markups}, indent=2) + "\n", "utf-8")
+    write_markups([_plane_markup(name, pose) for name, pose in plane_poses(landmarks).items()], path)
 
 
-def _plane_markup(name: str, pose: np.ndarray) -> Mapping[str, Any]:
+def _plane_markup(name: str, pose: np.ndarray) -> dict[str, Any]:
     centre = pose[:3, 3].tolist()
     return {
         "type": "Plane",

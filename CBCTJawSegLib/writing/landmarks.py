@@ -24,8 +24,13 @@ def write_landmarks(landmarks: Landmarks, path: str | PathLike[str]) -> None:
         "locked": False,
         "controlPoints": [_control_point(n, label, landmarks[label]) for n, label in enumerate(labels, 1)],
     }
+    write_markups([markup], path)
+
+
+def write_markups(markups: list[dict[str, Any]], path: str | PathLike[str]) -> None:
+    """Writes point lists or planes, given in the terms of Slicer's schema, as one ``.mrk.json`` file."""
     with atomic_file(path) as partial:
-        partial.write_text(json.dumps({"@schema": SCHEMA, "markups": [markup]}, indent=2) + "\n", "utf-8")
+        partial.write_text(json.dumps({"@schema": SCHEMA, "markups": markups}, indent=2) + "\n", "utf-8")
 
 
 def _control_point(number: int, label: str, landmark: Landmark) -> dict[str, Any]:

@@ -67,6 +67,12 @@ def write_surface(
 
 def write_distance_surface(surface: Surface, distances_mm: np.ndarray, path: str | PathLike[str]) -> None:
     """Write a .vtp model in LPS millimetres, with the point scalars "distance_mm"."""
+    with atomic_file(path) as partial:
+        partial.write_bytes(distance_vtp(surface, distances_mm))
+
+
+def distance_vtp(surface: Surface, distances_mm: np.ndarray) -> bytes:
+    """Returns the content of the file that :func:`write_distance_surface` writes."""
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkCommonCore import vtkStringArray
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
@@ -84,8 +90,7 @@ def write_distance_surface(surface: Surface, distances_mm: np.ndarray, path: str
     writer.SetCompressionLevel(1)
     writer.WriteToOutputStringOn()  # Python then writes the file, whatever letters its path has.
     writer.Write()
-    with atomic_file(path) as partial:
-        partial.write_bytes(writer.GetOutputString().encode("ascii"))
+    return writer.GetOutputString().encode("ascii")
 
 
 def poly_data(surface: Surface) -> Any:

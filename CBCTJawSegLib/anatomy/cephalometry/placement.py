@@ -10,6 +10,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from ...core.errors import InputError
 from ...core.landmark_types import DEFINITIONS
+from ...core.numerics.rotations import fit_rotation
 from ...core.result import Result
 from ...core.structures import MAXILLA, STRUCTURES
 from ...geometry import Grid, Volume, about, apply
@@ -99,8 +100,7 @@ def fit_rigid(source_mm: np.ndarray, target_mm: np.ndarray, *, scaled: bool = Fa
     """The 4 x 4 matrix that takes the points nearest to their targets. It never mirrors."""
     source = source_mm - source_mm.mean(axis=0)
     target = target_mm - target_mm.mean(axis=0)
-    left, _, right = np.linalg.svd(target.T @ source)
-    linear = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    linear = fit_rotation(source_mm, target_mm)
     if scaled:
         linear *= (target * (source @ linear.T)).sum() / (source**2).sum()
     return about(source_mm.mean(axis=0), linear, target_mm.mean(axis=0) - source_mm.mean(axis=0))

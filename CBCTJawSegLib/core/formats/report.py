@@ -20,6 +20,7 @@ from ..system.digests import file_digest
 from .headers import header_of
 from .names import REPORT
 from .notices import DISCLAIMER, SIMULATED
+from .versions import check_format_version
 
 FORMAT = "CBCTJawSeg result"
 FORMAT_VERSION = 2
@@ -71,11 +72,7 @@ def read_report(folder: Path) -> dict[str, Any]:
         raise InputError(f"The result's {REPORT} is damaged: {error}.") from error
     if not isinstance(report, dict) or report.get("format") != FORMAT:
         raise InputError(f"The folder holds no result: its {REPORT} was not written by CBCTJawSeg.")
-    if report.get("format_version") not in range(1, FORMAT_VERSION + 1):
-        raise InputError(
-            f"The result has format version {report.get('format_version')}, and this release reads up to "
-            f"{FORMAT_VERSION}. Update CBCTJawSeg."
-        )
+    check_format_version(report.get("format_version"), FORMAT_VERSION, "The result")
     return report
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..system.threads import kernel
+from .union_find import find_root
 
 
 def basins(height: np.ndarray, mask: np.ndarray, least_drop: float) -> np.ndarray:
@@ -25,14 +26,6 @@ def basins(height: np.ndarray, mask: np.ndarray, least_drop: float) -> np.ndarra
 
 
 @kernel
-def _top(parents: np.ndarray, n: int) -> int:
-    while parents[n] != n:
-        parents[n] = parents[parents[n]]
-        n = parents[n]
-    return n
-
-
-@kernel
 def _flood(
     flat: np.ndarray, heights: np.ndarray, rank: np.ndarray, steps: np.ndarray, least_drop: np.float32
 ) -> np.ndarray:
@@ -44,10 +37,10 @@ def _flood(
                 parents[n] = rank[flat[n] + step]
         for step in steps:
             if 0 <= rank[flat[n] + step] < n:
-                mine = _top(parents, n)
-                theirs = _top(parents, np.int64(rank[flat[n] + step]))
+                mine = find_root(parents, n)
+                theirs = find_root(parents, np.int64(rank[flat[n] + step]))
                 if heights[max(mine, theirs)] - heights[n] < least_drop:
                     parents[max(mine, theirs)] = min(mine, theirs)
     for n in range(len(flat)):
-        parents[n] = _top(parents, n)
+        parents[n] = find_root(parents, n)
     return parents

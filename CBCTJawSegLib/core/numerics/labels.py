@@ -31,6 +31,15 @@ def structure_boxes(array: np.ndarray, structures: Container[int] = STRUCTURES) 
     }
 
 
+def mask_of(labels: np.ndarray, value: int, structures: Structures = STRUCTURES) -> np.ndarray:
+    """Returns the mask of a structure together with its parts, such as a jaw with its teeth."""
+    mask = labels == value
+    for structure in structures.values():
+        if structure.part_of == value:
+            mask |= labels == structure.value
+    return mask
+
+
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     """The overlap of two masks, from 0 to 1. It is 0 if both are empty."""
     sizes = int(np.count_nonzero(first)) + int(np.count_nonzero(second))
