@@ -16,12 +16,13 @@ from ..core.formats import names
 from ..core.landmark_types import ALL_DEFINITIONS
 from ..geometry import Grid, Volume, apply
 from ..writing import page
-from ..writing.cephalometry import write_rows, write_transform
 from ..writing.meshes import write_distance_surface
 from ..writing.page import Row
 from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
 from ..writing.pictures.radiographs import tissue_levels
 from ..writing.pictures.views import FROM_BELOW, FROM_FRONT, FROM_RIGHT, Picture
+from ..writing.tables import write_rows
+from ..writing.transforms import write_transform
 from . import files
 from .comparing import Change, Movement
 from .output import Output, write_record

@@ -16,11 +16,12 @@ from ..core.landmark_types import Landmarks
 from ..core.result import Result
 from ..reading.edited import ResultLike, as_edited, edited_files
 from ..registration.prepare import as_image
-from ..writing.cephalometry import describe_measurements, write_measurements, write_planes, write_transform
+from ..writing.cephalometry import describe_measurements, write_measurements, write_planes
 from ..writing.html_report import write_html_report
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_distance_surface
 from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
+from ..writing.transforms import write_transform
 from . import files
 from .distances import DistanceMap, asymmetry_map
 from .output import Output, write_record

@@ -1,7 +1,6 @@
 """Which of the user's atlases take part in a run, and how."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -9,28 +8,25 @@ from os import PathLike
 import numpy as np
 
 from ..convex.refine import Segmentation
-from ..core.errors import InputError, JawSegError
+from ..core.errors import InputError
 from ..core.landmark_types import Landmarks
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import STRUCTURES
-from ..core.system.atomic import atomic_file
-from ..core.system.code import imported_code_digest
-from ..core.system.digests import digest
 from ..fusion.patient_atlas import AtlasLoader
 from ..geometry import apply
 from ..labelling import Labelled
 from ..model.atlas import Atlas
 from ..registration.linear import fit_landmarks
 from ..registration.prepare import Prepared
+from .correction_cache import learned_corrections
 from .entry import Entry
-from .learned_correction import LearnedCorrection, apply_learned_correction, learn
-from .library import LEARNED_FOLDER, Library
-from .study import Subject
+from .learned_correction import apply_learned_correction
+from .library import Library
+from .training_data import FoundStructure
 
 LIKE_VOXELS = 2.0
 """An atlas says nothing about scans whose voxels are more than so many times larger or smaller."""
-KEPT_LEARNED_FILES = 8
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ class OwnAtlases:
             chosen = sorted(chosen, key=lambda entry: _unlikeness_mm(entry.landmarks, landmarks))[:most]
         return [partial(_load, entry) for entry in chosen]
 
-    def teach(
+    def correct(
         self, ready: Prepared, builtin: Labelled, progress: Progress = SILENT
     ) -> tuple[Segmentation, str]:
         """The labels after the lessons that have earned it, and in words which atlases were used."""
@@ -102,7 +98,7 @@ class OwnAtlases:
             builtin.labels.array.copy(), builtin.labels.grid, builtin.labels.confidence.copy()
         )
         words = []
-        for value, correction in _learned_corrections(alike).items():
+        for value, correction in learned_corrections(alike).items():
             gain = (
                 "leave-one-out Dice {:.3f} to {:.3f}".format(*correction.dice)
                 if correction.layers
@@ -110,45 +106,13 @@ class OwnAtlases:
             )
             words.append(f"{STRUCTURES[value].key.replace('_', ' ')}: {gain}")
             if correction.layers and STRUCTURES[value].jaw in ready.alignment.jaws:
-                apply_learned_correction(correction, Subject(ready, builtin, value), labels)
+                apply_learned_correction(correction, FoundStructure(ready, builtin, value), labels)
         return labels, f"{generated}, and {len(alike)} {library} ({'; '.join(words)})"
 
 
 def _voxel_mm(spacing_mm: Sequence[float] | np.ndarray) -> float:
     """As the method sees them: finer ones are averaged."""
     return float(np.cbrt(np.prod(np.maximum(spacing_mm, Parameters.voxel_mm))))
-
-
-def _learned_corrections(entries: Sequence[Entry]) -> dict[int, LearnedCorrection]:
-    """By structure, jaws first. They are kept in the library, if it can be written."""
-    keys = {
-        value: STRUCTURES[value].key for value in sorted(frozenset().union(*(e.structures for e in entries)))
-    }
-    name = digest(imported_code_digest("atlases/choice.py"), [entry.identity for entry in entries])[:16]
-    path = entries[0].folder.parents[1] / LEARNED_FOLDER / f"{name}.npz"
-    # Damage shows as many kinds of error, from zipfile, zlib and numpy's header parser.
-    with suppress(Exception), path.open("rb") as file:
-        stored = dict(np.load(file))
-        return {
-            value: LearnedCorrection.from_arrays(stored, key)
-            for value, key in keys.items()
-            if f"{key}_facts" in stored
-        }
-    prepared = [entry.arrays() for entry in entries]
-    learned = {}
-    arrays = dict[str, np.ndarray]()
-    for value, key in keys.items():
-        if studies := [one for one in prepared if f"{key}_map" in one]:
-            learned[value] = learn(studies, value)
-            arrays |= learned[value].to_arrays(key)
-    with suppress(OSError, JawSegError):
-        with atomic_file(path) as partial_file:
-            np.savez(partial_file, allow_pickle=False, **arrays)
-        for stale in sorted(path.parent.glob("*.npz"), key=lambda other: other.stat().st_mtime)[
-            :-KEPT_LEARNED_FILES
-        ]:
-            stale.unlink()
-    return learned
 
 
 def _load(entry: Entry) -> Atlas:

@@ -20,7 +20,7 @@ from ..core.structures import BACKGROUND, JAW_OF, STRUCTURES, TEETH_OF
 from ..core.system.threads import thread_map
 from ..geometry import Arrays, Volume
 from ..networks.tissues import STEP
-from .study import FOUND, GREY, KNOWN, LABELLED, NEAR_SHARE, Subject, map_grid
+from .training_data import FOUND, GREY, KNOWN, LABELLED, NEAR_SHARE, FoundStructure, map_grid
 
 FOLDS = 3
 MOST_SAMPLES = 90_000
@@ -72,11 +72,11 @@ class _Cases:
     found: np.ndarray
 
 
-def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCorrection:
+def learn(atlases: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCorrection:
     """From the prepared arrays of the atlases that label the structure."""
     key = STRUCTURES[value].key
-    count = len(studies)
-    total = sum(arrays[f"{key}_map"].astype(np.float32) for arrays in studies)
+    count = len(atlases)
+    total = sum(arrays[f"{key}_map"].astype(np.float32) for arrays in atlases)
     assert isinstance(total, np.ndarray)
 
     def cases(arrays: Mapping[str, np.ndarray], side: int = 0) -> _Cases:
@@ -91,7 +91,7 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCor
             table[at_stake], at_stake, arrays[f"{key}_labelled"][kept], arrays[f"{key}_found"][kept]
         )
 
-    parts = [cases(studies[0], -1), cases(studies[0], 1)] if count == 1 else thread_map(cases, studies)
+    parts = [cases(atlases[0], -1), cases(atlases[0], 1)] if count == 1 else thread_map(cases, atlases)
     weight = count / (count + HALF_TRUST)
     folds = min(FOLDS, len(parts))
     before = float(np.mean([dice(part.found, part.labelled) for part in parts]))
@@ -111,24 +111,26 @@ def learn(studies: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCor
     return LearnedCorrection(votes, [layers for layers, _ in fitted], weight, (before, before + gain))
 
 
-def apply_learned_correction(correction: LearnedCorrection, subject: Subject, labels: Segmentation) -> None:
-    """Change the ``labels`` of the subject's structure, in place."""
-    votes = Volume(correction.votes.astype(np.float32), map_grid(subject.value))
-    found = subject.found
+def apply_learned_correction(
+    correction: LearnedCorrection, structure: FoundStructure, labels: Segmentation
+) -> None:
+    """Change the ``labels`` of the structure's structure, in place."""
+    votes = Volume(correction.votes.astype(np.float32), map_grid(structure.value))
+    found = structure.found
     if not found.array.size:
         return
-    difference = subject.to_model.values(votes.with_array(votes.array[..., 1]), outside=0).array
-    chosen = subject.within_reach & _at_stake(subject.blurred(found.array, 0.8), difference)
-    table = _table(*subject.features(chosen), votes)
-    grey = subject.ready.scan.grey.crop(subject.box)
+    difference = structure.to_model.values(votes.with_array(votes.array[..., 1]), outside=0).array
+    chosen = structure.within_reach & _at_stake(structure.blurred(found.array, 0.8), difference)
+    table = _table(*structure.features(chosen), votes)
+    grey = structure.ready.scan.grey.crop(structure.box)
     band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), chosen)
-    confidence = np.ascontiguousarray(labels.confidence[subject.box])
+    confidence = np.ascontiguousarray(labels.confidence[structure.box])
     confidence[chosen] = 127
     log_odds = _log_odds(table, found.array[chosen], correction.layers, correction.weight)
     inside = two_labels(band, log_odds.clip(-127 * STEP, 127 * STEP), SURFACE_MM, confidence)
-    labels.confidence[subject.box] = confidence
-    part = labels.array[subject.box]
-    value = subject.value
+    labels.confidence[structure.box] = confidence
+    part = labels.array[structure.box]
+    value = structure.value
     before = part[chosen]
     is_jaw = value in TEETH_OF
     own = np.array(JAW_OF)[before] == JAW_OF[value]

@@ -25,7 +25,7 @@ from ..model.atlas import REACH_MM, Atlas, Layer
 from ..model.distances import model_distances_mm
 from ..registration.prepare import Prepared, as_image, prepare, upright_view, users_landmarks
 from ..registration.templates import templates
-from .study import Subject, study
+from .training_data import FoundStructure, training_arrays
 
 VOXEL_MM = 0.7
 DOUBT_VOXEL_MM = 1.2
@@ -81,26 +81,28 @@ def prepare_atlas(
         builtin = label_scan(ready, ready.scan.grey, parameters, progress=steps.part(0.6, 0.95))
         theirs = Resampler(builtin.labels.grid).labels(marks)
         arrays = Atlas(layers, structures).to_arrays()
-        subjects = [Subject(ready, builtin, value) for value in sorted(structures)]
-        for studied in thread_map(lambda subject: study(subject, theirs), subjects):
-            arrays |= studied
-        doubts = [doubt for one in subjects if one.value in TEETH_OF for doubt in _doubts(one, theirs)]
+        found_structures = [FoundStructure(ready, builtin, value) for value in sorted(structures)]
+        for training in thread_map(lambda structure: training_arrays(structure, theirs), found_structures):
+            arrays |= training
+        doubts = [
+            doubt for one in found_structures if one.value in TEETH_OF for doubt in _doubts(one, theirs)
+        ]
     return arrays, ready.landmarks, tuple(doubts)
 
 
-def _doubts(subject: Subject, labels: Volume) -> Iterator[str]:
+def _doubts(structure: FoundStructure, labels: Volume) -> Iterator[str]:
     """Where a jaw's label lacks, or adds, a piece that is more than a difference at the surface."""
-    theirs = labels.array[subject.box]
-    jaw = STRUCTURES[subject.value].jaw
+    theirs = labels.array[structure.box]
+    jaw = STRUCTURES[structure.value].jaw
     labelled, found, known = (
-        downsample(subject.found.with_array(mask), DOUBT_VOXEL_MM)
-        for mask in (mask_of(theirs, subject.value), subject.found.array, theirs != NO_DATA)
+        downsample(structure.found.with_array(mask), DOUBT_VOXEL_MM)
+        for mask in (mask_of(theirs, structure.value), structure.found.array, theirs != NO_DATA)
     )
     for has, lacks, words in ((found, labelled, "leave out"), (labelled, found, "add")):
         volumes = defaultdict[str, float](float)
         differing = (has.array > 0.5) & ~dilate(lacks.array > 0.3, 1) & (known.array > 0.9)
         for piece in pieces(has.with_array(differing), DOUBT_MM3):
-            volumes[region_at(piece.position_mm, {jaw: subject.ready.alignment.head[jaw]})] += (
+            volumes[region_at(piece.position_mm, {jaw: structure.ready.alignment.head[jaw]})] += (
                 piece.volume_mm3
             )
         for region, mm3 in volumes.items():

@@ -19,10 +19,10 @@ from ..core.system.code import code_digest
 from ..core.system.jobs import run_jobs
 from ..core.system.process import Failure
 from ..pipeline.case import Settings
+from ..writing.tables import write_table
 from .cases import BATCH_MARKER, MEASUREMENTS, SUMMARY, Case, find_cases
 from .one_case import Job, run_case
 from .output import claimed_output
-from .tables import write_table
 
 _VOLUMES = [f"{structure.key}_mm3" for structure in STRUCTURES.values()]
 _COLUMNS = (

@@ -12,7 +12,6 @@ import SimpleITK as sitk
 
 from ..atlases.label_map import LabelMapLike
 from ..atlases.labels import mapped_labels
-from ..cohort.tables import write_table
 from ..core.errors import InputError
 from ..core.formats import names
 from ..core.landmark_types import Landmarks
@@ -21,6 +20,7 @@ from ..core.system.atomic import check_writable, explain_write_errors
 from ..core.system.backups import keeping_edits, remove_keeping_edits
 from ..reading.labels import read_labels
 from ..reading.landmarks import read_landmarks
+from ..writing.tables import write_table
 from .metrics import (
     DEFAULT_TOLERANCE_MM,
     Comparison,

@@ -9,32 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from ..atlases.entry import Entry
 from ..atlases.library import Library
 from ..cohort.output import claimed_output
-from ..cohort.tables import write_table
 from ..core.errors import InputError
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, Progress, ProgressCallback
-from ..core.structures import STRUCTURES, TEETH_OF
 from ..core.system.backups import keeping_edits, remove_keeping_edits
 from ..core.system.code import code_digest
 from ..core.system.jobs import run_jobs
 from ..core.system.process import Failure
-from .evaluate import MEASURES, TEETH_ROW
+from ..writing.tables import write_table
+from .evaluate import MEASURES
 from .leave_one_out import Fold, Run, run_fold
-from .metrics import DEFAULT_TOLERANCE_MM, check_tolerance, scored_values
+from .metrics import DEFAULT_TOLERANCE_MM, check_tolerance
+from .summary import AVERAGED_MEASURES, Row, case_rows, library_advice, mean_jaw_dice, summary_rows
 from .variants import variant_name, variants, varied_names
 
 CASES = "cases.csv"
 SUMMARY = "summary.csv"
 BEST = "best-parameters.json"
-_AVERAGED = tuple(name for name in MEASURES if not name.endswith("_mm3"))
-_ORDER = (*(STRUCTURES[value].key for value in scored_values()), TEETH_ROW)
-_NOTICEABLE = 0.002
-"""A smaller change of the mean Dice is none."""
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -88,12 +81,14 @@ def validate(
     entries = source.entries()
     if len({entry.scan_digest for entry in entries}) < 2:
         raise InputError("Leave-one-out needs a library of at least 2 different scans.")
-    settings: list[Any] = [
+    settings = [
         code_digest(),
         [entry.identity for entry in entries],
         [p.to_dict() for p in compared],
+        len(entries[:cases]),
+        with_builtin,
+        tolerance_mm,
     ]
-    settings += [len(entries[:cases]), with_builtin, tolerance_mm]
 
     with claimed_output(target, ".validation.json", settings, "*.csv", overwrite):
         entries = source.refresh(threads=threads, progress=progress, cancel=cancel)
@@ -123,20 +118,22 @@ def validate(
             for variant in compared
         ]
         groups = [
-            [head | row for i, fold in enumerate(folds) for row in _case_rows(fold.left_out, runs[i][n])]
+            [head | row for i, fold in enumerate(folds) for row in case_rows(fold.left_out, runs[i][n])]
             for n, head in enumerate(heads)
         ]
         rows = [row for group in groups for row in group]
-        summary = [head | row for head, group in zip(heads, groups, strict=True) for row in _summary(group)]
+        summary = [
+            head | row for head, group in zip(heads, groups, strict=True) for row in summary_rows(group)
+        ]
         columns = ("atlas", *heads[0], "structure", *MEASURES, "verdict", "seconds", "error")
         write_table(target / CASES, columns, rows)
-        statistics = (f"{name}_{kind}" for name in _AVERAGED for kind in ("mean", "sd"))
+        statistics = (f"{name}_{kind}" for name in AVERAGED_MEASURES for kind in ("mean", "sd"))
         write_table(target / SUMMARY, (*heads[0], "structure", "cases", "failed", *statistics), summary)
         write_plots(rows, varied[1:], every_combination, target)
 
-        merits = [_merit(group) for group in groups]
-        winner = int(np.argmax(merits))
-        best = compared[winner] if merits[winner] > 0 else None
+        mean_dice = [mean_jaw_dice(group) for group in groups]
+        winner = int(np.argmax(mean_dice))
+        best = compared[winner] if mean_dice[winner] > 0 else None
         if best is not None and len(compared) > 1:
             with keeping_edits(target / BEST) as file:
                 file.write_text(json.dumps(best.to_dict(), indent=2) + "\n", "utf-8")
@@ -149,58 +146,5 @@ def validate(
         best,
         heads[winner]["variant"],
         list(failures),
-        _advice([runs[i][0] for i in sorted(runs)]),
+        library_advice([runs[i][0] for i in sorted(runs)]),
     )
-
-
-def _advice(runs: list[Run]) -> list[str]:
-    lines = []
-    for key in _ORDER:
-        pairs = [
-            (run["without"][key], run["scores"][key]["dice"]) for run in runs if key in run.get("without", ())
-        ]
-        if pairs:
-            before, after = np.transpose(pairs)
-            gain = float((after - before).mean())
-            effect = (
-                "helps"
-                if gain > _NOTICEABLE
-                else "does harm"
-                if gain < -_NOTICEABLE
-                else "makes no difference"
-            )
-            lines.append(
-                f"For the {key.replace('_', ' ')}, your library {effect}: "
-                f"Dice {before.mean():.3f} without it and "
-                f"{after.mean():.3f} with it, better in {(after > before).sum()} of {len(pairs)} cases."
-            )
-    return lines
-
-
-def _case_rows(entry: Entry, run: Run) -> list[Row]:
-    if "error" in run:
-        jaws = [STRUCTURES[jaw].key for jaw in TEETH_OF if jaw in entry.structures]
-        return [{"atlas": entry.name, "structure": key, "error": run["error"]} for key in jaws]
-    common = {"atlas": entry.name, "verdict": run["verdict"], "seconds": round(run["seconds"], 1)}
-    return [common | {"structure": key} | scores for key, scores in run["scores"].items()]
-
-
-def _summary(rows: list[Row]) -> list[Row]:
-    summary = []
-    for key in _ORDER:
-        own = [row for row in rows if row["structure"] == key]
-        failed = sum("error" in row for row in own)
-        line: Row = {"structure": key, "cases": len(own) - failed, "failed": failed}
-        for name in _AVERAGED:
-            values = np.array([row[name] for row in own if name in row])
-            if values.size:
-                line[f"{name}_mean"] = float(values.mean())
-            if values.size > 1 and np.isfinite(values).all():
-                line[f"{name}_sd"] = float(values.std(ddof=1))
-        summary += [line] if own else []
-    return summary
-
-
-def _merit(rows: list[Row]) -> float:
-    """The mean Dice over the jaws. A failed run counts as 0, or failing on hard cases would pay."""
-    return float(np.mean([row.get("dice", 0.0) for row in rows if row["structure"] in _ORDER[:2]]))

@@ -128,7 +128,7 @@ def segment(
         taught, atlases_used = bench.kept(
             "lesson",
             key(labels_key, own.identity()),
-            lambda: own.teach(ready, automatic, steps.part(0.88, 0.9, "Applying the library")),
+            lambda: own.correct(ready, automatic, steps.part(0.88, 0.9, "Applying the library")),
         )
         steps.part(0.9, 0.92, "Applying corrections")(0)
         labelled = replace(automatic, labels=corrections.applied(taught, ready.scan.grey))

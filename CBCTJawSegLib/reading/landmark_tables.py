@@ -24,7 +24,7 @@ _IS_PLACED = {
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?)([mc]m)?")
 
 
-class Entry(NamedTuple):
+class FilePoint(NamedTuple):
     """A point as a file has it, under any label. Its position is in LPS millimetres, or None."""
 
     where: str
@@ -53,7 +53,7 @@ class _Row(NamedTuple):
         return not self.is_comment and sum(bool(_NUMBER.fullmatch(_tight(c))) for c in self.cells) >= 3
 
 
-def read_table(text: str, *, slicer: bool) -> list[Entry]:
+def read_table(text: str, *, slicer: bool) -> list[FilePoint]:
     """The points in a table. Unless it says otherwise they are LPS, or RAS in an ``.fcsv``, as in Slicer."""
     text = unicodedata.normalize("NFKC", text).translate(str.maketrans("\u2212\u2013", "--", "\u200b\ufeff"))
     rows = max((_rows(text, separator) for separator in ",;\t| "), key=_likeness)
@@ -87,7 +87,7 @@ def read_table(text: str, *, slicer: bool) -> list[Entry]:
     positions = _positions(ours, heading, labels, axes, coordinates)
     factors = coordinates.to_lps_mm("RAS" if slicer else "LPS")
     in_lps = {row: factors * position for row, position in positions.items()}
-    return [Entry(row.where, with_tissue(row.at(labels), row.cells), in_lps.get(row)) for row in points]
+    return [FilePoint(row.where, with_tissue(row.at(labels), row.cells), in_lps.get(row)) for row in points]
 
 
 def _positions(

@@ -1,7 +1,5 @@
 """Measurements, planes, transforms and distance maps as files."""
 
-import csv
-import io
 from os import PathLike
 from typing import Any
 
@@ -10,8 +8,8 @@ import numpy as np
 from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.cephalometry.planes import PLANE_MM, plane_poses
 from ..core.landmark_types import Landmarks
-from ..core.system.atomic import atomic_file
 from .landmarks import write_markups
+from .tables import write_rows
 
 MEASUREMENTS = "measurements.csv"
 """In a result folder."""
@@ -31,14 +29,6 @@ def write_measurements(measurements: Measurements, path: str | PathLike[str]) ->
     for key, m in measurements.items():
         rows.append((key, m.name, m.value and round(m.value, 2), m.unit, " ".join(m.doubtful), m.note))
     write_rows(rows, path)
-
-
-def write_rows(rows: list[tuple[object, ...]], path: str | PathLike[str]) -> None:
-    """A CSV table of numbers and of our own words. It does not guard against a user's text."""
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    with atomic_file(path) as partial:
-        partial.write_bytes(text.getvalue().encode("utf-8-sig"))  # Excel needs the mark.
 
 
 def write_planes(landmarks: Landmarks, path: str | PathLike[str]) -> None:
@@ -64,13 +54,3 @@ def _plane_markup(name: str, pose: np.ndarray) -> dict[str, Any]:
         "planeBounds": [-PLANE_MM / 2, PLANE_MM / 2] * 2,
         "controlPoints": [{"id": "1", "label": name, "position": centre, "positionStatus": "defined"}],
     }
-
-
-def write_transform(matrix: np.ndarray, path: str | PathLike[str]) -> None:
-    """A 4 x 4 matrix on LPS points as ITK's .tfm. ITK's own writer fails on some paths."""
-    values = " ".join(f"{value:.17g}" for value in (*matrix[:3, :3].ravel(), *matrix[:3, 3]))
-    lines = "#Insight Transform File V1.0", "#Transform 0", "Transform: AffineTransform_double_3_3"
-    with atomic_file(path) as partial:
-        partial.write_text(
-            "\n".join([*lines, f"Parameters: {values}", "FixedParameters: 0 0 0", ""]), "ascii"
-        )

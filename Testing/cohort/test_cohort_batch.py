@@ -11,9 +11,9 @@ from stand_in_core.fixtures import command, has_ended, head, start, table, until
 
 from CBCTJawSegLib.atlases.library import Library
 from CBCTJawSegLib.cohort.batch import run_batch
-from CBCTJawSegLib.cohort.tables import write_table
 from CBCTJawSegLib.core.errors import Cancelled, InputError, JawSegError
 from CBCTJawSegLib.core.parameters import Parameters
+from CBCTJawSegLib.writing.tables import write_table
 
 
 @pytest.fixture

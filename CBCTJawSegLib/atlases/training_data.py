@@ -38,12 +38,12 @@ def map_grid(value: int) -> Grid:
 
 
 def _model_distance_mm(value: int) -> Volume:
-    structure = STRUCTURES[value]
-    return model_distances_mm()[structure.jaw + "_teeth" * (structure.part_of is not None)]
+    jaw = STRUCTURES[value].jaw
+    return model_distances_mm()[jaw if STRUCTURES[value].part_of is None else f"{jaw}_teeth"]
 
 
 @dataclass(frozen=True)
-class Subject:
+class FoundStructure:
     """One structure in one scan, as the built-in method found it."""
 
     ready: Prepared
@@ -101,30 +101,30 @@ class Subject:
         return np.stack(columns, axis=1, dtype=np.float32), points + sample(shifts, points)
 
 
-def study(subject: Subject, labels: Volume) -> dict[str, np.ndarray]:
+def training_arrays(structure: FoundStructure, labels: Volume) -> dict[str, np.ndarray]:
     """What an atlas stores for one structure. ``labels`` are on the grid of the built-in result."""
-    theirs = labels.array[subject.box]
-    key = STRUCTURES[subject.value].key
-    labelled = mask_of(theirs, subject.value)
-    known = subject.within_reach & (theirs != NO_DATA)
+    theirs = labels.array[structure.box]
+    key = STRUCTURES[structure.value].key
+    labelled = mask_of(theirs, structure.value)
+    known = structure.within_reach & (theirs != NO_DATA)
     if bounding_box(known) is None:
         return {}
     share = min(SAMPLES / np.count_nonzero(known), 1)
     chosen = known & (np.random.default_rng(0).random(known.shape, np.float32) < share)
-    features, model_mm = subject.features(chosen)
+    features, model_mm = structure.features(chosen)
     into_model = Resampler(
-        map_grid(subject.value), subject.ready.alignment.head[STRUCTURES[subject.value].jaw].to_scan
+        map_grid(structure.value), structure.ready.alignment.head[STRUCTURES[structure.value].jaw].to_scan
     )
-    grey = (subject.ready.scan.grey.array[subject.box].clip(-1, 2) + 1) / 3
-    width_mm = np.sqrt(np.maximum(MAP_MM**2 - subject.found.grid.spacing_mm**2, 0) / 12)
+    grey = (structure.ready.scan.grey.array[structure.box].clip(-1, 2) + 1) / 3
+    width_mm = np.sqrt(np.maximum(MAP_MM**2 - structure.found.grid.spacing_mm**2, 0) / 12)
     channels = [
-        into_model.values(blur(subject.found.with_array(array), width_mm), outside=0).array
-        for array in (labelled & known, subject.found.array & known, grey * known, known)
+        into_model.values(blur(structure.found.with_array(array), width_mm), outside=0).array
+        for array in (labelled & known, structure.found.array & known, grey * known, known)
     ]
     return {
         f"{key}_features": features.astype(np.float16),
         f"{key}_model_mm": model_mm.astype(np.float16),
         f"{key}_labelled": labelled[chosen],
-        f"{key}_found": subject.found.array[chosen],
+        f"{key}_found": structure.found.array[chosen],
         f"{key}_map": (255 * np.stack(channels, axis=-1) + 0.5).astype(np.uint8),
     }
