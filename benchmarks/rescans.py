@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import SimpleITK as sitk
 
-from CBCTJawSegLib.analysis.distances import jaw_mask
 from CBCTJawSegLib.anatomy.cephalometry.placement import Placement
 from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.landmark_types import ALL_DEFINITIONS, Landmark
+from CBCTJawSegLib.core.numerics.labels import jaw_mask
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.result import Result
 from CBCTJawSegLib.core.sampling import Resampler, sample

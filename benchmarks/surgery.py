@@ -12,12 +12,12 @@ from scipy.spatial import KDTree
 
 from CBCTJawSegLib import InputError, Result, load_result, read_scan, save_result, segment
 from CBCTJawSegLib.analysis.comparing import compare_scans
-from CBCTJawSegLib.analysis.distances import jaw_mask
 from CBCTJawSegLib.analysis.measuring import measure
 from CBCTJawSegLib.analysis.printing import print_models
 from CBCTJawSegLib.core.meshes.crossings import crossing_triangles
 from CBCTJawSegLib.core.meshes.light_surfaces import lightened
 from CBCTJawSegLib.core.meshes.surfaces import Surface, build_surfaces, mask_surface, triangle_normals, unit
+from CBCTJawSegLib.core.numerics.labels import jaw_mask
 from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.geometry import apply
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
+from CBCTJawSegLib.analysis.exporting import FORMATS
 from CBCTJawSegLib.core.errors import DoubtfulAtlas, InputError
 from CBCTJawSegLib.scene import exports, results
 
@@ -22,7 +23,7 @@ class ExportSection(Section):
     def _export(self) -> None:
         node = self.panel.result.segmentation
         source = None
-        formats = [name for name in exports.FORMATS if getattr(self.ui, f"{name}CheckBox").checked]
+        formats = [name for name in FORMATS if getattr(self.ui, f"{name}CheckBox").checked]
         if not formats:
             raise InputError(_("Tick at least one format."))
         if "dicom" in formats and exports.dicom_source_of(results.scan_of(node)) is None:

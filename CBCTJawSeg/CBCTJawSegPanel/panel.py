@@ -7,7 +7,7 @@ import qt
 import slicer
 import vtk
 
-from CBCTJawSegLib.scene import cephalometry, extras, markups, operations, references, results
+from CBCTJawSegLib.scene import cephalometry, curves, extras, markups, operations, references, results
 from CBCTJawSegLib.scene.settings import Settings
 
 from .advanced import AdvancedSection
@@ -145,8 +145,8 @@ class Panel:
         roles = markups.ROLE, cephalometry.ROLE, results.ROLE
         points, morePoints, jaws = (scan and references.current(scan, role) for role in roles)
         parameters = self._parameterNode()
-        maps, curves = (list(extras.current(scan).values()), extras.curves(scan)) if scan else ([], [])
-        if self._watched == (watched := [parameters, scan, points, morePoints, jaws, *maps, *curves]):
+        maps, canals = (list(extras.current(scan).values()), curves.curves_of(scan)) if scan else ([], [])
+        if self._watched == (watched := [parameters, scan, points, morePoints, jaws, *maps, *canals]):
             return
         self._watched = watched
         self.teeth.forget()
@@ -169,7 +169,7 @@ class Panel:
             *((node, edits, self._onAnatomyChanged) for node in maps),
             *(
                 (node, [point.PointEndInteractionEvent, point.PointRemovedEvent], self._onAnatomyChanged)
-                for node in curves
+                for node in canals
             ),
         ]:
             for event in events if node else ():

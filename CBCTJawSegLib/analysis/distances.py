@@ -10,11 +10,11 @@ from ..anatomy.cephalometry.placement import Field, Placement
 from ..anatomy.cephalometry.planes import Plane, reference_planes
 from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, mask_surface
-from ..core.numerics.labels import label_array
+from ..core.numerics.labels import jaw_mask
 from ..core.result import Result
 from ..core.sampling import sample
-from ..core.structures import JAW_OF, MANDIBLE
-from ..geometry import Grid, Volume, apply, bounding_box
+from ..core.structures import MANDIBLE
+from ..geometry import Grid, Volume, apply
 
 CUT_MM = 2.0
 """Nearer to the edge of a field, a surface may be the cap on a bone that the scan cuts off."""
@@ -51,13 +51,6 @@ class _Bone:
         voxel_mm = self.mask.grid.spacing_mm.max()
         distances = signed_distances_mm(points_mm, self.surface, inside, voxel_mm=voxel_mm, tolerance=0.05)
         return distances.astype(np.float32)
-
-
-def jaw_mask(labels: sitk.Image, bone: int) -> Volume | None:
-    """A jaw with its teeth, in a box around it; None if the labels have none of it."""
-    whole = Volume((np.array(JAW_OF) == bone)[label_array(labels)], Grid.of(labels))
-    box = bounding_box(whole.array, 1)
-    return None if box is None else whole.crop(box).with_array(whole.array[box].copy())
 
 
 def _bone(labels: sitk.Image, bone: int) -> _Bone | None:

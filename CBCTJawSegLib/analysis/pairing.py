@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
-from ..core.numerics.labels import label_array
+from ..core.numerics.labels import label_array, mask_of
 from ..core.result import Result
 from ..core.sampling import sample
 from ..core.structures import TEETH_OF
@@ -26,8 +26,8 @@ def check_same_scan(result: Result, scan: sitk.Image, what: str = "The result") 
     strides = np.maximum(np.round(TRIAL_SHIFT_MM / grid.spacing_mm), 1).astype(int)
     coarse = array[:: strides[0], :: strides[1], :: strides[2]]
     shifts = TRIAL_SHIFT_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
-    for bone, teeth in TEETH_OF.items():
-        points = apply(grid.index_to_mm, np.argwhere((coarse == bone) | (coarse == teeth)) * strides)
+    for bone in TEETH_OF:
+        points = apply(grid.index_to_mm, np.argwhere(mask_of(coarse, bone)) * strides)
         if len(points) > 500:
             values = np.nan_to_num(sample(grey, points + shifts[:, None]))
             dark, bright = np.percentile(values, (5, 95))

@@ -15,6 +15,7 @@ from ..core.errors import InputError
 from ..core.meshes.decimation import decimate
 from ..core.meshes.surfaces import Surface, mask_surface, triangle_normals
 from ..core.meshes.voxelising import voxelised
+from ..core.numerics.labels import jaw_mask
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
@@ -22,7 +23,6 @@ from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
 from ..reading.edited import ResultLike, as_edited
 from ..writing.meshes import write_surface
-from .distances import jaw_mask
 from .files import OF_PRINTING, PRINT
 from .output import Output, write_record
 from .solids import Ball, printable_solid

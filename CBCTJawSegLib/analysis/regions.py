@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..anatomy.cephalometry.placement import Placement, fit_rigid
-from ..core.numerics.labels import label_array
+from ..anatomy.cephalometry.placement import Placement
+from ..core.numerics.labels import label_array, mask_of
+from ..core.numerics.rotations import fit_rigid
 from ..core.result import Result
-from ..core.structures import JAW_OF, MANDIBLE, MAXILLA
+from ..core.structures import MANDIBLE, MAXILLA
 from ..geometry import Grid, apply
 
 SAMPLE_MM = 0.9
@@ -50,7 +51,7 @@ def sample_region(result: Result, region: Region) -> Sampled:
     rng = np.random.default_rng(0)
     strides = np.maximum(np.round(SAMPLE_MM / grid.spacing_mm), 1).astype(int)
     coarse = label_array(result.labels)[:: strides[0], :: strides[1], :: strides[2]]
-    points = apply(grid.index_to_mm, np.argwhere((np.array(JAW_OF) == region.bone)[coarse]) * strides)
+    points = apply(grid.index_to_mm, np.argwhere(mask_of(coarse, region.bone)) * strides)
     _, y, z = Placement.of(result, region.bone).to_model(points).T
     inside = [
         (y >= front) & (y <= back) & (z >= low) & (z <= high) for front, back, low, high in region.boxes_mm

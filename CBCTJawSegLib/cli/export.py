@@ -22,8 +22,8 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..analysis.exporting import export_in_frame
     from ..analysis.measuring import measure
+    from ..analysis.straightening import export_in_frame
     from ..anatomy.cephalometry.planes import head_frame
     from ..reading.scan import read_scan
 

@@ -18,14 +18,13 @@ from ..core.landmark_types import Landmarks
 from ..core.numerics.labels import label_array, on_grid
 from ..core.result import Result
 from ..core.sampling import Resampler
-from ..core.structures import LOWER_TEETH, NOT_BONE_STROKE, STROKES, STRUCTURES, TOOTH_STROKE, UPPER_TEETH
+from ..core.structures import LOWER_TEETH, STROKES, STRUCTURES, TOOTH_STROKE, UPPER_TEETH
 from ..geometry import Arrays, Grid, Volume, apply, bounding_box
 from ..reading.labels import read_strokes
 from ..registration.prepare import FilePath, upright_view, users_landmarks
+from .edits import ERASED, edits_from
 
 KINDS = ("landmarks", "strokes", "edits")
-ERASED = NOT_BONE_STROKE
-"""In edits, a voxel that a person has emptied. The other values are labels, and 0 is untouched."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ def _edited_since(earlier: Result, scan: sitk.Image) -> Volume | None:
     if _same(_runs(now.array), state):
         return None
     delivered = np.repeat(state["delivered_values"], state["delivered_lengths"]).reshape(now.grid.shape)
-    edits = np.where(now.array > 0, now.array, ERASED).astype(np.uint8) * (now.array != delivered)
+    edits = edits_from(now.array, now.array != delivered)
     return _trimmed(now.with_array(edits))
 
 

@@ -1,6 +1,7 @@
-"""What a person has changed in Segment Editor, so that a rerun keeps it; and what a rerun has changed.
+"""Keeps a person's Segment Editor edits through a rerun, and outlines what the rerun has changed.
 
-A result's node holds a packed copy of its labels as they were delivered, which is saved with the scene.
+A result's node holds a compressed copy of its labels as the run delivered them, which is saved with the
+scene. Whatever differs from that copy has been edited.
 """
 
 import zlib
@@ -8,34 +9,34 @@ from base64 import b64decode, b64encode
 
 import numpy as np
 
-from ..core.structures import NOT_BONE_STROKE, Structure
-from ..geometry import Grid, Volume, bounding_box
+from ..core.structures import Structure
+from ..geometry import Grid, Volume
+from ..pipeline.edits import CHANGE_KINDS, changes_between, edits_since, pack_delivered
 from . import references, results, segments
 from .volumes import Node, ijk_to_ras
 
 CHANGES = "Changes"
 _DELIVERED = "CBCTJawSeg.Delivered"
-_LABEL = 7
-_EDITED = 8
-_STROKED = 16
-"""The bits of a packed voxel: its label, and whether an edit or a stroke lay on it."""
-_KINDS = {"added": (0.1, 1.0, 0.1), "removed": (1.0, 0.0, 0.0), "relabelled": (1.0, 1.0, 1.0)}
-_CHANGES = {
+_COLOURS = {"added": (0.1, 1.0, 0.1), "removed": (1.0, 0.0, 0.0), "relabelled": (1.0, 1.0, 1.0)}
+_CHANGE_SEGMENTS = {
     value: Structure(
-        value=value, key=key, name=f"{key.capitalize()} by the rerun", jaw="upper", colour=colour,
-        snomed_code="", snomed_meaning="",
+        value=value,
+        key=kind,
+        name=f"{kind.capitalize()} by the rerun",
+        jaw="upper",
+        colour=_COLOURS[kind],
+        snomed_code="",
+        snomed_meaning="",
     )
-    for value, (key, colour) in enumerate(_KINDS.items(), 1)
-}  # fmt: skip
+    for value, kind in CHANGE_KINDS.items()
+}
 
 
-def note_delivered(
+def store_delivered(
     node: Node, labels: np.ndarray, edits: np.ndarray | None, strokes: np.ndarray | None
 ) -> None:
-    packed = labels.copy()
-    for marks, bit in ((edits, _EDITED), (strokes, _STROKED)):
-        if marks is not None:
-            packed[marks > 0] |= bit
+    """Store a run's labels in its node, with where the edits and strokes that went into it lay."""
+    packed = pack_delivered(labels, edits, strokes)
     data = zlib.compress(np.ascontiguousarray(_upright(packed, node)).data, 1)
     node.SetAttribute(_DELIVERED, b64encode(data).decode())
     references.note(node, holds_edits=edits is not None)
@@ -49,20 +50,15 @@ def has_edits(node: Node) -> bool:
 
 
 def edits_of(node: Node | None, strokes: np.ndarray | None) -> np.ndarray | None:
-    """As the library takes them, on the scan's grid. A stroke that was painted since lifts an older edit."""
+    """Return the edits for the next run, on the scan's grid, or None if there are none."""
     if node is None or not has_edits(node):
         return None
-    now = results.labels_of(node)
-    packed = np.empty_like(now)
+    labels = results.labels_of(node)
+    packed = np.empty_like(labels)
     view = _upright(packed, node)
-    view[...] = np.frombuffer(zlib.decompress(b64decode(node.GetAttribute(_DELIVERED))), np.uint8).reshape(
-        view.shape
-    )
-    older = (packed & _EDITED) > 0
-    if strokes is not None:
-        older &= (strokes == 0) | (packed & _STROKED > 0)
-    edited = older | (now != packed & _LABEL)
-    return np.where(now > 0, now, np.uint8(NOT_BONE_STROKE)) * edited if edited.any() else None
+    stored = zlib.decompress(b64decode(node.GetAttribute(_DELIVERED)))
+    view[...] = np.frombuffer(stored, np.uint8).reshape(view.shape)
+    return edits_since(packed, labels, strokes)
 
 
 def drop_edits(node: Node) -> None:
@@ -73,19 +69,15 @@ def drop_edits(node: Node) -> None:
 def show_changes(node: Node, earlier: Node) -> dict[str, float]:
     """Outline where a rerun's result differs from the earlier one. Returns the volumes by kind."""
     volume = results.scan_of(node)
-    before = results.labels_of(earlier)
-    labels = results.labels_of(node)
+    changes = changes_between(results.labels_of(earlier), results.labels_of(node))
     hide_changes(volume)
-    changes = np.zeros_like(labels)
-    differing = labels != before
-    if (box := bounding_box(differing)) is None:
+    if changes is None:
         return {}
-    changes[box] = differing[box] * np.select([before[box] == 0, labels[box] == 0], [1, 2], 3)
     shown = references.add_node(volume, "vtkMRMLSegmentationNode", CHANGES, "changes")
-    segments.fill(shown, volume, changes, _CHANGES)
+    segments.fill(shown, volume, changes, _CHANGE_SEGMENTS)
     references.note(shown, fingerprint=segments.fingerprint(shown))
-    counts = np.bincount(changes[box].ravel(), minlength=4) * results.voxel_mm3(volume)
-    return {kind.key: float(counts[value]) for value, kind in _CHANGES.items()}
+    volumes = np.bincount(changes[changes > 0], minlength=len(CHANGE_KINDS) + 1) * results.voxel_mm3(volume)
+    return {kind: float(volumes[value]) for value, kind in CHANGE_KINDS.items()}
 
 
 def hide_changes(volume: Node) -> None:
@@ -95,7 +87,6 @@ def hide_changes(volume: Node) -> None:
 
 
 def _upright(array: np.ndarray, node: Node) -> np.ndarray:
-    """A view in an order that saving does not change: Slicer may reverse the slices on loading."""
-    return (
-        Volume(array, Grid(array.shape, ijk_to_ras(results.scan_of(node))[:, [2, 1, 0, 3]])).upright().array
-    )
+    """Return a view whose voxel order survives saving. Slicer may reverse a scan's slices on loading it."""
+    grid = Grid(array.shape, ijk_to_ras(results.scan_of(node))[:, [2, 1, 0, 3]])
+    return Volume(array, grid).upright().array

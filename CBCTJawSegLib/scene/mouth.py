@@ -4,20 +4,20 @@ The copies are ordinary nodes, so a scene that is saved with the mouth open come
 """
 
 import numpy as np
+import slicer.util
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
+from ..anatomy.hinge import Hinge, find_hinge
 from ..core.structures import STRUCTURES
 from . import references, results
-from .volumes import Node
+from .volumes import RAS_TO_LPS, Node
 
 ROLE = "OpenedMouth"
 _TURN = "CBCTJawSegMouthTurn"
 _COPY = "CBCTJawSegMouthCopy"
-_LEAST_CONDYLE_DISTANCE_MM = 60.0
-"""Narrower than a small child's jaw: two points that are closer are not both condyles."""
-_LEAST_SIDEWAYS_RATIO = 3
-"""The line between the condyles runs sideways, to within about 20 degrees."""
+_FLIP = RAS_TO_LPS[:3, :3]
+"""Converts a point or a direction between RAS and LPS, either way."""
 
 
 def opening_degrees(segmentation: Node) -> float:
@@ -31,12 +31,9 @@ def open_mouth(segmentation: Node, degrees: float) -> None:
         return
     turn = segmentation.GetNodeReference(_TURN) or _hang_lower_jaw(segmentation)
     references.note(turn, degrees=degrees)
-    pivot, axis = np.array(references.record(turn)["hinge"])
-    rotation = vtk.vtkTransform()
-    rotation.Translate(pivot)
-    rotation.RotateWXYZ(-degrees, axis)
-    rotation.Translate(-pivot)
-    turn.SetMatrixTransformToParent(rotation.GetMatrix())
+    point, axis = np.array(references.record(turn)["hinge"]) @ _FLIP
+    opening = RAS_TO_LPS @ Hinge(point, axis).opening(degrees) @ RAS_TO_LPS
+    slicer.util.updateTransformMatrixFromArray(turn, opening)
 
 
 def close_mouth(segmentation: Node) -> None:
@@ -97,7 +94,8 @@ def _hang_lower_jaw(segmentation: Node) -> Node:
         hidden.append(segment_id)
         points.append(vtk_to_numpy(surface.GetPoints().GetData()))
     references.note(segmentation, hidden_for_mouth=hidden)
-    references.note(turn, hinge=np.array(_hinge(np.concatenate(points or [np.zeros((1, 3))]))).tolist())
+    hinge = find_hinge(np.concatenate(points or [np.zeros((1, 3))]) @ _FLIP)
+    references.note(turn, hinge=(np.array([hinge.point_mm, hinge.axis]) @ _FLIP).tolist())
     return turn
 
 
@@ -114,20 +112,3 @@ def _in_world(segmentation: Node, segment_id: str) -> Node:
     in_world.SetTransform(to_world)
     in_world.Update()
     return in_world.GetOutput()
-
-
-def _hinge(points_ras: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A point on the axis through both condyles, and its direction, which is to the patient's right.
-
-    A condyle is the point of its side that is furthest up and back. Where the scan has cut them off, the
-    top of the ramus serves.
-    """
-    up_and_back = points_ras @ [0.0, -1.0, 1.0]
-    sideways = points_ras[:, 0] - (points_ras[:, 0].min() + points_ras[:, 0].max()) / 2
-    right, left = (
-        points_ras[np.where(side, up_and_back, -np.inf).argmax()] for side in (sideways > 0, sideways <= 0)
-    )
-    across = (right - left).astype(float)
-    if across[0] < max(_LEAST_CONDYLE_DISTANCE_MM, _LEAST_SIDEWAYS_RATIO * np.abs(across[1:]).max()):
-        return points_ras[up_and_back.argmax()].astype(float), np.array([1.0, 0.0, 0.0])
-    return (right + left).astype(float) / 2, across / np.linalg.norm(across)

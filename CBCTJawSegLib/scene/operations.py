@@ -114,7 +114,7 @@ def start_segment(
             results.add_probabilities(volume, result, to_lps)
         extras.add_extras(volume, result, to_lps, later)
         node = results.add_result(volume, result, to_lps, later)
-        edits.note_delivered(node, sitk.GetArrayViewFromImage(result.labels), edited, painted)
+        edits.store_delivered(node, sitk.GetArrayViewFromImage(result.labels), edited, painted)
         return node
 
     job = _resident_job(

@@ -109,9 +109,9 @@ def save_measurements(
 
 def export_in_frame(result: Result, scan: sitk.Image, progress: ProgressCallback, **options: Any) -> Written:
     progress("Building the surfaces", 0.0)
-    from ..analysis import exporting
+    from ..analysis import straightening
 
-    output = exporting.export_in_frame(_as_shown(result, scan), **options)
+    output = straightening.export_in_frame(_as_shown(result, scan), **options)
     return _written(output.files, output.backups)
 
 

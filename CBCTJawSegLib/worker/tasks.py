@@ -3,8 +3,7 @@
 Imports are inside, as "install" runs before the packages are there.
 """
 
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ import SimpleITK as sitk
 from ..core.landmark_types import Landmarks
 from ..core.progress import ProgressCallback
 from ..core.result import Result
-from ..core.structures import EXTRAS, STRUCTURES
 from ..pipeline.workbench import Workbench
 from .analyses import asymmetry as asymmetry
 from .analyses import cephalometric_points as cephalometric_points
@@ -74,37 +72,10 @@ def open_scan(path: Path, options: Mapping[str, Any], progress: ProgressCallback
     return {"image": opened.image, "notes": opened.notes, "is_dicom": bool(opened.dicom_sources)}
 
 
-def export(
-    formats: Sequence[str],
-    labels: sitk.Image,
-    extras: Mapping[str, sitk.Image],
-    edited: bool,
-    report: tuple[sitk.Image, Result | None] | None,
-    dicom: Mapping[str, Any] | None,
-    progress: ProgressCallback,
-) -> dict[str, bytes]:
-    """Each file's content by its name. Slicer puts them in place, so a cancelled export leaves nothing."""
-    from ..core.formats import names
-    from ..writing.html_report import write_html_report
-    from ..writing.meshes import write_meshes
-    from ..writing.volumes import write_labels
-    from .dicom_export import write_for_series
+def export(**arguments: Any) -> dict[str, bytes]:
+    from ..analysis.exporting import make_files
 
-    folder = Path(tempfile.mkdtemp())
-    if dicom is not None:
-        progress("Writing the DICOM SEG", 0.0)
-        write_for_series(folder, **dicom)
-    for extra, image in {"": labels, **extras}.items():
-        structures = EXTRAS.get(extra, STRUCTURES)
-        if mesh_formats := [name for name in formats if name in names.MESH_SUFFIXES]:
-            progress("Building the surfaces", 0.2)
-            write_meshes(image, folder, mesh_formats, structures=structures)
-        if "nifti" in formats:
-            write_labels(image, folder / (names.extra_name(extra) if extra else names.LABELS), structures)
-    if report is not None:
-        progress("Drawing the report", 0.6)
-        write_html_report(report[0], labels, folder / names.HTML_REPORT, result=report[1], edited=edited)
-    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+    return make_files(**arguments)
 
 
 def add_atlas(library: Path, scan: sitk.Image, labels: sitk.Image, **options: Any) -> str:

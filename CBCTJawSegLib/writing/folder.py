@@ -25,11 +25,12 @@ from ..core.system.backups import keep_if_edited
 from ..core.system.threads import side_by_side, thread_map, using_threads
 from .cephalometry import MEASUREMENTS, describe_measurements, write_measurements
 from .html_report import with_all_points, write_page
+from .label_maps import JAWS_MAP, write_label_map
 from .landmarks import write_landmarks
-from .meshes import write_meshes, write_surfaces
+from .meshes import write_surfaces
 from .pictures.views import Views
 from .preview import write_sheet
-from .volumes import write_image, write_labels, write_segmentation
+from .volumes import write_image, write_segmentation
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -157,28 +158,27 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
     def write_meshes_and_pictures() -> None:
         surfaces, measured = side_by_side(lambda: build_surfaces(labels), write_measured)
         side_by_side(
-            lambda: write_surfaces(surfaces, folder, mesh_formats, STRUCTURES),
+            lambda: write_surfaces(surfaces, folder.joinpath, mesh_formats, STRUCTURES),
             lambda: write_pictures(Views(scan, labels, surfaces), measured),
         )
+
+    def write_map(name: str, image: sitk.Image, formats: list[str]) -> None:
+        sources = dicom_sources or ()
+        write_label_map(name, image, formats, folder.joinpath, dicom_sources=sources, edited=result.guided)
 
     jobs: list[Callable[[], object]] = [
         write_meshes_and_pictures,
         partial(write_state, result, folder / names.STATE),
-        partial(write_labels, labels, folder / names.LABELS),
+        partial(write_map, JAWS_MAP, labels, ["nifti"]),
         partial(write_segmentation, labels, folder / names.SEGMENTATION),
     ]
-    segs = [(names.DICOM_SEG, labels, STRUCTURES)]
+    with_segments = {JAWS_MAP: labels}
     for name, image in result.extras.items():
-        jobs.append(partial(write_meshes, image, folder, mesh_formats, structures=EXTRAS[name]))
-        jobs.append(partial(write_labels, image, folder / names.extra_name(name), EXTRAS[name]))
+        jobs += [partial(write_map, name, image, formats) for formats in (mesh_formats, ["nifti"])]
         if any(structure.key in volumes for structure in EXTRAS[name].values()):
-            segs.append((names.extra_name(name, ".dcm"), image, EXTRAS[name]))
+            with_segments[name] = image
     if dicom_sources is not None:
-        from .dicom_seg import write_dicom_seg  # Most runs can do without importing pydicom.
-
-        for name, image, structures in segs:
-            write = partial(write_dicom_seg, edited=result.guided, structures=structures)
-            jobs.append(partial(write, image, dicom_sources, folder / name))
+        jobs += [partial(write_map, name, image, ["dicom"]) for name, image in with_segments.items()]
     thread_map(lambda job: job(), jobs, step.part(0, 0.95))
     report = describe_result(result, volumes, notes) | report
     report["seconds_writing"] = round(time.perf_counter() - started, 2)

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -38,17 +38,19 @@ def write_meshes(
     beforehand. ``frame`` names the head position that the labels have been put in, if any, for the files to
     state.
     """
-    return write_surfaces(build_surfaces(labels, structures), folder, list(formats), structures, frame)
+    return write_surfaces(
+        build_surfaces(labels, structures), Path(folder).joinpath, list(formats), structures, frame
+    )
 
 
 def write_surfaces(
-    surfaces: Surfaces, folder: str | PathLike[str], formats: list[str], structures: Structures,
+    surfaces: Surfaces, path_for: Callable[[str], Path], formats: list[str], structures: Structures,
     frame: str | None = None,
 ) -> list[Path]:  # fmt: skip
     paths = []
     for value, surface in lightened(surfaces).items():
         for mesh_format in formats:
-            paths.append(Path(folder, mesh_name(value, mesh_format, structures)))
+            paths.append(path_for(mesh_name(value, mesh_format, structures)))
             write_surface(surface, structures[value], paths[-1], frame=frame)
     return paths
 

@@ -9,7 +9,7 @@ from scene_tools import paint, ras
 from stand_in_core.fixtures import has_ended, until
 
 from CBCTJawSegLib import InputError, scene
-from CBCTJawSegLib.scene import edits, extras, references, results
+from CBCTJawSegLib.scene import curves, edits, references, results
 from CBCTJawSegLib.worker import job
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -117,7 +117,7 @@ def test_teeth_are_renumbered_merged_and_split_in_the_panel_and_a_rerun_keeps_th
 def test_the_tube_follows_a_dragged_canal_into_exports_and_reruns(load, folder):
     volume = load()
     node = scene.segment_volume(volume, structures="teeth,canals")
-    (curve,) = extras.curves(volume)
+    (curve,) = curves.curves_of(volume)
     assert [curve.GetNthControlPointSelected(n) for n in range(4)] == [True, True, True, False]
     curve.SetNthControlPointPositionWorld(1, *ras((-46, 60, -14)))
     node = scene.segment_volume(volume, structures="teeth,canals")

@@ -10,10 +10,10 @@ from scipy.spatial import ConvexHull, QhullError
 
 from ...core.errors import InputError
 from ...core.landmark_types import DEFINITIONS
-from ...core.numerics.rotations import fit_rotation
+from ...core.numerics.rotations import fit_rigid
 from ...core.result import Result
 from ...core.structures import MAXILLA, STRUCTURES
-from ...geometry import Grid, Volume, about, apply
+from ...geometry import Grid, Volume, apply
 from ...model.head_model import head_model
 
 HEAD_SIZES = (0.45, 1.6)
@@ -94,16 +94,6 @@ class Placement:
     @cached_property
     def _departures_mm(self) -> np.ndarray:
         return self.scan_mm - apply(self.similarity, self.model_mm)
-
-
-def fit_rigid(source_mm: np.ndarray, target_mm: np.ndarray, *, scaled: bool = False) -> np.ndarray:
-    """The 4 x 4 matrix that takes the points nearest to their targets. It never mirrors."""
-    source = source_mm - source_mm.mean(axis=0)
-    target = target_mm - target_mm.mean(axis=0)
-    linear = fit_rotation(source_mm, target_mm)
-    if scaled:
-        linear *= (target * (source @ linear.T)).sum() / (source**2).sum()
-    return about(source_mm.mean(axis=0), linear, target_mm.mean(axis=0) - source_mm.mean(axis=0))
 
 
 @dataclass(frozen=True)

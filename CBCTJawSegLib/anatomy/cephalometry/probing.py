@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ...core.structures import JAW_OF
+from ...core.numerics.labels import mask_of
 from ...geometry import Grid, Volume
 
 STEP_MM = 0.4
@@ -52,7 +52,7 @@ class Block:
     def share(self, labels: Volume, jaw: int) -> np.ndarray:
         """How far each sample is within a jaw or its teeth, from 0 to 1."""
         near = labels.crop(labels.grid.box_around(self.grid.corners_mm(), 1.0))
-        share = self.values(near.with_array((np.array(JAW_OF) == jaw).view(np.uint8)[near.array]))
+        share = self.values(near.with_array(mask_of(near.array, jaw).view(np.uint8)))
         pieces, _ = ndimage.label(share > 0.25)
         share[(np.bincount(pieces.ravel()) * self.step_mm**3 < LOOSE_MM3)[pieces]] = 0
         return share

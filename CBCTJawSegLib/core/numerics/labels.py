@@ -6,13 +6,16 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ...geometry import Box, bounding_box
+from ...geometry import Box, Grid, Volume, bounding_box
 from ..errors import InputError
 from ..structures import STRUCTURES, Structures
 
 
 def label_array(labels: sitk.Image, structures: Structures = STRUCTURES) -> np.ndarray:
-    """A z, y, x view of the labels, valid while the image lives. Refuses values that are not ours."""
+    """Returns a (z, y, x) view of the labels, which is valid only while the image exists.
+
+    Raises InputError if the image holds values beyond those of ``structures``.
+    """
     array = sitk.GetArrayViewFromImage(labels)
     is_ours = labels.GetDimension() == array.ndim == 3 and array.dtype.kind in "iu"
     if not (is_ours and array.min() >= 0 and array.max() <= max(structures)):
@@ -40,14 +43,21 @@ def mask_of(labels: np.ndarray, value: int, structures: Structures = STRUCTURES)
     return mask
 
 
+def jaw_mask(labels: sitk.Image, bone: int) -> Volume | None:
+    """Returns the mask of a jaw with its teeth, cropped to its box, or None if the labels lack that jaw."""
+    whole = Volume(mask_of(label_array(labels), bone), Grid.of(labels))
+    box = bounding_box(whole.array, 1)
+    return None if box is None else whole.crop(box).with_array(whole.array[box].copy())
+
+
 def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """The overlap of two masks, from 0 to 1. It is 0 if both are empty."""
+    """Returns the Dice coefficient of two masks, from 0 to 1. It is 0 if both are empty."""
     sizes = int(np.count_nonzero(first)) + int(np.count_nonzero(second))
     return 2 * int(np.count_nonzero(first & second)) / max(sizes, 1)
 
 
 def on_grid(labels: sitk.Image, grid: sitk.Image) -> sitk.Image:
-    """``labels`` on the voxels of ``grid``, by position in space."""
+    """Resamples ``labels`` to the voxels of the image ``grid``, by nearest neighbour."""
     if labels.IsSameImageGeometryAs(grid):
         return labels
     return sitk.Resample(labels, grid, sitk.Transform(), sitk.sitkNearestNeighbor, 0, labels.GetPixelID())

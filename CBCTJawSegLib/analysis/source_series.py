@@ -1,4 +1,7 @@
-"""A DICOM SEG for a volume in Slicer. It names a patient, so the series must be shown to be that volume."""
+"""Finds the DICOM series that a scan came from.
+
+A DICOM SEG names a patient, so the series that it refers to must be shown to hold that very scan.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,12 +11,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
-from ..core.formats import names
-from ..core.numerics.labels import on_grid
-from ..core.structures import EXTRAS
 from ..reading.dicom.series import SeveralSeries
 from ..reading.scan import Scan, open_scan
-from ..writing.dicom_seg import check_sources, write_dicom_seg
+from ..writing.dicom_seg import check_sources
 
 _LEAST_CORRELATION = 0.995
 """Two readings of one series differ only by rounding; a head that is one voxel aside falls below this."""
@@ -23,29 +23,15 @@ _SAMPLES = 64
 """Along each axis: enough for a steady correlation."""
 
 
-def write_for_series(
-    folder: Path,
-    *,
-    scan: sitk.Image,
-    labels: sitk.Image,
-    extras: Mapping[str, sitk.Image],
-    source: Path,
-    options: Mapping[str, Any],
-    edited: bool,
-) -> None:
+def find_series(scan: sitk.Image, source: Path, options: Mapping[str, Any]) -> Scan:
+    """Open the series in ``source`` whose voxels are those of the scan, or refuse if there is none."""
     series = next((series for series in _series_in(source, options) if _is_same(series.image, scan)), None)
     if series is None:
         raise InputError(
             "These DICOM files are not the scan that was segmented, or the scan was moved or filtered since."
         )
     check_sources(series.dicom_sources)
-    write_dicom_seg(
-        on_grid(labels, series.image), series.dicom_sources, folder / names.DICOM_SEG, edited=edited
-    )
-    for name, image in extras.items():
-        path = folder / names.extra_name(name, ".dcm")
-        placed = on_grid(image, series.image)
-        write_dicom_seg(placed, series.dicom_sources, path, edited=edited, structures=EXTRAS[name])
+    return series
 
 
 def _series_in(source: Path, options: Mapping[str, Any]) -> Iterator[Scan]:

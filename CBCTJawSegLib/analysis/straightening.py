@@ -1,0 +1,71 @@
+"""A result with the head held straight. Nothing is resampled: the images only get another geometry."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from ..anatomy.cephalometry.planes import HeadFrame, head_frame
+from ..core.formats import names
+from ..core.landmark_types import Landmark
+from ..core.structures import MANDIBLE
+from ..core.system.threads import using_threads
+from ..geometry import Grid, Volume, apply
+from ..writing.label_maps import JAWS_MAP, write_label_map
+from ..writing.landmarks import write_landmarks
+from ..writing.transforms import write_transform
+from ..writing.volumes import write_image, write_segmentation
+from .files import HEAD_FRAME, SCAN, in_frame, of_exporting
+from .measuring import Measured
+from .output import Output
+
+
+def export_in_frame(
+    measured: Measured,
+    folder: str | PathLike[str],
+    frame: str | None = None,
+    *,
+    mesh_formats: Iterable[str] = ("stl",),
+    overwrite: bool = False,
+    threads: int | None = None,
+) -> Output:
+    """Write meshes, labels, landmarks and any scan in the "frankfort" or the "occlusal" frame.
+
+    By default it is the first of those that the landmarks give. Each file has the frame in its name.
+    """
+    head = head_frame(measured.landmarks, frame)
+    formats = list(dict.fromkeys(name.lower() for name in mesh_formats))
+    for kind in formats:
+        names.mesh_name(MANDIBLE, kind)  # This refuses an unknown format.
+    output = Output(folder, of_exporting(head.name), overwrite)
+    labels = _placed(measured.result.labels, head)
+    with using_threads(threads), output.writing() as path_for:
+
+        def path_of(name: str) -> Path:
+            return path_for(in_frame(name, head.name))
+
+        write_label_map(JAWS_MAP, labels, [*formats, "nifti"], path_of, frame=head.name)
+        write_segmentation(labels, path_of(names.SEGMENTATION))
+        points = {label: _moved(point, head) for label, point in measured.landmarks.items()}
+        write_landmarks(points, path_of(names.LANDMARKS))
+        if measured.scan is not None:
+            write_image(_placed(measured.scan, head), path_of(SCAN))
+        write_transform(head.head_to_scan, path_of(HEAD_FRAME))
+    return output
+
+
+def _placed(image: sitk.Image, head: HeadFrame) -> sitk.Image:
+    """A copy without metadata, which could name the patient."""
+    grid = Grid.of(image)
+    return Volume(
+        sitk.GetArrayViewFromImage(image), Grid(grid.shape, head.scan_to_head @ grid.index_to_mm)
+    ).to_image()
+
+
+def _moved(point: Landmark, head: HeadFrame) -> Landmark:
+    if point.position_mm is None:
+        return point
+    x, y, z = apply(head.scan_to_head, point.position_mm).round(3).tolist()
+    return replace(point, position_mm=(x, y, z))

@@ -1,0 +1,57 @@
+"""Finds what a person has edited in a result's labels, and what a rerun has changed.
+
+Slicer's own process uses this module, so it loads no numba.
+"""
+
+import numpy as np
+
+from ..core.structures import NOT_BONE_STROKE
+from ..geometry import bounding_box
+
+ERASED = NOT_BONE_STROKE
+"""In an array of edits, this marks a voxel that was emptied. 0 is untouched, and other values are labels."""
+CHANGE_KINDS = {1: "added", 2: "removed", 3: "relabelled"}
+"""What the values that :func:`changes_between` gives mean."""
+
+# The bits of a packed voxel. Saved scenes hold packed labels, so these values must not change.
+_LABEL_BITS = 7
+_EDITED_BIT = 8
+_STROKED_BIT = 16
+
+
+def edits_from(labels: np.ndarray, edited: np.ndarray) -> np.ndarray:
+    """Return the array of edits that sets the voxels of the mask ``edited`` to what ``labels`` holds."""
+    return np.where(labels > 0, labels, np.uint8(ERASED)).astype(np.uint8, copy=False) * edited
+
+
+def pack_delivered(labels: np.ndarray, edits: np.ndarray | None, strokes: np.ndarray | None) -> np.ndarray:
+    """Pack a run's labels, and where its edits and strokes lay, into one byte for each voxel."""
+    packed = labels.copy()
+    if edits is not None:
+        packed[edits > 0] |= _EDITED_BIT
+    if strokes is not None:
+        packed[strokes > 0] |= _STROKED_BIT
+    return packed
+
+
+def edits_since(packed: np.ndarray, labels: np.ndarray, strokes: np.ndarray | None) -> np.ndarray | None:
+    """Return the edits for the next run, or None if there are none.
+
+    They are the voxels in which ``labels`` differ from the ``packed`` ones, and the edits that went into that
+    run. Such an older edit is dropped where a new stroke has been painted over it.
+    """
+    older = (packed & _EDITED_BIT) > 0
+    if strokes is not None:
+        older &= (strokes == 0) | ((packed & _STROKED_BIT) > 0)
+    edited = older | (labels != (packed & _LABEL_BITS))
+    return edits_from(labels, edited) if edited.any() else None
+
+
+def changes_between(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+    """Mark each voxel whose label has changed with one of ``CHANGE_KINDS``. Returns None if none has."""
+    differing = after != before
+    if (box := bounding_box(differing)) is None:
+        return None
+    changes = np.zeros_like(after)
+    changes[box] = differing[box] * np.select([before[box] == 0, after[box] == 0], [1, 2], 3)
+    return changes
