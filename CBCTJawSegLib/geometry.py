@@ -14,7 +14,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
-    """``points`` (..., 3) through a 4 x 4 matrix. float32 points stay float32."""
+    """Transforms ``points`` (..., 3) by a 4 x 4 matrix. float32 points stay float32."""
     points = np.asarray(points)
     matrix = matrix.astype(np.float32 if points.dtype == np.float32 else np.float64)
     moved = points.reshape(-1, 3) @ matrix[:3, :3].T
@@ -24,7 +24,7 @@ def apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
 
 
 def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -> np.ndarray:
-    """The 4 x 4 matrix that applies ``linear`` around a centre and then shifts."""
+    """Returns the 4 x 4 matrix that applies ``linear`` around a centre and then shifts."""
     matrix = np.eye(4)
     matrix[:3, :3] = linear
     matrix[:3, 3] = np.asarray(centre_mm) - linear @ np.asarray(centre_mm) + np.asarray(shift_mm)
@@ -32,7 +32,7 @@ def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -
 
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
-    """The slices that hold every true voxel, widened by ``margin`` voxels; None if there is none."""
+    """Returns the slices around all true voxels, widened by ``margin`` voxels. None if none is true."""
     planes = np.asarray(mask.any(axis=0))
     spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), planes.any(axis=1), planes.any(axis=0))]
     if not len(spans[0]):
@@ -60,7 +60,7 @@ class Grid:
 
     @classmethod
     def spanning(cls, low_mm: ArrayLike, high_mm: ArrayLike, voxel_mm: float) -> "Grid":
-        """An axis-aligned grid with the same centre as the box between two corners, and covering it."""
+        """Returns an axis-aligned grid that covers the box between two corners, and has the same centre."""
         low = np.asarray(low_mm, float)
         high = np.asarray(high_mm, float)
         size = np.ceil((high - low) / voxel_mm - 1e-6).astype(int) + 1
@@ -93,7 +93,7 @@ class Grid:
         return z & y & x
 
     def box_of(self, part: "Grid") -> Box:
-        """The inverse of :meth:`crop`."""
+        """Returns the slices that cut the grid ``part`` out of this one: the inverse of :meth:`crop`."""
         first = np.rint(self.mm_to_index @ part.index_to_mm[:, 3])[:3].astype(int)
         return tuple(slice(start, start + n) for start, n in zip(first, part.shape, strict=True))
 
@@ -110,7 +110,10 @@ class Grid:
         return Grid(tuple(part.stop - part.start for part in box), self.index_to_mm @ shift)
 
     def scaled(self, factors: ArrayLike) -> "Grid":
-        """A grid from the same outer corner that covers this one with voxels ``factors`` times as large."""
+        """Returns a grid whose voxels are ``factors`` times as large.
+
+        It starts at the same outer corner as this one, and covers all of it.
+        """
         scale = np.broadcast_to(np.asarray(factors, float), 3)
         shape = np.ceil(np.array(self.shape) / scale - 1e-6).astype(int)
         step = about(np.full(3, -0.5), np.diag(scale))
@@ -145,9 +148,10 @@ class Volume:
         return Volume(self.array[box], self.grid.crop(box))
 
     def upright(self) -> "Volume":
-        """A view with its axes swapped and flipped to run as nearly as they can along S, P and L.
+        """Returns a view whose axes are swapped and flipped to run as nearly as they can along S, P and L.
 
-        No value is interpolated, so everything computed from it is blind to the stored axis order.
+        No value is interpolated. So what is computed from the view does not depend on the order in which the
+        file stored its axes.
         """
         directions = self.grid.index_to_mm[:3, :3] / self.grid.spacing_mm
         orders = [order for order in product(range(3), repeat=3) if len(set(order)) == 3]

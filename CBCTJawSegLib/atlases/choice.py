@@ -1,4 +1,4 @@
-"""Which of the user's atlases take part in a run, and how."""
+"""Decides which of the user's atlases take part in a run, and how."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,13 +25,17 @@ from .learned_correction import apply_learned_correction
 from .library import Library
 from .training_data import FoundStructure
 
-LIKE_VOXELS = 2.0
-"""An atlas says nothing about scans whose voxels are more than so many times larger or smaller."""
+LARGEST_VOXEL_RATIO = 2.0
+"""An atlas corrects a scan only if their voxel sizes differ by no more than this factor."""
 
 
 @dataclass(frozen=True)
 class OwnAtlases:
-    """The user's atlases; there may be none. ``alone``, they are fused as in the paper; else they teach."""
+    """The user's atlases for one run. There may be none.
+
+    If ``alone`` is true, they are fused as in the paper, in place of the generated atlases. Otherwise a
+    correction is learned from them, and is applied to the built-in result.
+    """
 
     entries: Sequence[Entry]
     parameters: Parameters
@@ -45,7 +49,7 @@ class OwnAtlases:
         with_builtin: bool,
         progress: Progress = SILENT,
     ) -> "OwnAtlases":
-        """Atlases that were prepared for an earlier head model are prepared again first."""
+        """Opens the atlases. Those that were prepared with other code or weights are prepared again first."""
         if atlases is None:
             return cls((), parameters, False)
         if isinstance(atlases, str | PathLike):
@@ -57,7 +61,7 @@ class OwnAtlases:
         )
         if not entries:
             raise InputError("The atlas library holds no atlases. Add one with: cbctjawseg atlas add")
-        # The paper's methods and its registration are about the atlases' fusion, so they need them fused.
+        # The paper's other methods and its registration only affect the fusion, so the atlases must be fused.
         alone = not with_builtin or parameters.method != "full" or parameters.registration == "paper"
         return cls(entries, parameters, alone)
 
@@ -68,17 +72,19 @@ class OwnAtlases:
         return self.identity() if self.alone else []
 
     def fused(self, landmarks: Landmarks) -> list[AtlasLoader]:
-        """Those for the fusion: of a large library, those whose landmarks are most like the scan's."""
+        """Returns the atlases to fuse. Of a large library, it picks those with the most similar landmarks."""
         chosen = self.entries if self.alone else ()
         most = self.parameters.max_atlases
         if len(chosen) > most:
-            chosen = sorted(chosen, key=lambda entry: _unlikeness_mm(entry.landmarks, landmarks))[:most]
+            chosen = sorted(chosen, key=lambda entry: _landmark_mismatch_mm(entry.landmarks, landmarks))[
+                :most
+            ]
         return [partial(_load, entry) for entry in chosen]
 
     def correct(
         self, ready: Prepared, builtin: Labelled, progress: Progress = SILENT
     ) -> tuple[Segmentation, str]:
-        """The labels after the lessons that have earned it, and in words which atlases were used."""
+        """Applies the learned corrections. Returns the labels, and a sentence on which atlases were used."""
         generated = f"{self.parameters.generated_atlases} generated from the built-in head model"
         if not self.entries:
             return builtin.labels, generated
@@ -88,9 +94,11 @@ class OwnAtlases:
             used = min(most, len(self.entries))
             return builtin.labels, f"{used} {library}; for what they do not label, {generated}"
         progress(0)
-        voxel_mm = _voxel_mm(ready.uncut.grid.spacing_mm)
+        voxel_mm = _working_voxel_mm(ready.uncut.grid.spacing_mm)
         alike = [
-            e for e in self.entries if abs(np.log(_voxel_mm(e.spacing_mm) / voxel_mm)) <= np.log(LIKE_VOXELS)
+            e
+            for e in self.entries
+            if abs(np.log(_working_voxel_mm(e.spacing_mm) / voxel_mm)) <= np.log(LARGEST_VOXEL_RATIO)
         ]
         if not (alike := alike[:most]):
             return builtin.labels, f"{generated}; none {library}, whose voxels are too unlike this scan's"
@@ -110,8 +118,8 @@ class OwnAtlases:
         return labels, f"{generated}, and {len(alike)} {library} ({'; '.join(words)})"
 
 
-def _voxel_mm(spacing_mm: Sequence[float] | np.ndarray) -> float:
-    """As the method sees them: finer ones are averaged."""
+def _working_voxel_mm(spacing_mm: Sequence[float] | np.ndarray) -> float:
+    """Returns the mean voxel size that the method works at. It averages finer voxels to its own size."""
     return float(np.cbrt(np.prod(np.maximum(spacing_mm, Parameters.voxel_mm))))
 
 
@@ -119,8 +127,8 @@ def _load(entry: Entry) -> Atlas:
     return Atlas.from_arrays(entry.arrays(), entry.structures)
 
 
-def _unlikeness_mm(a: Landmarks, b: Landmarks) -> float:
-    """What an affine fit leaves over, plus a millimetre for each landmark that only one of them has."""
+def _landmark_mismatch_mm(a: Landmarks, b: Landmarks) -> float:
+    """Returns the mean residual of an affine fit, plus 1 mm for each landmark that only one set has."""
     ours, theirs = (
         {name: m.position_mm for name, m in marks.items() if m.position_mm is not None} for marks in (a, b)
     )
@@ -128,5 +136,5 @@ def _unlikeness_mm(a: Landmarks, b: Landmarks) -> float:
     if len(shared) < 4:
         return np.inf
     source, goal = (np.array([points[name] for name in shared]) for points in (ours, theirs))
-    left_mm = np.linalg.norm(apply(fit_landmarks(source, goal), source) - goal, axis=1).mean()
-    return float(left_mm) + len(ours.keys() ^ theirs.keys())
+    residual_mm = np.linalg.norm(apply(fit_landmarks(source, goal), source) - goal, axis=1).mean()
+    return float(residual_mm) + len(ours.keys() ^ theirs.keys())

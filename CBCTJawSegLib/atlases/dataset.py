@@ -30,14 +30,14 @@ class Pair:
 
 @dataclass(frozen=True)
 class Dataset:
-    """``unpaired`` has the cause for each file that is left over."""
+    """The pairs in a data set. ``unpaired`` says for each file that is left over why it is."""
 
     pairs: list[Pair]
     unpaired: dict[Path, str]
 
 
 def find_pairs(folder: Path) -> Dataset:
-    """Two files are a pair when their paths differ only in words such as "ct", "labelsTr" and "mandible"."""
+    """Pairs files whose paths differ only in words such as "ct", "labelsTr" and "mandible"."""
     if not folder.is_dir():
         raise InputError("The data set was not found: it must be a folder. Unpack a zip first.")
     groups: dict[tuple[str, ...], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
@@ -75,13 +75,13 @@ def find_pairs(folder: Path) -> Dataset:
 
 
 def named_label_map(folder: Path) -> dict[int, int] | None:
-    """The label map that the names in nnU-Net's ``dataset.json`` give; None without that file."""
+    """Returns the label map that the names in nnU-Net's ``dataset.json`` give, or None without that file."""
     if not (folder / "dataset.json").is_file():
         return None
     labels = []
     try:
         for name, value in json.loads((folder / "dataset.json").read_bytes())["labels"].items():
-            if name.isdecimal():  # The first nnU-Net had them the other way round.
+            if name.isdecimal():  # Version 1 of nnU-Net maps values to names, and version 2 names to values.
                 name, value = value, name
             if int(value) != BACKGROUND:
                 labels.append((int(value), name, value_named(name, for_atlas=True)))
@@ -109,5 +109,5 @@ def _role(path: Path, folders: list[str], words: list[str]) -> str | None:
             return "labels"
         if part in ("imagestr", "imagests"):
             return "scan"
-    telling = [word for word in words if _SCAN_WORD.fullmatch(word) or _BONE_WORD.fullmatch(word)]
-    return "labels" if telling and _BONE_WORD.fullmatch(telling[-1]) else "scan"
+    role_words = [word for word in words if _SCAN_WORD.fullmatch(word) or _BONE_WORD.fullmatch(word)]
+    return "labels" if role_words and _BONE_WORD.fullmatch(role_words[-1]) else "scan"

@@ -1,7 +1,8 @@
 """One atlas of a library, which is a folder; docs/atlases.md describes its files.
 
-A file never changes once it has its name, which holds its checksum. ``atlas.json`` says which files count,
-so replacing that one file commits a change, and a kill at any moment leaves the old atlas or the new.
+Each data file has its checksum in its name, and never changes. ``atlas.json`` says which of them belong to
+the atlas. A change takes effect when that one file is replaced, so a process that is killed at any moment
+leaves either the old atlas or the new one.
 """
 
 import json
@@ -36,7 +37,7 @@ _FILE = re.compile(r"(scan|labels|prepared)-([0-9a-f]{16})\.(nrrd|npz)")
 
 @dataclass(frozen=True)
 class Preparation:
-    """What one registration gives: see :func:`CBCTJawSegLib.atlases.preparing.prepare_atlas`."""
+    """What registering an atlas gives; see :func:`CBCTJawSegLib.atlases.preparing.prepare_atlas`."""
 
     identity: str
     arrays: Mapping[str, np.ndarray]
@@ -71,7 +72,7 @@ class Entry:
     """A labelled scan in a library.
 
     Attributes:
-        structures: The label values that it has. What lies outside them is only known not to be them.
+        structures: The label values that it has. Its unlabelled voxels may still be other structures.
         landmarks: All 15, in the scan's LPS millimetres.
         scan_digest: Equal for two atlases of the same scan.
         labels_digest: Equal for two atlases with the same labels.
@@ -94,14 +95,14 @@ class Entry:
 
     @property
     def identity(self) -> str:
-        """Changes with whatever the user gave: the scan, its voxel size, the labels and the landmarks."""
+        """A digest of what the user gave: the scan, its voxel size, the labels and the landmarks."""
         return digest(self.scan_digest, self.labels_digest, self.spacing_mm, given_landmarks(self.landmarks))
 
     def scan(self) -> sitk.Image:
         return read_scan(self.file("scan"))
 
     def labels(self) -> sitk.Image:
-        """In our values, on the scan's grid."""
+        """Reads the labels, which are in our values and on the scan's grid."""
         return read_labels(self.file("labels"))
 
     def is_current(self) -> bool:
@@ -111,28 +112,32 @@ class Entry:
         return self.preparation == preparation_id()
 
     def arrays(self) -> Mapping[str, np.ndarray]:
-        """The prepared arrays, each read when it is asked for. Outdated ones are first prepared again."""
+        """Returns the prepared arrays, which are read on demand.
+
+        An outdated atlas is prepared again first.
+        """
         if not self.is_current():
             self.prepare_again()
-        return self._unstored or _Arrays(self.folder / self.files["prepared"], self.name)
+        return self._unstored or _StoredArrays(self.folder / self.files["prepared"], self.name)
 
     def prepare_again(self, *, threads: int | None = None, progress: Progress = SILENT) -> None:
-        """Registers the stored scan again. If the library cannot be written, only this object keeps that."""
+        """Registers the stored scan again. If the library is read-only, the result stays in memory."""
         made = Preparation.of(self.scan(), self.labels(), self.landmarks, threads, progress)
         self.preparation = made.identity
         self.landmarks = made.landmarks
         self._unstored = made.arrays
         with suppress(JawSegError), locked(self.folder.parents[1], "The library", wait_seconds=10):
-            if read_entry(self.folder).identity == self.identity:  # Else it was replaced in the meantime.
+            # Otherwise another process has replaced the atlas.
+            if read_entry(self.folder).identity == self.identity:
                 files = self.files | {"prepared": _store_arrays(self.folder, made.arrays)}
                 _commit(replace(self, files=files))
                 self.files = files
                 self._unstored = None
 
     def file(self, role: str) -> Path:
-        """The path of its "scan", "labels" or "prepared" file, once that has passed its checksum."""
+        """Returns the path of the "scan", "labels" or "prepared" file, after verifying its checksum."""
         path = self.folder / self.files[role]
-        with _damage(self.name, f"its {role} file"):
+        with _reporting_damage(self.name, f"its {role} file"):
             if file_digest(path)[:16] not in path.name:
                 raise ValueError("wrong checksum")
         return path
@@ -155,7 +160,7 @@ class Entry:
 
 
 def read_entry(folder: Path) -> Entry:
-    with _damage(folder.name, f"its {RECORD}"):
+    with _reporting_damage(folder.name, f"its {RECORD}"):
         record = json.loads((folder / RECORD).read_bytes())
         values = {structure.key: value for value, structure in STRUCTURES.items()}
         if not all(_FILE.fullmatch(record["files"][role]) for role in _SUFFIXES):
@@ -178,7 +183,7 @@ def structures_in(labels: sitk.Image) -> frozenset[int]:
 
 
 def given_landmarks(landmarks: Landmarks | None) -> dict[str, list[float] | None]:
-    """Those that a person placed or skipped, in a form that can be compared and digested."""
+    """Returns the landmarks that the user placed or skipped, rounded so that they can be compared."""
     return {
         label: None if mark.position_mm is None else [round(float(v), 2) for v in mark.position_mm]
         for label, mark in (landmarks or {}).items()
@@ -187,7 +192,7 @@ def given_landmarks(landmarks: Landmarks | None) -> dict[str, list[float] | None
 
 
 def sweep(folder: Path) -> None:
-    """Deletes the files of ours that the record does not name. The caller holds the lock."""
+    """Deletes the data files that ``atlas.json`` does not name. The caller holds the lock."""
     with suppress(InputError, OSError):
         wanted = read_entry(folder).files.values()
         for path in list(folder.iterdir()):
@@ -202,7 +207,7 @@ def _landmark(position_mm: Any, status: Any, confidence: float) -> Landmark:
 def _commit(entry: Entry) -> None:
     record = {
         "structures": [STRUCTURES[value].key for value in sorted(entry.structures)],
-        # Without their notes, which are free text.
+        # The notes are left out, because free text may name the patient.
         "landmarks": {label: [m.position_mm, m.status, m.confidence] for label, m in entry.landmarks.items()},
     }
     plain = ("scan_digest", "labels_digest", "size", "spacing_mm", "preparation", "files")
@@ -227,8 +232,8 @@ def _store(folder: Path, role: str, write: Callable[[Path], None]) -> str:
         return rename(unnamed, folder / f"{role}-{file_digest(unnamed)[:16]}{_SUFFIXES[role]}").name
 
 
-class _Arrays(Mapping[str, np.ndarray]):
-    """An .npz file that is open only while an array is read: Windows cannot remove an open file."""
+class _StoredArrays(Mapping[str, np.ndarray]):
+    """An .npz file that is open only while an array is read, as Windows cannot remove an open file."""
 
     def __init__(self, path: Path, name: str) -> None:
         self._path = path
@@ -250,12 +255,12 @@ class _Arrays(Mapping[str, np.ndarray]):
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with _damage(self._name, "its prepared file"), self._path.open("rb") as stream:
+        with _reporting_damage(self._name, "its prepared file"), self._path.open("rb") as stream:
             yield np.load(stream, allow_pickle=False)
 
 
 @contextmanager
-def _damage(name: str, part: str) -> Iterator[None]:
+def _reporting_damage(name: str, part: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -17,7 +17,7 @@ from .library import AlreadyAdded, Library
 
 @dataclass(frozen=True)
 class Imported:
-    """What became of one file. ``detail`` is the atlas's name, or why there is none. It is not stored."""
+    """What became of one file. ``detail`` is the atlas's name, or the reason why it has none."""
 
     file: Path
     status: Literal["added", "present", "failed", "unpaired"]
@@ -42,7 +42,7 @@ def import_dataset(
     Args:
         folder: In nnU-Net's layout, or with pairs of files; see docs/atlases.md.
         label_map: By default it comes from the names in ``dataset.json``.
-        limit: Take only the first so many pairs.
+        limit: Take only this many pairs, from the start.
         report: Called as each file is dealt with.
     """
     target = Library(library)

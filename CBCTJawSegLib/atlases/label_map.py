@@ -20,7 +20,7 @@ _EXAMPLE = "--map 1=mandible 2=maxilla 11-28=upper_teeth"
 
 
 def parse_label_map(label_map: LabelMapLike) -> dict[int, int]:
-    """Our value for each value that the map names."""
+    """Returns our label value for each value that the map names."""
     if isinstance(label_map, Mapping):
         label_map = [f"{a}={b if isinstance(b, str) else _KEYS.get(b, b)}" for a, b in label_map.items()]
     text = (label_map if isinstance(label_map, str) else " ".join(label_map)).strip().lower()
@@ -41,7 +41,7 @@ def parse_label_map(label_map: LabelMapLike) -> dict[int, int]:
 
 
 def describe_label_map(label_map: Mapping[int, int]) -> str:
-    """The map as it would be typed."""
+    """Returns the map as a user would type it after ``--map``."""
     sources = {key: [a for a, b in label_map.items() if b == value] for value, key in _KEYS.items()}
     return " ".join(f"{_ranges(values)}={key}" for key, values in sources.items() if values)
 
@@ -49,10 +49,12 @@ def describe_label_map(label_map: Mapping[int, int]) -> str:
 def apply_label_map(
     labels: sitk.Image, label_map: Mapping[int, int] | None, *, may_be_empty: bool = False
 ) -> sitk.Image:
-    """An 8-bit image in our values, without metadata. What the map leaves out is logged, and made 0.
+    """Returns an 8-bit image in our values, without metadata.
 
-    Without a map the values must be ours already. Then a lone 1 is refused: such a file is far more often
-    a mandible than a maxilla.
+    Values that the map omits are logged and cleared.
+
+    Without a map, the values must already be ours. A file that holds only the value 1 is then refused,
+    because it is far more often a mandible than a maxilla.
     """
     if labels.GetDimension() != 3 or labels.GetNumberOfComponentsPerPixel() != 1:
         raise InputError("The labels are not a 3D label map.")

@@ -1,4 +1,4 @@
-"""Someone's label file, in our values and on the grid of its scan."""
+"""Reads a user's label file into our values, and puts it on the grid of its scan."""
 
 from os import PathLike
 from typing import Any
@@ -27,7 +27,7 @@ def mapped_labels(
     for_atlas: bool = False,
     **scan_options: Any,
 ) -> sitk.Image:
-    """Labels in our values. Geometry that the user states for the scan holds for its label file too."""
+    """Returns the labels in our values. Geometry that the user states for the scan applies to them too."""
     values = None if label_map is None else parse_label_map(label_map)
     if not isinstance(labels, sitk.Image):
         by_name = values is None and has_named_segments(labels)
@@ -39,7 +39,7 @@ def mapped_labels(
 
 
 def on_scan(labels: sitk.Image, scan: sitk.Image) -> sitk.Image:
-    """The labels on the scan's grid. They may be cropped or stored otherwise, but must lie in its field."""
+    """Resamples the labels to the scan's grid. Their own grid may differ, but they must lie in its field."""
     if not labels.IsSameImageGeometryAs(scan):
         array = sitk.GetArrayViewFromImage(labels)
         labelled = np.flatnonzero(array)

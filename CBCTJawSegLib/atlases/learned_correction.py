@@ -1,8 +1,9 @@
-"""What a library teaches about one structure, and how much weight that has earned.
+"""Learns from a library how to correct the built-in result for one structure.
 
-A small classifier learns where the atlases' labels differ from the built-in result: from the scan's greys,
-the network's margins, the prior, the place in the head and the other atlases' vote. It is scored on atlases
-that it has not seen, and is used only if it beats the built-in result there.
+A small classifier learns where the atlases' labels differ from the built-in result. Its features are the
+scan's grey values, the confidence of the built-in labels, the prior, the position in the head and the vote of
+the other atlases. It is cross-validated on the atlases, and is used only if it beats the built-in result
+there.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,23 +27,28 @@ FOLDS = 3
 MOST_SAMPLES = 90_000
 HIDDEN = (48, 24)
 EPOCHS = 25
-AT_STAKE = 0.04
-"""A voxel can change at the built-in surface, or where the atlases differ from theirs by this much."""
+CHANGEABLE_ABOVE = 0.04
+"""Sets which voxels the correction may change.
+
+They are those near the built-in surface, where both sides have over this share of the neighbourhood, and
+those where over this share of the atlases differ from their own built-in result in the same way.
+"""
 LEAST_GAIN = 0.003
-"""In Dice. Every fold must gain, and all together this much."""
+"""The correction is used only if it raises the mean Dice by this much, and raises it in every fold."""
 BUILTIN_ODDS = 2.0
-"""The built-in label's log-odds, against which the classifier's are weighed."""
-HALF_TRUST = 0.6
-"""So many atlases would weigh as much as the built-in result."""
+"""The log-odds given to the built-in label, when it is averaged with the classifier's answer."""
+BUILTIN_WEIGHT = 0.6
+"""With n atlases, the classifier's weight is n / (n + 0.6), and the built-in result has the rest."""
 MIDLINE_MM = 6.0
-"""A lone atlas is tested against its mirror image, so what is this close to the midline cannot count."""
+"""With a single atlas, each side is tested on the other. Voxels this near the midline are left out."""
 
 
 @dataclass(frozen=True)
 class LearnedCorrection:
-    """``layers`` has a classifier for each fold; there are none if it earned nothing.
+    """The correction for one structure.
 
-    ``dice`` is the leave-one-out Dice on the atlases without the lesson, and with it.
+    ``layers`` holds one classifier for each fold, and is empty if the correction did not help. ``dice`` is
+    the cross-validated Dice on the atlases, first without the correction and then with it.
     """
 
     votes: np.ndarray
@@ -63,65 +69,69 @@ class LearnedCorrection:
 
 
 @dataclass(frozen=True)
-class _Cases:
-    """Voxels of atlases. ``table`` has a row for each that is ``at_stake``."""
+class _Samples:
+    """The sampled voxels of one atlas. ``table`` has a row of features for each ``changeable`` one."""
 
     table: np.ndarray
-    at_stake: np.ndarray
+    changeable: np.ndarray
     labelled: np.ndarray
     found: np.ndarray
 
 
 def learn(atlases: Sequence[Mapping[str, np.ndarray]], value: int) -> LearnedCorrection:
-    """From the prepared arrays of the atlases that label the structure."""
+    """Learns the correction for one structure, from the prepared arrays of the atlases that label it."""
     key = STRUCTURES[value].key
     count = len(atlases)
     total = sum(arrays[f"{key}_map"].astype(np.float32) for arrays in atlases)
     assert isinstance(total, np.ndarray)
 
-    def cases(arrays: Mapping[str, np.ndarray], side: int = 0) -> _Cases:
-        others = total[:, :, ::-1] if side else _both_sides(total - arrays[f"{key}_map"])
+    def samples_of(arrays: Mapping[str, np.ndarray], side: int = 0) -> _Samples:
+        others = total[:, :, ::-1] if side else _plus_mirror_image(total - arrays[f"{key}_map"])
         model_mm = arrays[f"{key}_model_mm"].astype(np.float32)
         kept = side * model_mm[:, 0] > MIDLINE_MM if side else slice(None)
         features = arrays[f"{key}_features"][kept].astype(np.float32)
         votes = _votes(others)
-        table = _table(features, model_mm[kept], Volume(votes, map_grid(value)))
-        at_stake = _at_stake(features[:, NEAR_SHARE], table[:, -2])
-        return _Cases(
-            table[at_stake], at_stake, arrays[f"{key}_labelled"][kept], arrays[f"{key}_found"][kept]
+        table = _feature_table(features, model_mm[kept], Volume(votes, map_grid(value)))
+        changeable = _is_changeable(features[:, NEAR_SHARE], table[:, -2])
+        return _Samples(
+            table[changeable], changeable, arrays[f"{key}_labelled"][kept], arrays[f"{key}_found"][kept]
         )
 
-    parts = [cases(atlases[0], -1), cases(atlases[0], 1)] if count == 1 else thread_map(cases, atlases)
-    weight = count / (count + HALF_TRUST)
+    parts = (
+        [samples_of(atlases[0], -1), samples_of(atlases[0], 1)]
+        if count == 1
+        else thread_map(samples_of, atlases)
+    )
+    weight = count / (count + BUILTIN_WEIGHT)
     folds = min(FOLDS, len(parts))
     before = float(np.mean([dice(part.found, part.labelled) for part in parts]))
-    nothing = np.zeros((0, 0, 0, 3), np.float16)
-    if 1 - before < 2 * LEAST_GAIN or min(len(np.unique(p.labelled[p.at_stake])) for p in parts) < 2:
-        return LearnedCorrection(nothing, [], 0.0, (before, before))
+    no_votes = np.zeros((0, 0, 0, 3), np.float16)
+    if 1 - before < 2 * LEAST_GAIN or min(len(np.unique(p.labelled[p.changeable])) for p in parts) < 2:
+        return LearnedCorrection(no_votes, [], 0.0, (before, before))
 
     def fold(number: int) -> tuple[Layers, list[float]]:
         layers = _fit([part for n, part in enumerate(parts) if n % folds != number])
-        return layers, [_gain(part, [layers], weight) for part in parts[number::folds]]
+        return layers, [_dice_gain(part, [layers], weight) for part in parts[number::folds]]
 
     fitted = thread_map(fold, range(folds))
     gain = float(np.mean([one for _, gains in fitted for one in gains]))
     if gain < LEAST_GAIN or min(np.mean(gains) for _, gains in fitted) <= 0:
-        return LearnedCorrection(nothing, [], 0.0, (before, before))
-    votes = _votes(_both_sides(total)).astype(np.float16)
+        return LearnedCorrection(no_votes, [], 0.0, (before, before))
+    votes = _votes(_plus_mirror_image(total)).astype(np.float16)
     return LearnedCorrection(votes, [layers for layers, _ in fitted], weight, (before, before + gain))
 
 
 def apply_learned_correction(
     correction: LearnedCorrection, structure: FoundStructure, labels: Segmentation
 ) -> None:
-    """Change the ``labels`` of the structure's structure, in place."""
+    """Corrects one structure in ``labels``, in place."""
     votes = Volume(correction.votes.astype(np.float32), map_grid(structure.value))
     found = structure.found
     if not found.array.size:
         return
     difference = structure.to_model.values(votes.with_array(votes.array[..., 1]), outside=0).array
-    chosen = structure.within_reach & _at_stake(structure.blurred(found.array, 0.8), difference)
-    table = _table(*structure.features(chosen), votes)
+    chosen = structure.within_reach & _is_changeable(structure.blurred(found.array, 0.8), difference)
+    table = _feature_table(*structure.features(chosen), votes)
     grey = structure.ready.scan.grey.crop(structure.box)
     band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), chosen)
     confidence = np.ascontiguousarray(labels.confidence[structure.box])
@@ -139,28 +149,32 @@ def apply_learned_correction(
     part[chosen] = np.where(inside & ~held, value, after)
 
 
-def _both_sides(total: np.ndarray) -> np.ndarray:
+def _plus_mirror_image(total: np.ndarray) -> np.ndarray:
     return total + total[:, :, ::-1]
 
 
 def _votes(total: np.ndarray) -> np.ndarray:
-    """From summed maps: the atlases' share with the label, that less the built-in share, and their grey."""
+    """Turns summed atlas maps into three channels.
+
+    They are the share of the atlases that have the label, that share minus the share of their built-in
+    results that have it, and their mean grey value.
+    """
     mean = total[..., :KNOWN] / np.maximum(total[..., KNOWN:], 128)
     return np.stack([mean[..., LABELLED], mean[..., LABELLED] - mean[..., FOUND], mean[..., GREY]], axis=-1)
 
 
-def _table(features: np.ndarray, model_mm: np.ndarray, votes: Volume) -> np.ndarray:
+def _feature_table(features: np.ndarray, model_mm: np.ndarray, votes: Volume) -> np.ndarray:
     place = np.column_stack([np.abs(model_mm[:, 0]) - 25, model_mm[:, 1] - 15, model_mm[:, 2]]) / 30
     return np.concatenate([features, place, sample(votes, model_mm, outside=0)], axis=1, dtype=np.float32)
 
 
-def _at_stake(near_share: np.ndarray, difference: np.ndarray) -> np.ndarray:
-    return (np.abs(near_share - 0.5) < 0.5 - AT_STAKE) | (np.abs(difference) > AT_STAKE)
+def _is_changeable(near_share: np.ndarray, difference: np.ndarray) -> np.ndarray:
+    return (np.abs(near_share - 0.5) < 0.5 - CHANGEABLE_ABOVE) | (np.abs(difference) > CHANGEABLE_ABOVE)
 
 
-def _fit(parts: list[_Cases]) -> Layers:
+def _fit(parts: list[_Samples]) -> Layers:
     table = np.concatenate([part.table for part in parts])
-    truth = np.concatenate([part.labelled[part.at_stake] for part in parts])
+    truth = np.concatenate([part.labelled[part.changeable] for part in parts])
     kept = np.random.default_rng(0).permutation(len(table))[:MOST_SAMPLES]
     return perceptron.fit(table[kept], truth[kept], HIDDEN, epochs=EPOCHS, decay=0.03)
 
@@ -170,7 +184,7 @@ def _log_odds(table: np.ndarray, found: np.ndarray, classifiers: list[Layers], w
     return weight * learned + (1 - weight) * np.where(found, BUILTIN_ODDS, -BUILTIN_ODDS)
 
 
-def _gain(part: _Cases, classifiers: list[Layers], weight: float) -> float:
-    taught = part.found.copy()
-    taught[part.at_stake] = _log_odds(part.table, part.found[part.at_stake], classifiers, weight) > 0
-    return dice(taught, part.labelled) - dice(part.found, part.labelled)
+def _dice_gain(part: _Samples, classifiers: list[Layers], weight: float) -> float:
+    corrected = part.found.copy()
+    corrected[part.changeable] = _log_odds(part.table, part.found[part.changeable], classifiers, weight) > 0
+    return dice(corrected, part.labelled) - dice(part.found, part.labelled)

@@ -37,8 +37,9 @@ FORMAT = "CBCTJawSeg atlas library"
 FORMAT_VERSION = 1
 MARKER = "library.json"
 LEARNED_FOLDER = "lessons"
+"""The folder of learned corrections. Existing libraries have it under this name."""
 WAIT_SECONDS = 60.0
-"""How long a writer waits for another. The lock is held while files are written, not while registering."""
+"""How long one writer waits for another. The lock is held only while files are being written."""
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _SYSTEM_FILES = ("desktop.ini", "thumbs.db")
@@ -66,7 +67,10 @@ class Library:
         return str(self.path)
 
     def entries(self) -> list[Entry]:
-        """The atlases, by name. A damaged one raises InputError, since it would change every result."""
+        """Returns the atlases, sorted by name.
+
+        A damaged one raises InputError, as skipping it changes results.
+        """
         return [read_entry(folder) for folder in self._folders()]
 
     def add(
@@ -88,7 +92,7 @@ class Library:
 
         Args:
             label_map: What the values mean, such as ``{1: "mandible"}``. Not needed for our own values.
-            landmarks: Any that are to override the detection.
+            landmarks: Any landmarks that should override the detected ones.
             name: By default it comes from the voxels' checksum, so that it cannot name the patient.
             replace: If the library has this scan with other labels or landmarks, take the new ones.
             accept_doubts: What is doubtful about the labels is logged as warnings before they are stored.
@@ -110,7 +114,7 @@ class Library:
         check_scan(image)
         placed = on_scan(mapped, image)
         content = voxel_digest(image), voxel_digest(placed), given_landmarks(given)
-        self._place_for(name, replace, *content)  # Whatever can be refused is, before the registration.
+        self._folder_for(name, replace, *content)  # Refuse a duplicate now, before the slow registration.
 
         made = Preparation.of(image, placed, given, threads, Progress(progress, cancel).part(0, 0.95))
         if made.doubts and not accept_doubts:
@@ -120,7 +124,7 @@ class Library:
         storing = Progress(progress, cancel, "Storing the atlas", 0.95)
         storing(0)
         with self._writing():
-            folder = self._place_for(name, replace, *content)
+            folder = self._folder_for(name, replace, *content)
             if folder.exists():
                 Entry.write(folder, image, placed, made)
             else:
@@ -137,7 +141,7 @@ class Library:
             shutil.rmtree(rename(folder, folder.with_name(f"{PARTIAL}{folder.name}")))
 
     def names(self) -> list[str]:
-        """Those of damaged atlases too."""
+        """Returns the names of all the atlases, including damaged ones."""
         return [folder.name for folder in self._folders()]
 
     def check(self) -> list[str]:
@@ -163,7 +167,7 @@ class Library:
         progress: ProgressCallback | None = None,
         cancel: CancelCheck | None = None,
     ) -> list[Entry]:
-        """The atlases, after preparing again those that are outdated or whose prepared file is damaged."""
+        """Returns the atlases, after preparing again any whose prepared file is outdated or damaged."""
         entries = self.entries()
         due = [entry for entry in entries if not _is_ready(entry)]
         for n, entry in enumerate(due):
@@ -176,11 +180,11 @@ class Library:
         return entries
 
     def check_can_add(self) -> None:
-        """Raises unless the path is a library, an empty folder or nothing yet, and can be written."""
+        """Raises InputError unless the path is a library, an empty folder or new, and can be written."""
         with explain_write_errors("The library"):
             if (self.path / MARKER).exists():
                 self._check_format()
-            elif self.path.is_file() or any(map(_is_someones, self.path.glob("*"))):
+            elif self.path.is_file() or any(map(_is_users_file, self.path.glob("*"))):
                 raise InputError("That is not an atlas library, and not empty. Choose a new or empty folder.")
             check_writable(self.path)
 
@@ -206,10 +210,10 @@ class Library:
                 return folder
         raise InputError(f"The library has no atlas named {name!r}. `atlas list` shows the names.")
 
-    def _place_for(
+    def _folder_for(
         self, name: str | None, replace: bool, scan_digest: str, labels_digest: str, given: dict[str, Any]
     ) -> Path:
-        """The folder that an atlas is to go in."""
+        """Returns the folder for a new atlas. Raises InputError if its scan or its name is already there."""
         folders = self._folders() if (self.path / MARKER).exists() else []
         for folder in folders:
             entry = None
@@ -232,7 +236,7 @@ class Library:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Holds the lock of a library that exists, and from which a killed writer's leavings are gone."""
+        """Holds the library's lock. First it makes the library, and removes what a killed writer left."""
         with locked(self.path, "The library", wait_seconds=WAIT_SECONDS), explain_write_errors("The library"):
             if not (self.path / MARKER).exists():
                 with atomic_file(self.path / MARKER) as partial:
@@ -243,12 +247,12 @@ class Library:
                 shutil.rmtree(stale, ignore_errors=True)
             for folder in self._folders():
                 sweep(folder)
-            # They hold means of the atlases, which must not outlive one that is removed.
+            # The learned corrections hold averages of the scans, which must not outlive a removed atlas.
             shutil.rmtree(self.path / LEARNED_FOLDER, ignore_errors=True)
             yield
 
 
-def _is_someones(path: Path) -> bool:
+def _is_users_file(path: Path) -> bool:
     return not path.name.startswith(".") and path.name.lower() not in _SYSTEM_FILES
 
 

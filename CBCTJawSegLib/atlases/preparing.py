@@ -1,4 +1,4 @@
-"""Turning a user's labelled scan into an atlas: one registration, stored, serves every later scan."""
+"""Turns a user's labelled scan into an atlas. It is registered once, and that serves every later scan."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,11 +31,11 @@ VOXEL_MM = 0.7
 DOUBT_VOXEL_MM = 1.2
 DOUBT_MM3 = 400.0
 IGNORED_MARGIN_MM = 1.5
-"""Ignored regions grow by the reach of the patch search, or the background beside them would vote there."""
+"""Ignored regions are dilated by the patch search's reach, so that nearby background cannot vote there."""
 
 
 def preparation_id() -> str:
-    """Libraries prepare their atlases again when the code or the weights that do it have changed."""
+    """Identifies the code and weights that prepare an atlas. When it changes, atlases are prepared again."""
     return imported_code_digest("atlases/preparing.py")[:16]
 
 
@@ -49,11 +49,13 @@ def prepare_atlas(
     progress: ProgressCallback | None = None,
     cancel: CancelCheck | None = None,
 ) -> tuple[dict[str, np.ndarray], Landmarks, tuple[str, ...]]:
-    """The arrays of an :class:`Atlas` and of its study, the scan's landmarks, and doubts about the labels.
+    """Returns an atlas's arrays, the scan's landmarks, and any doubts about the labels.
 
-    ``labels`` are in our values. The registration sees only the scan, as it will for the scans to be
-    segmented. So whatever is particular to the labels, such as crowns left out, is not warped away but
-    carried over.
+    The arrays are those of an :class:`Atlas`, and the training data for the learned correction. ``labels``
+    are in our values.
+
+    The registration sees only the scan, as it does when a scan is segmented. So the conventions of the
+    labels, such as leaving out the crowns, are preserved and not warped away.
     """
     with using_threads(threads):
         image = as_image(scan)
@@ -91,7 +93,7 @@ def prepare_atlas(
 
 
 def _doubts(structure: FoundStructure, labels: Volume) -> Iterator[str]:
-    """Where a jaw's label lacks, or adds, a piece that is more than a difference at the surface."""
+    """Describes each region where a jaw's label lacks or adds a whole piece, against the built-in result."""
     theirs = labels.array[structure.box]
     jaw = STRUCTURES[structure.value].jaw
     labelled, found, known = (
@@ -110,6 +112,7 @@ def _doubts(structure: FoundStructure, labels: Volume) -> Iterator[str]:
 
 
 def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
+    """Raises InputError unless the label lies on bone, and where the model expects that structure."""
     voxels = np.argwhere(labels.array == value)
     points = apply(labels.grid.index_to_mm, voxels[:: len(voxels) // 20000 + 1])
     jaw = STRUCTURES[value].jaw

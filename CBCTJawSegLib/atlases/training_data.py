@@ -1,4 +1,4 @@
-"""What a lesson is learned from: how an atlas's labels differ from the built-in result on its scan."""
+"""Training data for the learned correction: how an atlas's labels differ from its built-in result."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,25 +15,26 @@ from ..model.distances import model_distances_mm
 from ..registration.prepare import Prepared
 
 MAP_MM = 1.5
-"""The voxel size of the maps in the model, in which atlases are compared."""
+"""The voxel size of the maps in model space, in which the atlases are averaged."""
 AROUND_MM = 6.0
-"""A lesson reaches this far from the built-in result or the model's structure."""
+"""The learned correction applies within this distance of the model's structure."""
 SAMPLES = 60_000
-"""Of the voxels there, an atlas keeps so many."""
+"""An atlas stores the features of about this many voxels for each structure."""
 LABELLED, FOUND, GREY, KNOWN = range(4)
 """The channels of a map, from 0 to 255: the atlas's label, the built-in result, the scan, and the field."""
 NEAR_SHARE = 0
-"""The feature that is the built-in result's share of a voxel's neighbourhood."""
+"""The column of the feature that tells how much of a voxel's neighbourhood the built-in result fills."""
 
 
 @cache
 def map_grid(value: int) -> Grid:
-    """It is symmetric, so a map's mirror image is the array reversed along x."""
+    """Returns the grid of a structure's map. It is symmetric, so reversing x mirrors the map."""
     away_mm = _model_distance_mm(value)
     points = apply(away_mm.grid.index_to_mm, np.argwhere(away_mm.array < AROUND_MM))
     low = points.min(axis=0)
     high = points.max(axis=0)
-    low[0] = -(high := np.array([max(high[0], -low[0]), *high[1:]]))[0]
+    high[0] = max(high[0], -low[0])
+    low[0] = -high[0]
     return Grid.spanning(low, high, MAP_MM)
 
 
@@ -73,11 +74,11 @@ class FoundStructure:
         return (by_model | dilate(self.found.array, 1)) & measured
 
     def blurred(self, array: np.ndarray, voxels: float) -> np.ndarray:
-        """Over so many voxels of their mean size, as a coarse scan shows everything more broadly."""
+        """Blurs by a number of voxels and not of millimetres, since a coarse scan shows wider edges."""
         return blur(self.found.with_array(array), voxels * np.cbrt(self.found.grid.spacing_mm.prod())).array
 
     def features(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the ``chosen`` voxels: what the scan and the built-in method say, and their model points."""
+        """Returns a row of features for each ``chosen`` voxel, and that voxel's position in the model."""
         labels = self.builtin.labels.array[self.box]
         jaw = STRUCTURES[self.value].jaw
         grey = self.ready.scan.grey.array[self.box].clip(-1, 2)
@@ -102,7 +103,7 @@ class FoundStructure:
 
 
 def training_arrays(structure: FoundStructure, labels: Volume) -> dict[str, np.ndarray]:
-    """What an atlas stores for one structure. ``labels`` are on the grid of the built-in result."""
+    """Returns what an atlas stores for one structure. ``labels`` are on the grid of the built-in result."""
     theirs = labels.array[structure.box]
     key = STRUCTURES[structure.value].key
     labelled = mask_of(theirs, structure.value)

@@ -1,1 +1,1 @@
-"""Many scans in one run."""
+"""Segments a cohort of scans in one run that can be resumed."""

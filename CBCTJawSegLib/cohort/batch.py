@@ -38,9 +38,10 @@ _EXTRA_COLUMNS = {
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one case. ``reused``: an earlier run made it. ``edited``: its labels changed since.
+    """What became of one case.
 
-    ``unmeasured`` says why a case that is done has no measurements.
+    ``reused`` is true if an earlier run made the result, and ``edited`` if its labels have changed since.
+    ``unmeasured`` says why a finished case has no measurements.
     """
 
     case: Case
@@ -60,7 +61,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Batch:
-    """``unused`` has the landmark and strokes files whose names match no scan."""
+    """The outcome of a batch. ``unused`` lists the landmark and strokes files whose names match no scan."""
 
     outcomes: list[Outcome]
     unused: list[Path]
@@ -100,7 +101,7 @@ def run_batch(
     """Writes a result folder for each scan, ``summary.csv`` and ``measurements.csv``.
 
     A case that fails does not stop the rest. Called again, it keeps the results that the same inputs and
-    settings made, and does the others.
+    settings made, and segments the other scans.
 
     Args:
         pattern: Take only the scans whose names match, such as ``"*_ct.nii.gz"``.

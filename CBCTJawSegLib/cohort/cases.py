@@ -23,7 +23,10 @@ _ROLE_ENDING = re.compile(r"(^|[ ._-])(landmarks?|strokes)$")
 
 @dataclass(frozen=True)
 class Case:
-    """One scan. ``name`` is that of its result folder. More than one landmark or strokes file is a fault."""
+    """One scan, and the ``name`` of its result folder.
+
+    It fails if it has several landmark or strokes files.
+    """
 
     name: str
     scan: Path
@@ -34,7 +37,7 @@ class Case:
 def find_cases(
     folder: Path, *, pattern: str | None = None, landmarks_folder: Path | None = None
 ) -> tuple[list[Case], list[Path]]:
-    """The cases in a fixed order, and the landmark and strokes files that belong to none of the scans."""
+    """Returns the cases in a fixed order, and the landmark and strokes files that belong to no scan."""
     for path, what in ((folder, "scans"), (landmarks_folder, "landmarks")):
         if path is not None and not path.is_dir():
             raise InputError(f"The folder of {what} was not found, or is not a folder.")
@@ -49,11 +52,11 @@ def find_cases(
         raise InputError("No scan matches the pattern." if scans else "The folder holds no scans.")
 
     places = {folder, *(scan.parent for scan in scans if scan != folder), *filter(Path.is_dir, scans)}
-    helpers = sorted(
+    side_files = sorted(
         {p for place in {*places, landmarks_folder or folder} for p in visible(place) if _role(p)}
     )
-    stems = {path: _ROLE_ENDING.sub("", stem_of(path).casefold()) for path in helpers}
-    crowd = Counter(scan.parent for scan in scans)
+    stems = {path: _ROLE_ENDING.sub("", stem_of(path).casefold()) for path in side_files}
+    scans_in = Counter(scan.parent for scan in scans)
 
     def belongs(path: Path, scan: Path, name: str) -> bool:
         stem = (scan.name if scan.is_dir() else stem_of(scan)).casefold()
@@ -61,19 +64,23 @@ def find_cases(
             return True
         if path.parent == scan.parent and stems[path] == stem:
             return True
-        alone_there = path.parent == scan.parent != folder and crowd[scan.parent] == 1
-        is_telling = not stems[path] or path.name.lower().endswith(MARKUPS_SUFFIXES)
-        return is_telling and (path.parent == scan or alone_there)
+        alone_there = path.parent == scan.parent != folder and scans_in[scan.parent] == 1
+        is_unambiguous = not stems[path] or path.name.lower().endswith(MARKUPS_SUFFIXES)
+        return is_unambiguous and (path.parent == scan or alone_there)
 
-    scan_stems = {(scan.parent, stem_of(scan).casefold()) for scan in scans}  # Unwanted ones too.
+    # This includes the scans that the pattern leaves out.
+    scan_stems = {(scan.parent, stem_of(scan).casefold()) for scan in scans}
     used: set[Path] = set()
     for index, case in enumerate(cases):
-        own = [path for path in helpers if belongs(path, case.scan, case.name)]
+        own = [path for path in side_files if belongs(path, case.scan, case.name)]
         landmarks = tuple(path for path in own if _role(path) == "landmarks")
         cases[index] = replace(case, landmarks=landmarks, strokes=tuple(p for p in own if p not in landmarks))
         used.update(own)
-    unused = [path for path in helpers if path not in used and (path.parent, stems[path]) not in scan_stems]
-    # Any other table, such as a list of the patients, is none of our business.
+    unused = [
+        path for path in side_files if path not in used and (path.parent, stems[path]) not in scan_stems
+    ]
+    # A CSV file is reported only if it is named as landmarks. Others, such as a list of patients, are
+    # ignored.
     return cases, [p for p in unused if p.suffix.lower() != ".csv" or stems[p] != stem_of(p).casefold()]
 
 
@@ -90,8 +97,8 @@ def _is_scan_file(path: Path) -> bool:
     return is_packed and not name.endswith(".seg.nrrd") and not _role(path)
 
 
-def _not_ours(folder: Path) -> list[Path]:
-    """What is in a folder, apart from libraries and results. A result may lie beside its scan."""
+def _users_files(folder: Path) -> list[Path]:
+    """Lists a folder without the libraries and results that we wrote. A result may lie beside its scan."""
     paths = visible(folder)
     if (folder / BATCH_MARKER).is_file() or (folder / LIBRARY_MARKER).is_file():
         return []
@@ -103,7 +110,7 @@ def _not_ours(folder: Path) -> list[Path]:
 
 def _scans(folder: Path) -> Iterator[Path]:
     series: set[str] = set()
-    for path in _not_ours(folder):
+    for path in _users_files(folder):
         if _is_scan_file(path):
             yield path
         elif path.is_dir():
@@ -114,11 +121,11 @@ def _scans(folder: Path) -> Iterator[Path]:
 
 
 def _in_subfolder(folder: Path) -> list[Path]:
-    """The scan files at any depth or, without any, the folder itself as one DICOM scan."""
+    """Returns the scan files at any depth. If there are none, the folder itself counts as one DICOM scan."""
     try:
         files = list(_files(folder))
     except InputError:
-        return [folder]  # It fails as one case, with the cause.
+        return [folder]  # The folder then fails as one case, which reports the cause.
     has_directory = any(file.parent == folder and file.name.upper() == "DICOMDIR" for file in files)
     if any(map(_is_scan_file, files)) and not has_directory:
         return list(_scans(folder))
@@ -126,38 +133,39 @@ def _in_subfolder(folder: Path) -> list[Path]:
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    for path in _not_ours(folder):
+    for path in _users_files(folder):
         yield from _files(path) if path.is_dir() else [path]
 
 
 def _series_of(path: Path) -> str | None:
-    """Equal for the slices of one DICOM series; None for a file that is no DICOM image."""
+    """Returns a key that the slices of one DICOM series share, or None if the file is no DICOM image."""
     from pydicom import dcmread
 
     tags = ["SeriesInstanceUID", "NumberOfFrames", "Rows", "Modality"]
-    with suppress(Exception), quiet():  # pydicom raises many kinds.
+    with suppress(Exception), quiet():  # pydicom raises many kinds of error.
         header = dcmread(path, stop_before_pixels=True, force=True, specific_tags=tags)
         if header.get("Modality", "").startswith(("SEG", "RT", "SR", "PR", "KO", "DOC")):
             return None
         if "Rows" in header:
             return str(path if int(header.get("NumberOfFrames") or 1) > 1 else header.SeriesInstanceUID)
-    return str(path) if path.suffix.lower() == ".dcm" else None  # A broken one fails as a case.
+    # A broken .dcm file becomes a case, so that its failure is reported.
+    return str(path) if path.suffix.lower() == ".dcm" else None
 
 
 def _named(scans: list[Path], folder: Path) -> list[Case]:
-    """Each is named by its path, or by its subfolder if it is the only scan there."""
+    """Names each case after its path, or after its subfolder if it is the only scan there."""
     parts = [scan.relative_to(folder).parts for scan in scans]
     beneath = Counter(path[:depth] for path in parts for depth in range(1, len(path) + 1))
-    wishes = []
+    preferred_names = []
     for scan, path in zip(scans, parts, strict=True):
         depth = next(depth for depth in range(1, len(path) + 1) if beneath[path[:depth]] == 1)
         last = stem_of(scan) if depth == len(path) and not scan.is_dir() else path[depth - 1]
-        wishes.append("_".join([*path[: depth - 1], last]).rstrip(". ") or "scan")
-    shared = Counter(wish.casefold() for wish in wishes)
+        preferred_names.append("_".join([*path[: depth - 1], last]).rstrip(". ") or "scan")
+    shared = Counter(preferred.casefold() for preferred in preferred_names)
     cases = []
     taken = {SUMMARY, MEASUREMENTS}
-    for scan, path, wish in zip(scans, parts, wishes, strict=True):
-        name = wish if shared[wish.casefold()] == 1 else "_".join(path).replace(".", "_")
+    for scan, path, preferred in zip(scans, parts, preferred_names, strict=True):
+        name = preferred if shared[preferred.casefold()] == 1 else "_".join(path).replace(".", "_")
         while name.casefold() in taken:  # Windows and macOS ignore letter case.
             name += "_"
         taken.add(name.casefold())

@@ -1,4 +1,4 @@
-"""Segments one case of a batch, unless its folder already holds that very result."""
+"""Segments one case of a batch, unless its folder already holds the result of the same inputs."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,12 +21,15 @@ from .cases import Case
 
 _MADE_FROM = "batch_made_from"
 _HEADERS = "batch_headers"
-"""The digests of a result's inputs go in its state, so that they are saved with the result or not at all."""
+"""The digests of a result's inputs are kept in its state, so they are always saved together with it."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """``settings_digest`` is of all that the cases have in common, the code and the weights included."""
+    """One case to run.
+
+    ``settings_digest`` covers all that the cases share, including the code and weights.
+    """
 
     case: Case
     output: Path
@@ -36,7 +39,7 @@ class Job:
 
 
 def run_case(job: Job, progress: ProgressCallback) -> dict[str, Any]:
-    """The fields of the case's :class:`CBCTJawSegLib.cohort.batch.Outcome`."""
+    """Runs one case, and returns the fields of its :class:`CBCTJawSegLib.cohort.batch.Outcome`."""
     landmarks = _only(job.case.landmarks, "landmark")
     strokes = _only(job.case.strokes, "strokes")
     inputs = read_inputs(job.case.scan, landmarks, strokes, **job.scan_options)
@@ -58,11 +61,12 @@ def run_case(job: Job, progress: ProgressCallback) -> dict[str, Any]:
         edited = not all(files.values())
         whole = files.keys() == written_digests(job.output).keys()
         if previous is not None and same_headers and (whole or edited):
-            return _fields(previous, inputs, job.output) | {
+            return _outcome_fields(previous, inputs, job.output) | {
                 "reused": True,
                 "edited": not files.get(names.LABELS),
             }
-        if same and not edited:  # It has lost a file, or names a patient who has since been anonymised.
+        # The result has lost a file, or names a patient who has since been anonymised.
+        if same and not edited:
             settings = replace(settings, overwrite=True)
         elif not settings.overwrite:
             cause = cause or (
@@ -75,7 +79,7 @@ def run_case(job: Job, progress: ProgressCallback) -> dict[str, Any]:
     result, _ = segment_to_folder(
         inputs, job.output, settings, previous=previous, extra_state=digests, progress=Progress(progress)
     )
-    return _fields(result, inputs, job.output)
+    return _outcome_fields(result, inputs, job.output)
 
 
 def _only(paths: tuple[Path, ...], kind: str) -> Path | None:
@@ -85,7 +89,11 @@ def _only(paths: tuple[Path, ...], kind: str) -> Path | None:
 
 
 def _digests(inputs: Inputs, settings_digest: str, dicom_seg: bool) -> dict[str, np.ndarray]:
-    """One of what the labels depend on, and one of that and of what the other files take from the headers."""
+    """Returns two digests of the inputs.
+
+    The first covers what the labels depend on. The second also covers what the other files copy from the
+    scan's headers.
+    """
     images = [image_digest(image) for image in (inputs.scan.image, inputs.strokes) if image is not None]
     made_from = digest(settings_digest, images, given_landmarks(inputs.landmarks))
     headers = [made_from, *inputs.notes, *inputs.scan.image.GetMetaDataKeys()]
@@ -99,8 +107,8 @@ def _digests(inputs: Inputs, settings_digest: str, dicom_seg: bool) -> dict[str,
     }
 
 
-def _fields(result: Result, inputs: Inputs, folder: Path) -> dict[str, Any]:
-    """The measurements are of the folder as it has been edited."""
+def _outcome_fields(result: Result, inputs: Inputs, folder: Path) -> dict[str, Any]:
+    """Describes a finished case. The measurements include any edits that were made in its folder."""
     from ..analysis.measuring import measure  # It loads numba, which a refusal should not wait for.
 
     measurements = {}

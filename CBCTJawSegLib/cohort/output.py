@@ -14,7 +14,7 @@ from ..core.system.locks import locked
 
 @contextmanager
 def claimed_output(folder: Path, marker: str, settings: Any, results: str, overwrite: bool) -> Iterator[str]:
-    """Locks the folder, and gives the digest of ``settings``, which it notes in the file ``marker``.
+    """Locks the folder, and yields the digest of ``settings``, which it records in the file ``marker``.
 
     Without ``overwrite``, it refuses at once if files that match ``results`` were made with other settings.
     """

@@ -2,7 +2,7 @@
 
 
 class JawSegError(Exception):
-    """Base of every expected failure."""
+    """The base class of every expected failure."""
 
 
 class InputError(JawSegError, ValueError):
@@ -18,4 +18,4 @@ class Cancelled(JawSegError):
 
 
 class DoubtfulAtlas(InputError):
-    """Labels that differ grossly from what their scan shows. The message says where."""
+    """An atlas's labels differ grossly from what its scan shows. The message says where."""

@@ -1,4 +1,4 @@
-"""Smoothing, shrinking and distances on volumes, in millimetres and float32."""
+"""Smoothing, downsampling, dilation and distance maps of volumes, in millimetres and float32."""
 
 import math
 from collections.abc import Callable
@@ -12,19 +12,19 @@ from ..geometry import Grid, Volume
 from .system.threads import in_chunks, kernel
 
 SLAB_VOXELS = 2**21
-"""Large volumes are worked on in slabs of this size, which stay in the cache and can go to any core."""
+"""Large volumes are processed in slabs of this size, which fit in the CPU's cache and run in parallel."""
 Taps = tuple[np.ndarray, np.ndarray]
-"""Along one axis: the first voxel that each new one draws on, and the weights from there on."""
+"""A filter along one axis: for each output voxel, its first input voxel and the weights from there on."""
 
 
 def in_slabs(work: Callable[[int, int], None], shape: tuple[int, ...]) -> None:
-    """``work(start, stop)`` over the planes of an array of this shape."""
+    """Calls ``work(start, stop)`` in parallel for slabs of planes that cover an array of this shape."""
     in_chunks(work, shape[0], max(SLAB_VOXELS // max(math.prod(shape[1:]), 1), 4))
 
 
 @kernel
-def _mix_rows(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    """out[n, m] = sum over t of taps[m, t] source[n, first[m] + t]."""
+def _filter_middle_axis(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """Computes out[n, m] = sum over t of taps[m, t] source[n, first[m] + t], where each term is a row."""
     for n in range(out.shape[0]):
         for m in range(out.shape[1]):
             line = out[n, m]
@@ -37,8 +37,8 @@ def _mix_rows(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.n
 
 
 @kernel
-def _mix_along(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    """The same along the last axis."""
+def _filter_last_axis(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """Computes out[n, m] = sum over t of taps[m, t] source[n, first[m] + t], where each term is a voxel."""
     for n in range(out.shape[0]):
         for m in range(out.shape[1]):
             total = np.float32(0)
@@ -48,7 +48,10 @@ def _mix_along(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.
 
 
 def _taps(count: int, size: int, factor: float, sigma: float) -> Taps | None:
-    """To average over voxels ``factor`` wide, then blur by ``sigma`` voxels. None if that changes nothing."""
+    """Returns the filter that takes ``count`` voxels to ``size`` voxels, each ``factor`` times as wide.
+
+    It also blurs by ``sigma`` voxels. It is None if it would change nothing.
+    """
     if factor == 1 and sigma <= 0.2:
         return None
     centres = np.minimum((np.arange(size) + 0.5) * factor - 0.5, count - 1)
@@ -63,13 +66,13 @@ def _taps(count: int, size: int, factor: float, sigma: float) -> Taps | None:
     return first, np.take_along_axis(weights, first[:, None] + np.arange(width), axis=1).astype(np.float32)
 
 
-def _mixed(array: np.ndarray, axis: int, first: np.ndarray, taps: np.ndarray) -> np.ndarray:
+def _filtered(array: np.ndarray, axis: int, first: np.ndarray, taps: np.ndarray) -> np.ndarray:
     out = np.zeros((*array.shape[:axis], len(first), *array.shape[axis + 1 :]), np.float32)
     before = math.prod(array.shape[:axis])
     if axis == 2:
-        _mix_along(array.reshape(before, -1), first, taps, out.reshape(before, -1))
+        _filter_last_axis(array.reshape(before, -1), first, taps, out.reshape(before, -1))
     else:
-        _mix_rows(
+        _filter_middle_axis(
             array.reshape(before, array.shape[axis], -1), first, taps, out.reshape(before, len(first), -1)
         )
     return out
@@ -78,9 +81,10 @@ def _mixed(array: np.ndarray, axis: int, first: np.ndarray, taps: np.ndarray) ->
 def rescale(
     volume: Volume, factors: ArrayLike, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
 ) -> Volume:
-    """A float32 volume on ``grid.scaled(factors)``: averaged where it shrinks, linear where it grows.
+    """Resamples to float32 on ``grid.scaled(factors)``, and blurs by ``sigma_mm``.
 
-    With a ``table``, the volume's values are indices into it.
+    Larger voxels are averages, and smaller ones are interpolated linearly. If a ``table`` is given, each of
+    the volume's values is first replaced by the table's entry at that index.
     """
     scale = np.broadcast_to(np.asarray(factors, float), 3)
     grid = volume.grid.scaled(scale)
@@ -98,9 +102,9 @@ def rescale(
             part = planes(start, stop)
         else:
             first, taps = (array[start:stop] for array in across)
-            part = _mixed(planes(first.min(), first.max() + taps.shape[1]), 0, first - first.min(), taps)
+            part = _filtered(planes(first.min(), first.max() + taps.shape[1]), 0, first - first.min(), taps)
         for axis, along in enumerate(within, 1):
-            part = part if along is None else _mixed(part, axis, *along)
+            part = part if along is None else _filtered(part, axis, *along)
         out[start:stop] = part
 
     if out.size:
@@ -111,12 +115,12 @@ def rescale(
 def downsample(
     volume: Volume, voxel_mm: float, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
 ) -> Volume:
-    """Average into voxels of ``voxel_mm``. Axes that are that coarse already keep their voxels."""
+    """Averages into voxels of ``voxel_mm``. An axis that is already as coarse keeps its voxels."""
     return rescale(volume, np.maximum(voxel_mm / volume.grid.spacing_mm, 1), sigma_mm=sigma_mm, table=table)
 
 
 def enlarged(coarse: Volume, grid: Grid) -> np.ndarray:
-    """The nearest values on a finer grid whose axes are parallel to the volume's."""
+    """Upsamples by nearest neighbour to a finer grid, whose axes must be parallel to the volume's."""
     to_coarse = coarse.grid.mm_to_index @ grid.index_to_mm
     array = coarse.array
     for axis in (2, 1, 0):
@@ -132,7 +136,10 @@ def blur(volume: Volume, sigma_mm: ArrayLike) -> Volume:
 def local_mean(
     values: Volume, weights: np.ndarray, sigma_mm: float, *, default: float, default_weight: float = 0.01
 ) -> Volume:
-    """K*(w v) / K*w for a Gaussian K, on a grid as coarse as K allows. Without weight it is ``default``."""
+    """Returns the weighted mean of the values under a Gaussian, on a grid as coarse as that allows.
+
+    This is K*(w v) / K*w for a Gaussian K. Where there is no weight nearby, the mean tends to ``default``.
+    """
     total, weight = (
         blur(downsample(values.with_array(array), sigma_mm * 0.7), sigma_mm)
         for array in (values.array * weights, weights)
@@ -141,14 +148,14 @@ def local_mean(
 
 
 def distance_mm(mask: Volume) -> np.ndarray:
-    """The distance from each voxel to the nearest true one; huge if there is none."""
+    """Returns the distance from each voxel to the nearest true one, or 1000 mm if none is true."""
     if not mask.array.any():
         return np.full(mask.grid.shape, 1e3, np.float32)
     return ndimage.distance_transform_edt(~mask.array, sampling=mask.grid.spacing_mm).astype(np.float32)
 
 
 def dilate(array: np.ndarray, radius: ArrayLike) -> np.ndarray:
-    """The largest value in a box that reaches ``radius`` voxels along each axis: dilation, for a mask."""
+    """Dilates a mask or grey values with a box that reaches ``radius`` voxels along each axis."""
     reaches = np.broadcast_to(radius, 3).astype(int)
     out = np.empty_like(array)
 

@@ -10,7 +10,7 @@ Status = Literal["automatic", "doubtful", "absent", "edited", "skipped"]
 
 @dataclass(frozen=True)
 class Definition:
-    """What a landmark is. ``jaw`` is the bone that it moves with."""
+    """The anatomical definition of a landmark. ``jaw`` is the bone that it moves with."""
 
     name: str
     where: str
@@ -36,7 +36,7 @@ DEFINITIONS = {
     "LR6MB": Definition("Lower right first molar", _CUSP.format(46), "lower", True),
     "LL6MB": Definition("Lower left first molar", _CUSP.format(36), "lower", True),
 }
-"""The 15 that steer the registration, in the order in which the head model stores them."""
+"""The 15 landmarks that guide the registration, in the order in which the head model stores them."""
 
 CEPHALOMETRIC = {
     "S": Definition("Sella", "Centre of the pituitary fossa", "upper"),
@@ -51,7 +51,7 @@ CEPHALOMETRIC = {
     "RCo": Definition("Right condylion", "Highest point of the right condyle", "lower"),
     "LCo": Definition("Left condylion", "Highest point of the left condyle", "lower"),
 }
-"""The points that are found afterwards, on the segmented bones. Only the measurements rest on them."""
+"""The 11 landmarks that are found afterwards, on the segmented bones. Only the measurements use them."""
 
 ALL_DEFINITIONS = DEFINITIONS | CEPHALOMETRIC
 
@@ -74,4 +74,4 @@ Landmarks = dict[str, Landmark]
 """Landmarks by label, such as "Me"."""
 
 LandmarksLike = Mapping[str, Landmark | Sequence[float] | None]
-"""What a caller may give: a Landmark, a bare LPS position (edited) or None (skipped) for any labels."""
+"""Landmarks as a caller may give them. A bare LPS position counts as edited, and None as skipped."""

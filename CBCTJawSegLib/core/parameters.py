@@ -50,7 +50,7 @@ class Parameters:
     population_atlas: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "structures", _extras(self.structures))
+        object.__setattr__(self, "structures", _parse_extras(self.structures))
         for spec in fields(self):
             value = getattr(self, spec.name)
             if spec.type is str and isinstance(value, str):
@@ -101,8 +101,8 @@ class Parameters:
         return cls.from_dict(values)
 
 
-def _extras(asked: Any) -> tuple[str, ...]:
-    """From a list, or a text such as "Teeth, canals"."""
+def _parse_extras(asked: Any) -> tuple[str, ...]:
+    """Returns the names of the further label maps, from a list or from a text such as "Teeth, canals"."""
     text = " ".join(map(str, asked)) if isinstance(asked, list | tuple | set) else str(asked)
     names = set(re.findall(r"[^\s,;]+", text.lower()))
     if unknown := names - {*EXTRAS, "all"}:
@@ -111,5 +111,5 @@ def _extras(asked: Any) -> tuple[str, ...]:
 
 
 def radius_voxels(size_mm: float, spacing_mm: float) -> int:
-    """Half the odd width that is nearest to ``size_mm``, and at least 1: a width of 3 voxels."""
+    """Returns the radius, at least 1, of the odd-sized window that is nearest to ``size_mm`` in width."""
     return max(1, math.floor(size_mm / spacing_mm / 2 + 1e-6))

@@ -14,7 +14,7 @@ CancelCheck = Callable[[], bool]
 
 @dataclass(frozen=True)
 class Progress:
-    """A stage's slice of the progress bar. Call it with the share of that stage that is done."""
+    """One stage's part of the progress bar. Call it with the share of that stage that is done."""
 
     callback: ProgressCallback | None = None
     cancel: CancelCheck | None = None
@@ -29,7 +29,7 @@ class Progress:
             self.callback(self.stage, self._overall(done))
 
     def part(self, start: float, end: float, stage: str | None = None) -> "Progress":
-        """The slice from ``start`` to ``end`` of this one."""
+        """Returns the part of this stage from ``start`` to ``end``, which are shares from 0 to 1."""
         return replace(self, stage=stage or self.stage, start=self._overall(start), end=self._overall(end))
 
     def _overall(self, done: float) -> float:

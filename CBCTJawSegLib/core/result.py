@@ -15,7 +15,7 @@ from .structures import EXTRAS, STRUCTURES, Structures
 
 @dataclass(frozen=True)
 class Doubt:
-    """A place that a person should look at, in LPS millimetres."""
+    """A place that the user should look at, in LPS millimetres."""
 
     position_mm: Point
     reason: str
@@ -39,7 +39,7 @@ _REGION_WORDS = {"fine": "fine", "check": "to be checked", "absent": "not in the
 
 @dataclass(frozen=True)
 class Quality:
-    """The result's own evidence. ``concerns`` say in plain words why the verdict is "doubtful"."""
+    """The outcome of the automatic checks. ``concerns`` say in plain words why a verdict is "doubtful"."""
 
     verdict: Literal["good", "doubtful"]
     scores: dict[str, float] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Quality:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Quality":
-        """From what :func:`dataclasses.asdict` gave, as JSON returns it."""
+        """Rebuilds it from the output of :func:`dataclasses.asdict`, after a round trip through JSON."""
         return cls(
             stored["verdict"],
             {name: math.nan if score is None else score for name, score in stored["scores"].items()},
@@ -61,11 +61,11 @@ class Quality:
 
 @dataclass(frozen=True)
 class Tooth:
-    """One ``value`` of the map of teeth.
+    """One tooth or implant. ``value`` is its label in the map of teeth.
 
     Attributes:
-        guess: Another number is nearly as likely.
-        canal_mm: For a lower tooth, from its surface to that of the canal on its side, if that is near.
+        guess: True if another number is nearly as likely.
+        canal_mm: For a lower tooth near a canal, the distance between the surfaces of the two.
         canal_seen: Whether the canal is seen there, rather than inferred.
     """
 
@@ -78,7 +78,7 @@ class Tooth:
 
 @dataclass(frozen=True)
 class Canal:
-    """A mandibular canal's centre line, from the back to the front, and at each point whether it is seen."""
+    """A mandibular canal's centre line, from back to front. ``seen`` is false where it is only inferred."""
 
     side: str
     points_mm: tuple[Point, ...]
@@ -88,9 +88,9 @@ class Canal:
 
 @dataclass(frozen=True)
 class Anatomy:
-    """What goes with the further label maps. ``notes`` say what could not be found, and why.
+    """The findings that go with the further label maps. ``notes`` say what could not be found, and why.
 
-    The pharynx's narrowest level section is given by its area and its centre.
+    The pharynx's narrowest horizontal section is given by its area and its centre.
     """
 
     teeth: tuple[Tooth, ...] = ()
@@ -101,7 +101,7 @@ class Anatomy:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Anatomy":
-        """From what :func:`dataclasses.asdict` gave, as JSON returns it."""
+        """Rebuilds it from the output of :func:`dataclasses.asdict`, after a round trip through JSON."""
         at_mm = stored.get("narrowest_at_mm")
         return cls(
             tuple(Tooth(**{**one, "centre_mm": tuple(one["centre_mm"])}) for one in stored.get("teeth", ())),
@@ -131,10 +131,10 @@ class Result:
         atlases: Which atlases were used, in words.
         seconds: Wall-clock time of each stage.
         extras: The further label maps that were asked for, by name, on the scan's own grid.
-        anatomy: What goes with those: guesses among the tooth numbers, the canals' courses and the like.
-        model: The digest of the weights that made it, if it was loaded; None for those of this installation.
+        anatomy: The findings that go with those maps, such as the teeth and the canals' centre lines.
+        model: For a loaded result, the digest of the weights that made it. None for a new result.
         simulated: True when the scan was generated from the model, as the demo's is.
-        state: A person's corrections, and what a rerun reuses. Private to the pipeline; plain arrays.
+        state: The user's corrections and what a rerun reuses, as plain arrays. Only the pipeline reads it.
     """
 
     labels: sitk.Image
@@ -153,12 +153,12 @@ class Result:
 
     @property
     def strokes(self) -> bool:
-        """Whether a person's strokes corrected the labels. In format 1, the state held only their box."""
+        """Whether the user's strokes corrected the labels. Format 1 stored only the box around them."""
         return "strokes" in self.state or len(self.state.get("strokes_mm", ())) > 0
 
     @property
     def guided(self) -> bool:
-        """Whether a person helped: with strokes, by editing labels or by placing landmarks."""
+        """Whether the user helped, by painting strokes, editing labels or placing landmarks."""
         placed = any(mark.status == "edited" for mark in self.landmarks.values())
         return self.strokes or "edits" in self.state or placed
 
@@ -171,7 +171,7 @@ class Result:
 
 
 def volumes_of(labels: sitk.Image, structures: Structures) -> dict[str, float]:
-    """In cubic millimetres, by key, for the structures that are present."""
+    """Returns the volume of each structure that is present, in cubic millimetres, by its key."""
     counts = sum(np.bincount(plane[plane > 0], minlength=256) for plane in sitk.GetArrayViewFromImage(labels))
     volumes = np.asarray(counts) * float(np.prod(labels.GetSpacing()))
     return {structure.key: float(volumes[value]) for value, structure in structures.items() if volumes[value]}

@@ -1,4 +1,4 @@
-"""Reading volumes between their voxels: at points, or on a whole grid through any mapping."""
+"""Interpolates volumes at points, or resamples them to a whole grid through any smooth mapping."""
 
 from collections.abc import Callable
 from copy import copy
@@ -11,12 +11,14 @@ from .system.threads import in_chunks, inlined, kernel
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 LATTICE_MM = 2.5
-"""Mappings are smooth: they are evaluated about this far apart and interpolated in between."""
+"""A mapping is evaluated on a lattice with about this spacing, and is interpolated in between."""
 
 
 @inlined
 def cell(position: float, size: int) -> tuple[np.uint32, np.uint32, np.float32]:
-    """The two indices around a position on one axis, clamped to it, and the weight of the second.
+    """Returns the two indices around a position on one axis, and the weight of the second.
+
+    Both are clamped to the axis.
 
     They are unsigned so that numba does not test every use for a negative index.
     """
@@ -43,7 +45,10 @@ def trilinear(array: np.ndarray, z: float, y: float, x: float) -> np.float32:
 def _heaviest_label(
     array: np.ndarray, confidence: np.ndarray, z: float, y: float, x: float, votes: np.ndarray
 ) -> int:
-    """The label with the largest trilinear weight times margin. ``votes`` is zero before and after."""
+    """Returns the label with the largest sum of trilinear weight times confidence.
+
+    ``votes`` is working space. It must be all zeros, and is left so.
+    """
     k, k1, c = cell(z, array.shape[0])
     j, j1, b = cell(y, array.shape[1])
     i, i1, a = cell(x, array.shape[2])
@@ -93,7 +98,7 @@ def gather(array: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 @kernel
 def scatter(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    """The adjoint of :func:`gather`, added to ``out``."""
+    """Adds each value to the eight voxels around its index. This is the adjoint of :func:`gather`."""
     one = np.float32(1)
     for n in range(len(index)):
         k, k1, c = cell(index[n, 0], out.shape[0])
@@ -107,7 +112,10 @@ def scatter(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
 
 
 def sample(volume: Volume, points_mm: ArrayLike, *, outside: float | None = None) -> np.ndarray:
-    """Trilinear float32 values at points (..., 3). Beyond the grid: ``outside``, or the nearest value."""
+    """Returns trilinear float32 values at points (..., 3).
+
+    A point beyond the grid gets ``outside``, or the nearest value if that is None.
+    """
     points = np.asarray(points_mm, np.float32)
     array = np.ascontiguousarray(volume.array)
     index = apply(volume.grid.mm_to_index, points.reshape(-1, 3))
@@ -118,8 +126,10 @@ def sample(volume: Volume, points_mm: ArrayLike, *, outside: float | None = None
 
 
 @kernel
-def _row(lattice: np.ndarray, step: np.ndarray, z: int, y: int, knots: np.ndarray, row: np.ndarray) -> None:
-    """The source indices of one row of the target, interpolated from the lattice."""
+def _row_indices(
+    lattice: np.ndarray, step: np.ndarray, z: int, y: int, knots: np.ndarray, row: np.ndarray
+) -> None:
+    """Fills ``row`` with the source indices of one row of the target, interpolated from the lattice."""
     k, k1, c = cell(z / step[0], lattice.shape[0])
     j, j1, b = cell(y / step[1], lattice.shape[1])
     for i in range(lattice.shape[2]):
@@ -136,11 +146,15 @@ def _row(lattice: np.ndarray, step: np.ndarray, z: int, y: int, knots: np.ndarra
 
 
 @kernel
-def _pull(
+def _resample_planes(
     source: np.ndarray, labels: np.ndarray, lattice: np.ndarray, step: np.ndarray, where: np.ndarray,
     clamp: bool, bias: float, out: np.ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Fill planes of ``out`` from ``source`` or, if there are any, from ``labels`` with it as margins."""
+    """Fills the planes of ``out`` from ``start`` to ``stop``.
+
+    If ``labels`` is empty, it interpolates ``source``. Otherwise it picks labels, and ``source`` holds their
+    confidence.
+    """
     knots = np.empty((lattice.shape[2], 3), np.float32)
     row = np.empty((out.shape[2], 3), np.float32)
     votes = np.zeros(256, np.float32)
@@ -149,7 +163,7 @@ def _pull(
         for j in range(out.shape[1]):
             if where.size and not where[k, j].any():
                 continue
-            _row(lattice, step, k, j, knots, row)
+            _row_indices(lattice, step, k, j, knots, row)
             for i in range(out.shape[2]):
                 if where.size and not where[k, j, i]:
                     continue
@@ -164,7 +178,7 @@ def _pull(
 
 
 class Resampler:
-    """Pulls volumes on to ``grid`` through a mapping that takes the grid's points to the volumes' space."""
+    """Resamples volumes to ``grid``, through a mapping that takes the grid's points to the volumes' space."""
 
     def __init__(self, grid: Grid, target_to_source: PointMap | None = None) -> None:
         self.grid = grid
@@ -175,7 +189,7 @@ class Resampler:
         self._points_mm = lattice if target_to_source is None else target_to_source(lattice)
 
     def then(self, mapping: PointMap) -> "Resampler":
-        """A resampler that goes on through one more mapping. This one must have a mapping itself."""
+        """Returns a resampler that applies another mapping after this one's, which must not be None."""
         further = copy(self)
         further._points_mm = mapping(self._points_mm)
         return further
@@ -183,10 +197,10 @@ class Resampler:
     def values(
         self, volume: Volume, *, outside: float | None = None, where: np.ndarray | None = None
     ) -> Volume:
-        """Trilinear values: uint8 from uint8, otherwise float32.
+        """Interpolates trilinearly. A uint8 volume gives uint8, and any other gives float32.
 
-        Beyond the volume they are ``outside``, or the nearest value if that is None. Voxels that ``where``
-        leaves out are ``outside`` or 0.
+        Voxels beyond the volume get ``outside``, or the nearest value if that is None. Voxels outside the
+        mask ``where`` are not computed, and get ``outside`` or 0.
         """
         whole = volume.array.dtype == np.uint8
         array = np.ascontiguousarray(volume.array, np.uint8 if whole else np.float32)
@@ -200,10 +214,10 @@ class Resampler:
         where: np.ndarray | None = None,
         confidence: np.ndarray | None = None,
     ) -> Volume:
-        """At each voxel, the uint8 label with the largest trilinear weight.
+        """Gives each voxel the uint8 label with the largest trilinear weight.
 
-        ``confidence`` (uint8, over 0) is how clearly each voxel won its label. A boundary then falls where
-        the interpolated margin changes sign, not halfway between two voxels, and so has no terraces.
+        ``confidence`` (uint8, above 0) says how sure each source voxel's label is. With it, a boundary lies
+        nearer to the less confident voxel instead of halfway between the two, and so has no terraces.
         """
         array = np.ascontiguousarray(volume.array, np.uint8)
         weights = np.empty((0, 0, 0), np.uint8) if confidence is None else np.ascontiguousarray(confidence)
@@ -218,7 +232,7 @@ class Resampler:
         mask = np.empty((0, 0, 0), bool) if where is None else np.ascontiguousarray(where)
         clamp = outside is None
         in_chunks(
-            lambda a, b: _pull(source, labels, lattice, self._step, mask, clamp, bias, out, a, b),
+            lambda a, b: _resample_planes(source, labels, lattice, self._step, mask, clamp, bias, out, a, b),
             len(out),
             16,
         )
@@ -226,7 +240,10 @@ class Resampler:
 
 
 def by_plane(coarse: Volume, grid: Grid) -> Callable[[int], np.ndarray]:
-    """Trilinear values on a finer grid with parallel axes, one plane at a time, so that none is held long."""
+    """Returns a function that interpolates one plane of a finer grid, whose axes must be parallel.
+
+    This saves holding the whole fine volume in memory.
+    """
     to_coarse = coarse.grid.mm_to_index @ grid.index_to_mm
     mixed = np.vstack([[1, 0, 0, 0], to_coarse[1:]])
     planes = Grid((len(coarse.array), *grid.shape[1:]), coarse.grid.index_to_mm @ mixed)

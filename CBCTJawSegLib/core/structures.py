@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 BACKGROUND, MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = range(5)
 NO_DATA = 255
-"""The label of an atlas where it has nothing to say: outside its field, or on a crown of no stated jaw."""
+"""Marks the voxels of an atlas whose label is unknown: outside its field, or on a crown of unknown jaw."""
 
 JAWS = ("upper", "lower")
 """The parts of a head that move apart: the skull with the maxilla, and the mandible."""
@@ -21,11 +21,11 @@ class Structure:
     Attributes:
         key: Its name in files and on the command line.
         jaw: The one of JAWS that it moves with.
-        part_of: The bone that it is carved from, and counted with when that bone is measured.
-        other_names: What other tools call it, as a pattern for the whole of a name's :func:`words`.
-        partial_names: The same for their labels that cover only some of it, which an atlas must not teach.
+        part_of: The structure that it belongs to. It counts toward that one when that one is measured.
+        other_names: A regular expression for what other tools call it. It must match the whole name.
+        partial_names: The same for labels that cover only part of it. Atlases do not use those.
         side: "Right" or "Left", where the SNOMED code does not say it.
-        category: SNOMED's code and meaning for its kind.
+        category: The SNOMED code and meaning of its category, such as "Anatomical Structure".
     """
 
     value: int
@@ -56,8 +56,11 @@ Structures = dict[int, Structure]
 """What the values of one label map mean."""
 
 
-def _teeth(row: str, quadrants: str) -> str:
-    """A row of teeth or one of them, as in "teeth upper", "upper first molar fdi 16" or "tooth fdi 16"."""
+def _teeth_pattern(row: str, quadrants: str) -> str:
+    """Returns a regular expression for the names of a row of teeth, or of one tooth in it.
+
+    Examples are "teeth upper", "upper first molar fdi 16" and "tooth fdi 16".
+    """
     which = "(central|lateral|first|second|third|wisdom|deciduous|primary|permanent|baby)"
     tooth = "(teeth|tooth|dentition|(incisor|canine|cuspid|premolar|molar)s?)"
     kind = f"({which} )*{tooth}( wisdom tooth)?( pulp)?"
@@ -100,7 +103,7 @@ STRUCTURES = {
             snomed_code="38199008",
             snomed_meaning="Tooth",
             part_of=MAXILLA,
-            other_names=_teeth("upper( jaw)?|maxilla|maxillary", "1256"),
+            other_names=_teeth_pattern("upper( jaw)?|maxilla|maxillary", "1256"),
         ),
         Structure(
             value=LOWER_TEETH,
@@ -111,19 +114,19 @@ STRUCTURES = {
             snomed_code="38199008",
             snomed_meaning="Tooth",
             part_of=MANDIBLE,
-            other_names=_teeth("lower( jaw)?|mandible|mandibular", "3478"),
+            other_names=_teeth_pattern("lower( jaw)?|mandible|mandibular", "3478"),
         ),
     )
 }
 
 TEETH_OF = {MANDIBLE: LOWER_TEETH, MAXILLA: UPPER_TEETH}
-"""The two bones, each with its teeth."""
+"""The label of each jaw's teeth, by the label of the jaw."""
 OTHER_DENSE = max(STRUCTURES) + 1
-"""Inside the pipeline only: vertebrae, hyoid and whatever else is bright but must be left out."""
+"""A label used only inside the pipeline, for the vertebrae, the hyoid and other dense things to leave out."""
 JAW_OF = tuple(
     STRUCTURES[value].part_of or value if value in STRUCTURES else BACKGROUND for value in range(OTHER_DENSE)
 )
-"""By label value: the bone that it is part of, or else the value itself."""
+"""For each label value, the bone that it is part of. A bone gives its own value."""
 
 _TOOTH_CODES = {
     1: (422653006, 424877001, 860767006, 57826002, 36492000, 865995000, 863902006, 68085002),
@@ -131,18 +134,18 @@ _TOOTH_CODES = {
     3: (425106001, 423331005, 860782001, 2400006, 24573005, 866006002, 863898000, 74344005),
     4: (424575004, 423937004, 860785004, 80140008, 8873007, 866005003, 863899008, 38994002),
 }
-"""By FDI quadrant, from the midline back, as in DICOM's context group 4018."""
+"""SNOMED codes by FDI quadrant, from the midline back, as in DICOM's context group 4018."""
 _TOOTH_KINDS = (
     *("central incisor", "lateral incisor", "canine", "first premolar", "second premolar"),
     *("first molar", "second molar", "third molar"),
 )
 FDI = {"upper": (*range(18, 10, -1), *range(21, 29)), "lower": (*range(48, 40, -1), *range(31, 39))}
-"""From the patient's right to their left."""
+"""Each jaw's tooth numbers, from the patient's right to their left."""
 UNNUMBERED = {"upper": range(101, 121), "lower": range(121, 141)}
 IMPLANTS = {"upper": range(201, 221), "lower": range(221, 241)}
-"""Values in the map of teeth, beside FDI's 11 to 48. Milk teeth and extra teeth are unnumbered."""
+"""The values in the map of teeth besides FDI's 11 to 48. Milk teeth and extra teeth are unnumbered."""
 CANALS = {"Right": (1, 3), "Left": (2, 4)}
-"""Values in the map of canals: where each is seen, and where its course is only inferred."""
+"""Each side's two values in the map of canals: for where it is seen, and for where it is only inferred."""
 SINUSES = {"Right": 1, "Left": 2}
 PHARYNX = 3
 
@@ -207,13 +210,16 @@ EXTRAS: dict[str, Structures] = {
 }
 """The further label maps that can be asked for. They overlap the jaws, so each has values of its own."""
 ALL_EXTRAS = ("teeth", "canals", "air")
-"""What "all" means. The skin shows the patient's face, so it has to be asked for by name."""
+"""The maps that "all" stands for. The skin shows the patient's face, so it must be asked for by name."""
 BY_KEY = {s.key: s for structures in (STRUCTURES, *EXTRAS.values()) for s in structures.values()}
 
 TOOTH_STROKE = 3
 NOT_BONE_STROKE = 5
 STROKES = {MAXILLA: "maxilla", MANDIBLE: "mandible", TOOTH_STROKE: "tooth", NOT_BONE_STROKE: "not bone"}
-"""What the values of a strokes image mean. They are no labels: users' files fix them, whatever is added."""
+"""The meaning of each value in a strokes image.
+
+These are not label values. Users' files depend on them, so they must stay the same when a structure is added.
+"""
 STROKE_NAMES = " or ".join(f'"{name.capitalize()}"' for name in STROKES.values())
 
 _FILLER = {"left", "right", "l", "r", "and", "of", "the", "bone", "bones", "stroke", "strokes"}
@@ -222,19 +228,20 @@ _RESTORATION = re.compile(r"((upper|lower|dental) )*(bridge|crown|implant)s?|ign
 
 
 def words(name: str) -> list[str]:
-    """The words and numbers of a name, in lower case. "UpperTeeth_2" has three."""
+    """Splits a name into its words and numbers, in lower case. "UpperTeeth_2" gives three."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def value_named(name: str, *, for_atlas: bool = False) -> int | None:
-    """Our value for a label's name, as any tool spells it; None unless the whole name is understood.
+    """Returns our label value for a name as any tool spells it, or None unless the whole name is understood.
 
-    ``for_atlas`` gives None for a label that covers only some of a structure, and NO_DATA for a restoration,
-    whose name does not say which jaw it is in. As background, they would teach a library to drop things.
+    With ``for_atlas``, a label that covers only part of a structure gives None. A restoration gives NO_DATA,
+    because its name does not say which jaw it is in. Otherwise a library would learn to leave out the rest of
+    the structure, or the restoration.
     """
-    text = _essence(name)
+    text = _significant_words(name)
     for structure in STRUCTURES.values():
-        ours = _essence(structure.key), _essence(structure.name)
+        ours = _significant_words(structure.key), _significant_words(structure.name)
         patterns = *ours, structure.other_names, "" if for_atlas else structure.partial_names
         if text and any(re.fullmatch(pattern, text) for pattern in patterns):
             return structure.value
@@ -242,15 +249,15 @@ def value_named(name: str, *, for_atlas: bool = False) -> int | None:
 
 
 def stroke_named(name: str) -> int | None:
-    """The one of STROKES that a segment's name means, if any."""
+    """Returns the value in ``STROKES`` that a segment's name stands for, or None."""
     if re.fullmatch(r"(not|non|no) ?bone( \d+)?|background", " ".join(words(name))):
         return NOT_BONE_STROKE
-    if _essence(name) in ("tooth", "teeth"):
+    if _significant_words(name) in ("tooth", "teeth"):
         return TOOTH_STROKE
     value = value_named(name)
     return JAW_OF[value] if value and JAW_OF[value] in TEETH_OF else None
 
 
-def _essence(name: str) -> str:
-    """Without sides, filler and numbers, unless they are FDI's."""
+def _significant_words(name: str) -> str:
+    """Returns the name in lower case, without sides, filler words and numbers other than FDI's."""
     return re.sub(r"(?<!fdi) \d+|^\d+ ", "", " ".join(word for word in words(name) if word not in _FILLER))

@@ -1,1 +1,1 @@
-"""Measuring results against references."""
+"""Scores results against reference labels, and validates an atlas library."""

@@ -49,7 +49,7 @@ class DistanceMap:
 
 
 def distance_maps(result: sitk.Image, reference: sitk.Image) -> list[DistanceMap]:
-    """One for each jaw that both have, within the reference's field."""
+    """Returns a map for each jaw that both label images have, within the reference's field."""
     grid = Grid.of(reference)
     arrays = label_arrays(result, reference)
     maps = []
@@ -65,7 +65,7 @@ def distance_maps(result: sitk.Image, reference: sitk.Image) -> list[DistanceMap
 
 
 def write_distance_picture(maps: list[DistanceMap], path: Path, limit_mm: float) -> None:
-    """Two rows of views for each jaw: missing bone shows only on the reference's surface."""
+    """Draws both surfaces of each jaw, because missing bone shows only on the reference's surface."""
     scale = ScalarMappable(Normalize(-limit_mm, limit_mm), colormaps[_COLOURS])
     figure = Figure((2.8 * len(_VIEWS) + 1.2, 5.6 * len(maps) + 0.3), layout="constrained")
     panels = figure.subplots(2 * len(maps), len(_VIEWS))
@@ -94,7 +94,7 @@ def write_distance_picture(maps: list[DistanceMap], path: Path, limit_mm: float)
 
 
 def write_distance_model(one: DistanceMap, path: Path) -> None:
-    """The result's surface as a .vtp model in LPS millimetres, with the point scalars "distance_mm"."""
+    """Writes the result's surface with its distances as a .vtp model, keeping a backup of an edited one."""
     with keeping_edits(path) as file:
         file.write_bytes(distance_vtp(one.result, one.result_mm))
 

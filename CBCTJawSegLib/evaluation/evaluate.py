@@ -43,7 +43,10 @@ Source = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Evaluation:
-    """``landmarks_missed`` are those that have a position in the reference, and none in the result."""
+    """The scores of one result.
+
+    ``landmarks_missed`` have a position in the reference, but not in the result.
+    """
 
     comparison: Comparison
     tolerance_mm: float
@@ -54,7 +57,7 @@ class Evaluation:
     structure: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """For strict JSON, so an infinite distance is None."""
+        """Returns the scores for strict JSON, in which an infinite distance is None."""
         rows = {
             key: {name: value if math.isfinite(value) else None for name, value in row.items()}
             for key, row in score_rows(self.comparison).items()
@@ -92,7 +95,7 @@ def evaluate(
     tolerance_mm: float = DEFAULT_TOLERANCE_MM,
     structure: str | None = None,
 ) -> Evaluation:
-    """Each of ``result`` and ``reference`` is a result folder or a label file.
+    """Scores ``result`` against ``reference``. Each is a result folder or a label file.
 
     Args:
         label_map: What the reference's values mean, unless they are ours.
@@ -116,7 +119,7 @@ def evaluate(
     true = _labels(true_path, label_map, "The reference", "--map")
     found = _labels(found_path, result_label_map, "The result", "--result-map")
     beside = (found_path if found_path.is_dir() else found_path.parent) / names.LANDMARKS
-    found_marks = result_landmarks or (beside if beside.is_file() and _is_ours(found_path) else None)
+    found_marks = result_landmarks or (beside if beside.is_file() and _is_result(found_path) else None)
     if landmarks is None and found_marks and (true_path / names.LANDMARKS).is_file():
         landmarks = true_path / names.LANDMARKS
     errors = {}
@@ -157,7 +160,8 @@ def save_evaluation(
     check_output(folder, overwrite=overwrite)
     target = Path(folder)
     maps = [] if evaluation.structure else distance_maps(evaluation.result, evaluation.reference)
-    for name in (REPORT, PICTURE, *_MODELS.values()):  # None may outlive the evaluation that it was of.
+    # Remove the earlier evaluation's files, so that none is taken for this one's.
+    for name in (REPORT, PICTURE, *_MODELS.values()):
         remove_keeping_edits(target / name)
     if maps:
         write_distance_picture(maps, target / PICTURE, limit_mm)
@@ -175,7 +179,7 @@ def save_evaluation(
         partial.write_text(json.dumps(evaluation.to_dict(), indent=2) + "\n", "utf-8")
 
 
-def _is_ours(path: Path) -> bool:
+def _is_result(path: Path) -> bool:
     """Whether it is a result folder, or the labels in one."""
     folder = path.parent if path.name in (names.LABELS, names.SEGMENTATION) else path
     return (folder / names.REPORT).is_file()
@@ -186,7 +190,7 @@ def _labels(path: Path, label_map: LabelMapLike | None, role: str, flag: str) ->
         raise InputError(f"{role} is a folder without {names.LABELS}. Name a result folder or a label file.")
     file = path / names.LABELS if path.is_dir() else path
     try:
-        if label_map is None and _is_ours(path):
+        if label_map is None and _is_result(path):
             return read_labels(file)  # A lone 1 is a maxilla here.
         return mapped_labels(file, label_map, may_be_empty=flag == "--result-map")
     except InputError as error:

@@ -20,15 +20,16 @@ from .evaluate import score_rows
 from .metrics import compare, dice
 
 Run = dict[str, Any]
-"""Either "error"; or "scores" (by structure, then by measure), "verdict", "seconds" and "without".
+"""The outcome of one run. A failed one has only the key "error".
 
-That last is each structure's Dice without any library, in the run with the first parameters.
+Otherwise the keys are "scores" (by structure, then by measure), "verdict", "seconds" and "without". The last
+holds each structure's Dice without any library, and is filled only for the first set of parameters.
 """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fold:
-    """``store`` is the folder that keeps each finished run's scores, so that none is ever made twice."""
+    """One atlas to leave out. The folder ``store`` keeps each finished run's scores, so none is repeated."""
 
     left_out: Entry
     others: list[Entry]
@@ -39,7 +40,7 @@ class Fold:
     store: Path
 
     def files(self) -> list[Path]:
-        """One for each set of parameters, named by all that its scores depend on."""
+        """Returns a file for each set of parameters, named by a digest of all that its scores depend on."""
         atlases = sorted(entry.identity for entry in self.others)
         common = code_digest(), self.left_out.preparation, self.left_out.identity, atlases, self.with_builtin
         keys = (
@@ -52,7 +53,7 @@ class Fold:
 
 
 def run_fold(fold: Fold, progress: ProgressCallback) -> list[Run]:
-    """One run for each set of parameters. Each reuses the registration of the one before."""
+    """Segments the left-out atlas with each set of parameters. Each run reuses the registration."""
     stored = fold.stored()
     runs = [run or {} for run in stored]
     due = [index for index, run in enumerate(stored) if run is None]

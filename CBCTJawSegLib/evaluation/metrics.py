@@ -70,7 +70,7 @@ class Comparison:
 
 
 def dice(result: sitk.Image, reference: sitk.Image) -> dict[str, float]:
-    """Dice alone, by structure key. Much quicker than :func:`compare`."""
+    """Returns only the Dice of each structure, by its key. This is much quicker than :func:`compare`."""
     found, true = label_arrays(result, reference)
     return {
         STRUCTURES[value].key: overlap(mask_of(found, value), mask_of(true, value))
@@ -86,13 +86,13 @@ def compare(
     threads: int | None = None,
     kinds: Structures = STRUCTURES,
 ) -> Comparison:
-    """Every measure of ``result`` against ``reference``. ``tolerance_mm`` is that of the surface Dice.
+    """Scores ``result`` against ``reference``. ``tolerance_mm`` is the tolerance of the surface Dice.
 
-    ``kinds`` say what the values mean, for one of the further label maps.
+    To compare one of the further label maps, pass its structures as ``kinds``.
     """
     check_tolerance(tolerance_mm)
     found, true = label_arrays(result, reference, kinds)
-    if kinds is not STRUCTURES:  # These are small, and many.
+    if kinds is not STRUCTURES:  # The further maps hold many small structures, so cropping saves time.
         box = bounding_box(found | true, 1)
         found = found[box]
         true = true[box]
@@ -166,7 +166,7 @@ def surface_voxels(mask: np.ndarray) -> np.ndarray:
 def label_arrays(
     result: sitk.Image, reference: sitk.Image, kinds: Structures = STRUCTURES
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both on the reference's grid, and empty where the reference has no data."""
+    """Returns both label arrays on the reference's grid, cleared where the reference has no data."""
     given = _label_array(result, "result", kinds)
     true = _label_array(reference, "reference", kinds)
     if not true.any():
@@ -185,7 +185,8 @@ def _label_array(image: sitk.Image, role: str, kinds: Structures) -> np.ndarray:
         raise InputError(f"The {role} is not a 3D label map.")
     values = sitk.GetArrayViewFromImage(image)
     present = set(np.unique(values[values != BACKGROUND]).tolist())
-    if role == "reference" and len(present) > 1:  # Alone, 255 is far more likely a mask.
+    # If 255 is the only value, it is far more likely a plain mask.
+    if role == "reference" and len(present) > 1:
         present.discard(NO_DATA)
     if kinds is not STRUCTURES and (strange := present - kinds.keys()):
         raise InputError(f"The {role} holds the value {min(strange)}, which that label map does not have.")
@@ -198,7 +199,7 @@ def _label_array(image: sitk.Image, role: str, kinds: Structures) -> np.ndarray:
 
 
 def _comparable(found: np.ndarray, true: np.ndarray) -> list[int]:
-    """The reference's structures, the bones first; its teeth only if the result has them apart."""
+    """Returns the reference's structures, bones first. Teeth count only if the result labels them too."""
     merged = () if any((found == teeth).any() for teeth in TEETH_OF.values()) else TEETH_OF.values()
     return [value for value in scored_values() if value not in merged and (true == value).any()]
 

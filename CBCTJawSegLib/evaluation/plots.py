@@ -26,7 +26,7 @@ Rows = Sequence[dict[str, Any]]
 
 
 def write_plots(rows: Rows, searched: Sequence[str], every_combination: bool, folder: Path) -> None:
-    """``searched`` names the parameters that were varied. The first row is of the parameters as given."""
+    """Writes the plots. ``searched`` names the varied parameters, whose given values are in the first row."""
     given = {name: rows[0][name] for name in searched}
     scored = [row for row in rows if "dice" in row]
     unvaried = [row for row in scored if all(row[name] == value for name, value in given.items())]

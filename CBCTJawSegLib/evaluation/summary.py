@@ -13,12 +13,13 @@ from .metrics import scored_values
 AVERAGED_MEASURES = tuple(name for name in MEASURES if not name.endswith("_mm3"))
 _ORDER = (*(STRUCTURES[value].key for value in scored_values()), TEETH_ROW)
 _NOTICEABLE = 0.002
-"""A smaller change of the mean Dice is none."""
+"""A smaller change of the mean Dice is reported as making no difference."""
 
 Row = dict[str, Any]
 
 
 def library_advice(runs: list[Run]) -> list[str]:
+    """Returns a sentence for each structure on whether the library improves its Dice."""
     lines = []
     for key in _ORDER:
         pairs = [
@@ -42,6 +43,7 @@ def library_advice(runs: list[Run]) -> list[str]:
 
 
 def case_rows(entry: Entry, run: Run) -> list[Row]:
+    """Returns a row for each structure of one run. A failed run gets a row with its error for each jaw."""
     if "error" in run:
         jaws = [STRUCTURES[jaw].key for jaw in TEETH_OF if jaw in entry.structures]
         return [{"atlas": entry.name, "structure": key, "error": run["error"]} for key in jaws]
@@ -50,6 +52,7 @@ def case_rows(entry: Entry, run: Run) -> list[Row]:
 
 
 def summary_rows(rows: list[Row]) -> list[Row]:
+    """Returns a row for each structure, with the mean and standard deviation of each measure."""
     summary = []
     for key in _ORDER:
         own = [row for row in rows if row["structure"] == key]
@@ -67,5 +70,5 @@ def summary_rows(rows: list[Row]) -> list[Row]:
 
 
 def mean_jaw_dice(rows: list[Row]) -> float:
-    """The mean Dice over the jaws. A failed run counts as 0, or failing on hard cases would pay."""
+    """Returns the mean Dice of the jaws. A failed run counts as 0, so that failing cannot raise the mean."""
     return float(np.mean([row.get("dice", 0.0) for row in rows if row["structure"] in _ORDER[:2]]))

@@ -66,11 +66,11 @@ def validate(
     """Segments each atlas with the others, and writes tables and plots. Called again, it resumes.
 
     Args:
-        methods: Those to set side by side. By default, only that of ``parameters``.
+        methods: The methods to compare. By default, only the one in ``parameters``.
         grid: Values to try for any parameters, such as :data:`.variants.PAPER_GRID`.
         every_combination: Try the whole grid, instead of changing one parameter at a time.
-        cases: Leave out only the first so many atlases. All the others still serve.
-        overwrite: Replace the tables of a validation with other settings. Its runs are reused where they fit.
+        cases: Test only this many atlases, from the start. Each is still segmented with all the others.
+        overwrite: Replace the tables that other settings made. Runs that still apply are reused.
     """
     from .plots import write_plots
 

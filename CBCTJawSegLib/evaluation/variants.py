@@ -14,13 +14,16 @@ PAPER_GRID: dict[str, Sequence[Any]] = {
     "patch_mm": (2.0, 2.8, 3.6, 4.4, 5.2),
     "search_mm": (1.2, 2.0, 2.8, 3.6),
 }
-"""What the paper searched. Its patches of 5 to 13 and windows of 3 to 9 were in voxels of 0.4 mm."""
+"""The values that the paper searched. Its patches of 5 to 13 and windows of 3 to 9 were in 0.4 mm voxels."""
 
 
 def variants(
     base: Parameters, methods: Sequence[str], grid: Mapping[str, Sequence[Any]], *, every_combination: bool
 ) -> list[Parameters]:
-    """For each method, ``base`` and the grid's changes to it: one parameter at a time, or in combination."""
+    """Returns ``base`` and the grid's changes to it, for each method.
+
+    The parameters are changed one at a time, or in every combination.
+    """
     if every_combination:
         changes = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     else:
@@ -34,13 +37,13 @@ def variants(
 
 
 def varied_names(compared: Sequence[Parameters]) -> list[str]:
-    """The parameters that are not the same in all, with the method first in any case."""
+    """Returns the names of the parameters that differ between the sets. "method" always comes first."""
     first = compared[0].to_dict()
     return [n for n in first if n == "method" or any(getattr(other, n) != first[n] for other in compared)]
 
 
 def variant_name(variant: Parameters, compared: Sequence[Parameters]) -> str:
-    """Such as "full lambda1=0.2": its method, and how else it differs from the first."""
+    """Names a set by its method and by how else it differs from the first, as in "full lambda1=0.2"."""
     first = compared[0].to_dict() | {"method": variant.method}
     changes = (
         f"{name}={json.dumps(value)}" for name, value in variant.to_dict().items() if value != first[name]
@@ -49,7 +52,7 @@ def variant_name(variant: Parameters, compared: Sequence[Parameters]) -> str:
 
 
 def parse_grid(texts: Iterable[str]) -> dict[str, Sequence[Any]]:
-    """From texts such as "max_atlases=5,15,30" and "teeth_alignment=true,false"."""
+    """Reads the values to try from texts such as "max_atlases=5,15,30" and "teeth_alignment=true,false"."""
     grid: dict[str, Sequence[Any]] = {}
     for text in texts:
         name, _, listed = (part.strip() for part in text.lower().partition("="))
@@ -60,7 +63,7 @@ def parse_grid(texts: Iterable[str]) -> dict[str, Sequence[Any]]:
 
 
 def _value(text: str) -> Any:
-    """A word that is no number or truth value stays a word, for Parameters to take or refuse."""
+    """Parses a number or a truth value. Any other word is returned as it is, for Parameters to check."""
     if text in ("true", "false"):
         return text == "true"
     try:

@@ -1,1 +1,1 @@
-"""Files in: scans, label maps, strokes, landmarks and earlier results."""
+"""Reads scans, label maps, strokes, landmarks and earlier results from files."""

@@ -1,4 +1,4 @@
-"""A result as its user has left it: with the labels and the landmarks that they have edited."""
+"""Reads a result together with the edits that the user has made to its labels and landmarks."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -21,12 +21,14 @@ ResultLike = Result | str | PathLike[str]
 
 
 def as_edited(result: ResultLike) -> Result:
-    """A result as it is, or that of a folder with what has been changed in its labels and landmarks."""
+    """Returns a Result unchanged, or loads a result folder with the edits in its files."""
     return result if isinstance(result, Result) else with_edits(load_result(result), Path(result))
 
 
 def with_edits(stored: Result, folder: Path, skipping: Collection[str] = ()) -> Result:
-    """A folder's result with the "edits" and "landmarks" of its files, but for those named, or "all".
+    """Applies the edits in a folder's files to the result that was loaded from it.
+
+    ``skipping`` names what to leave out: "edits" (of the labels), "landmarks" or "all".
 
     Labels may have been edited in either of the folder's two label files, but not differently in both.
     """

@@ -1,4 +1,4 @@
-"""Paths as users give them, and the formats that keep a whole volume in one file."""
+"""Opens the paths that users give, and picks the reader for NIfTI, NRRD and MetaImage files."""
 
 import gzip
 import zlib
@@ -50,7 +50,10 @@ def header_fields(path: Path) -> dict[str, str]:
 
 @contextmanager
 def reading(path: str | PathLike[str], what: str) -> Iterator[Path]:
-    """Turn the system's failures into one line about ``what``, without the path: it may name the patient."""
+    """Yields the path, and turns any failure to read it into a one-line InputError about ``what``.
+
+    The message never holds the path, which may name the patient.
+    """
     try:
         file = Path(path).expanduser()
         if not str(path) or not file.exists():

@@ -1,4 +1,4 @@
-"""File names as they are found in people's folders."""
+"""Lists the files in a user's folder, and takes their names apart."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def stem_of(path: Path) -> str:
 
 
 def visible(folder: Path) -> list[Path]:
-    """What a person sees in a folder, in the order that they expect: case 2 before case 10."""
+    """Lists a folder without hidden and system files, in natural order: case 2 comes before case 10."""
 
     def order(path: Path) -> tuple[list[str], str]:
         parts = re.split(r"(\d+)", path.name.casefold())

@@ -1,4 +1,4 @@
-"""Where a file's voxels lie: what its header says, what the user states, and a right-angled grid."""
+"""Works out where a file's voxels lie, from its header and from what the user states."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ ROUNDED_COSINE = 0.02
 
 @dataclass(frozen=True, kw_only=True)
 class Stated:
-    """Geometry that the user vouches for. It wins over the header; see :func:`.scan.open_scan`."""
+    """Geometry that the user states. It overrides the header; see :func:`.scan.open_scan`."""
 
     spacing_mm: float | Sequence[float] | None = None
     slice_spacing_mm: float | None = None
@@ -56,7 +56,7 @@ class Stated:
 
     @property
     def slice_mm(self) -> float:
-        """The step between slices, whichever option states it; 0 if none does."""
+        """The step between slices, from whichever option states it. It is 0 if none does."""
         return float(self.spacing(np.zeros(3))[2])
 
     def spacing(self, header_mm: np.ndarray) -> np.ndarray:
@@ -111,7 +111,7 @@ def direction_of(image: sitk.Image) -> np.ndarray:
 
 
 def right_angled(image: sitk.Image, interpolator: int, notes: list[str]) -> sitk.Image:
-    """The image itself or, if its axes are sheared as by a gantry tilt, its content on a grid that is not."""
+    """Resamples an image whose axes are sheared, as by a gantry tilt, to a right-angled grid."""
     direction = direction_of(image)
     if np.allclose(direction.T @ direction, np.eye(3), rtol=0, atol=1e-5):
         return image
@@ -121,7 +121,8 @@ def right_angled(image: sitk.Image, interpolator: int, notes: list[str]) -> sitk
     steps = steps * signs[:, None]
     spacing = np.diag(steps)
     last = np.subtract(image.GetSize(), 1)
-    if (np.abs(np.triu(steps, 1)) @ last / spacing).max() < 0.25:  # Rounding in the header.
+    # So little shear is only rounding in the header.
+    if (np.abs(np.triu(steps, 1)) @ last / spacing).max() < 0.25:
         image.SetDirection(axes.ravel().tolist())
         return image
 

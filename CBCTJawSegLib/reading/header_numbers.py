@@ -1,4 +1,7 @@
-"""Numbers that a header gives as text. What cannot be understood is refused, and never taken for absent."""
+"""Parses the numbers in a header's text.
+
+A number that cannot be parsed is an error, and not a missing one.
+"""
 
 import math
 import re
@@ -18,7 +21,10 @@ def words_of(text: str) -> list[str]:
 
 
 def numbers_in(text: str, count: int, field: str, advice: str = EXPORT_AGAIN) -> np.ndarray:
-    """Exactly ``count`` finite numbers. A comma is the decimal point of a program run in another locale."""
+    """Parses exactly ``count`` finite numbers.
+
+    A comma counts as a decimal point, as some locales write it.
+    """
     words = words_of(text)
     numbers = [float(word.replace(",", ".")) if _NUMBER.fullmatch(word) else np.nan for word in words]
     if len(numbers) != count or not all(map(math.isfinite, numbers)):
@@ -27,5 +33,5 @@ def numbers_in(text: str, count: int, field: str, advice: str = EXPORT_AGAIN) ->
 
 
 def not_understood(field: str, advice: str = EXPORT_AGAIN) -> InputError:
-    """The value is not quoted: a damaged field may hold any part of the header, such as the name."""
+    """Returns the error for a bad field. It omits the value, as a damaged one may hold the patient's name."""
     return InputError(f'The header\'s "{field}" cannot be understood. {advice}')

@@ -1,4 +1,4 @@
-"""Tells the user what became of the names in someone else's labels."""
+"""Tells the user how the names in a label file were understood."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ _ANATOMY = set(
     segment sinus skin skull soft spine splint submandibular teeth tissue tongue tooth tumor tumour upper
     vertebra vertebrae zygoma""".split()  # noqa: SIM905
 )
-"""A label's name is free text and may be a patient's, so only these words of an unknown one are shown."""
+"""A label's name may hold the patient's. So when it is not understood, only these words of it are shown."""
 
 
 def report_names(labels: Iterable[tuple[int, str, int | None]]) -> None:

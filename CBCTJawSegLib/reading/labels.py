@@ -108,7 +108,10 @@ def _mask(values: np.ndarray, segment: _Segment) -> np.ndarray:
 
 
 def _named_labels(values: np.ndarray, named: dict[_Segment, int | None]) -> np.ndarray:
-    """Where layers overlap, the higher value wins: teeth over the bone around them."""
+    """Paints the segments into one label map.
+
+    Where they overlap the higher value wins, so teeth cover bone.
+    """
     painted = np.zeros(values.shape[:3], np.uint8)
     for value, segment in sorted((value, segment) for segment, value in named.items() if value):
         painted[_mask(values, segment)] = value

@@ -1,4 +1,4 @@
-"""Landmarks as callers give them, and whether a set could lie on a head."""
+"""Validates the landmarks that a caller gives: their form, and whether they could lie on a head."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -49,7 +49,10 @@ _OVERBITE_MM = 13
 
 
 def as_landmarks(landmarks: LandmarksLike) -> Landmarks:
-    """Landmarks under our own labels. A bare LPS position counts as edited, and None as skipped."""
+    """Returns the landmarks under our own labels.
+
+    A bare LPS position counts as edited, and None as skipped.
+    """
     if not isinstance(landmarks, Mapping):
         raise InputError('Landmarks must map labels to LPS positions, such as {"Me": (0, -60, -45)}.')
     found: Landmarks = {}
@@ -87,11 +90,13 @@ def as_point(label: str, value: Any) -> Point:
 
 
 def check_landmarks(landmarks: LandmarksLike) -> None:
-    """Raise InputError if the edited landmarks cannot lie on one head, and name the likely slip.
+    """Raises InputError if the edited landmarks cannot lie on one head, and names the likely mistake.
 
-    Any subset will do. Tilted heads, open mouths and deformed jaws pass. So does a head that lies on its
-    side or upside down, if there are enough points to tell that from a swap. Automatic points may be the
-    very thing that the user is correcting, so they only show which way the head faces.
+    Any subset may be given. Tilted heads, open mouths and deformed jaws pass. So does a head that lies on its
+    side or upside down, if there are enough points to tell that from swapped labels.
+
+    Automatic points may be just what the user is correcting. So they are used only to tell which way the head
+    faces.
     """
     given = as_landmarks(landmarks)
     edited = _points(given, "edited")
@@ -109,8 +114,8 @@ def check_landmarks(landmarks: LandmarksLike) -> None:
     wrong_distance = _wrong_distance(edited)
     if not wrong_distance and in_order(edited):
         return
-    for message, mended in _slips(edited):
-        if not _wrong_distance(mended) and in_order(mended):
+    for message, corrected in _likely_mistakes(edited):
+        if not _wrong_distance(corrected) and in_order(corrected):
             raise InputError(message)
     if wrong_distance:
         raise InputError(wrong_distance)
@@ -141,10 +146,10 @@ def _pose(points: _Points) -> np.ndarray:
 
 
 def _in_order(points: _Points, frame: np.ndarray) -> bool:
-    """Whether some tilt and opening put the points in the sketch's order on all three axes at once."""
+    """Tells whether some head tilt and mouth opening put the points in the sketch's order on all axes."""
     if len(points) < 2:
         return True
-    if _bites_through(points):
+    if _has_impossible_overbite(points):
         return False
     labels = list(points)
     lower = _is_lower(labels)
@@ -164,7 +169,7 @@ def _in_order(points: _Points, frame: np.ndarray) -> bool:
     return False
 
 
-def _bites_through(points: _Points) -> bool:
+def _has_impossible_overbite(points: _Points) -> bool:
     """Whether an upper tooth is far below its opposite. This needs enough points to show where up is."""
     sketch = _sketch(list(points))
     if len(points) < 6 or np.linalg.svd(sketch - sketch.mean(0), compute_uv=False)[1] < 40:
@@ -196,8 +201,8 @@ def _wrong_distance(points: _Points) -> str:
     return message
 
 
-def _slips(points: _Points) -> Iterator[tuple[str, _Points]]:
-    """The mistakes that people make, each with the points as they would be without it."""
+def _likely_mistakes(points: _Points) -> Iterator[tuple[str, _Points]]:
+    """Yields a message for each common mistake, with the points as they would be without that mistake."""
 
     def exchanged(*pairs: tuple[str, str]) -> _Points:
         other = dict(pairs) | {b: a for a, b in pairs}
@@ -221,6 +226,6 @@ def _slips(points: _Points) -> Iterator[tuple[str, _Points]]:
 
 
 def _suspects(points: _Points) -> list[str]:
-    """The points without which the rest are in order; all of them if no single one is to blame."""
+    """Returns each point whose removal puts the rest in order, or all the points if there is no such one."""
     rests = {label: {other: p for other, p in points.items() if other != label} for label in points}
     return [label for label, rest in rests.items() if _in_order(rest, np.eye(3))] or list(points)

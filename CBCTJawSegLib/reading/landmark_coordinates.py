@@ -43,13 +43,16 @@ def is_convention_key(key: str) -> bool:
 
 @dataclass
 class Coordinates:
-    """All that a file says must agree. No message quotes the file, whose text may name the patient."""
+    """Collects what a file says about its coordinate system and unit, all of which must agree.
+
+    No error message quotes the file, because its text may name the patient.
+    """
 
     systems: set[str] = field(default_factory=set)
     units_mm: set[float] = field(default_factory=set)
 
     def state(self, text: str, where: str) -> None:
-        """Take a text that must give a system or a unit, and nothing else."""
+        """Records a text that must give a coordinate system or a unit, and nothing else."""
         words = [word.lower() for word in words_in(text)]
         meant = [word for word in words if not _FILLERS.fullmatch(word)]
         if not meant or not all(map(is_convention, meant)) or _DIGIT.search(text):
@@ -61,7 +64,7 @@ class Coordinates:
                 self.systems.add(word.upper())
 
     def remark(self, text: str, where: str) -> None:
-        """Take a title, footer or note: as a statement if it is one or might be, and otherwise not at all."""
+        """Records a title, footer or note if it seems to give a system or unit, and ignores it otherwise."""
         text = _NUMBERED_SYSTEM.sub(lambda match: match[1] + ("RAS", "LPS", "IJK")[int(match[2])], text)
         words = words_in(_MEASURE.sub(" ", text))
         meant = [word for word in words if not _FILLERS.fullmatch(word.lower())]
@@ -72,18 +75,27 @@ class Coordinates:
             raise _not_understood(where)
         if is_plain and not meant and not re.search(r"(?i)(unit|system)s?\s*[=:]\s*\w", text):
             return
-        if is_plain or _KEYED.search(text) or (is_announced and systems) or any(map(_is_telling, words)):
+        if (
+            is_plain
+            or _KEYED.search(text)
+            or (is_announced and systems)
+            or any(map(_clearly_names_convention, words))
+        ):
             self.state(text, where)
 
     def keyed(self, key: str, text: str, where: str) -> None:
-        """Take a value under a heading or a JSON key. Under one like "units" it must be a statement."""
+        """Records a value under a heading or JSON key.
+
+        Under a key like "units", it must give a system or unit.
+        """
         if text and is_convention_key(key):
             self.state(text, where)
         elif text:
-            self.remark(f"under {text}" if key else text, where)  # Under another heading, it states nothing.
+            # The extra word keeps a bare value under another heading, such as "M" under "sex", from counting.
+            self.remark(f"under {text}" if key else text, where)
 
     def to_lps_mm(self, default_system: str = "LPS") -> np.ndarray:
-        """The factors for x, y and z."""
+        """Returns the factors that convert the file's x, y and z to LPS millimetres."""
         systems = self.systems or {default_system}
         if len(systems) > 1 or systems - _TO_LPS.keys():
             raise InputError(
@@ -95,8 +107,11 @@ class Coordinates:
         return np.array(_TO_LPS[min(systems)]) * min(self.units_mm, default=1.0)
 
 
-def _is_telling(word: str) -> bool:
-    """Among other words, "Ras" is a surname, "las" Spanish, "M" a sex, and "mm" what is assumed anyway."""
+def _clearly_names_convention(word: str) -> bool:
+    """Tells whether a word in free text surely names a coordinate system, or a unit other than mm.
+
+    "Ras" may be a surname, "las" is Spanish, and "M" may be the patient's sex.
+    """
     lower = word.lower()
     if _SYSTEM.fullmatch(lower):
         return word.isupper() or word in ("ras", "lps")

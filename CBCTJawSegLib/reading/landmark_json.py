@@ -18,6 +18,7 @@ _IS_PLACED = {"defined": True, "preview": True, "undefined": False, "missing": F
 
 
 def read_json(text: str) -> list[FilePoint]:
+    """Returns the points in a markups file, or in an object that maps labels to positions."""
     try:
         content = json.loads(text, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -47,7 +48,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
-    """All the text in a value. Of a coded unit, as in ["um", "UCUM", "micrometer"], the code."""
+    """Returns all the text in a value.
+
+    For a coded unit such as ["um", "UCUM", "micrometer"], that is the code.
+    """
     if isinstance(value, dict):
         return " ".join(filter(None, map(_text, value.values())))
     first = value[0] if isinstance(value, list) and value else value
@@ -71,7 +75,7 @@ def _file_point(
 
 
 def _control_points(markup: dict[str, Any], content: dict[str, Any]) -> Iterator[FilePoint]:
-    """The defaults are those of Slicer's markups schema."""
+    """Yields the points of one markup. Missing keys take the defaults of Slicer's markups schema."""
     factors = _to_lps_mm(
         [field for field in [*content.items(), *markup.items()] if is_convention_key(field[0])]
     )
@@ -84,7 +88,12 @@ def _control_points(markup: dict[str, Any], content: dict[str, Any]) -> Iterator
 
 
 def _position(point: dict[str, Any], description: str) -> Any:
-    """An unset point may keep its old coordinates. Ours have none, so a script must have filled them in."""
+    """Returns a control point's position, or None if it is unset.
+
+    Slicer may keep old coordinates on an unset point, and those are ignored. We write unset points without
+    any. So if such a point has coordinates and Slicer has not saved it since, a script put them there, and
+    they count.
+    """
     if (is_placed := _IS_PLACED.get(point.get("positionStatus", "defined").lower())) is None:
         raise InputError(f"A positionStatus in the landmark file is none of {', '.join(_IS_PLACED)}.")
     position = point.get("position")
@@ -93,7 +102,7 @@ def _position(point: dict[str, Any], description: str) -> Any:
 
 
 def _relabelled(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The points whose label a person has changed. We number them in the order of the definitions."""
+    """Returns the points whose label the user has changed. Our IDs follow the order of the definitions."""
     ours = [p for p in points if str(p.get("id")).isdecimal() and known_label(str(p.get("label")))]
     ours.sort(key=lambda point: int(point["id"]))
     ranks = [list(DEFINITIONS).index(known_label(str(point["label"])) or "") for point in ours]

@@ -10,8 +10,8 @@ from ..core.landmark_types import DEFINITIONS
 _SKIN = re.compile(r"soft\W?(tissue)?|skin|cutaneous", re.IGNORECASE)
 _SIDE_WORDS = {"R": ("right", "rt", "r"), "L": ("left", "lt", "l")}
 _PRIMES = "'`\"\u2019\u2032\u02bc\u00b4\u0301"
-_SLIP_RATIO = 0.8  # One wrong letter in five.
-# A closed list, so that a label that is on it can be shown: it is nobody's name.
+_TYPO_SIMILARITY = 0.8  # One wrong letter in five.
+# A label on this list is known not to be a patient's name, so it can be shown in a message.
 _OTHER_POINTS = re.compile(
     r"[ul][rl][1-8](o|r|rc|[md][blpr]|[or]ip)|(right|left|[rl])?(or|go|co|por?|gn|mf|zy|ar|ba|s|a|b|ans|pog|"
     r"orbitale|gonion|porion|condylion|zygion|articulare|basion|sella|pogonion|gnathion|glabella|opisthion|"
@@ -20,7 +20,7 @@ _OTHER_POINTS = re.compile(
 
 
 def _plain(text: str) -> str:
-    """A prime stays: N' is on the skin, some millimetres from N."""
+    """Strips spaces, punctuation and case. A prime stays, because N' is a different point from N."""
     return re.sub(r"[\s_.,:()\[\]-]", "", text).casefold()
 
 
@@ -42,12 +42,12 @@ def known_label(text: str) -> str | None:
 
 
 def with_tissue(label: str, notes: Iterable[str]) -> str:
-    """The label, which is no longer ours if a note beside it says "skin" or "soft tissue"."""
+    """Prefixes the label with any note that says "skin" or "soft tissue", so that it matches none of ours."""
     return " ".join([*filter(_SKIN.fullmatch, notes), label])
 
 
 def other_point(text: str) -> str | None:
-    """Words that are safe to show for a cephalometric point that is not ours; None if it is not known."""
+    """Returns a name that is safe to show for a cephalometric point that is not ours, or None if unknown."""
     plain = _plain(text)
     if _OTHER_POINTS.fullmatch(plain):
         return text.strip()
@@ -58,10 +58,10 @@ def other_point(text: str) -> str | None:
 
 
 def mistyped_label(text: str) -> str | None:
-    """The label that ``text`` misses by a slip, such as "UR10" or "PSN"; None if it is another point."""
+    """Returns the label that ``text`` is a misspelling of, as "UR10" is of "UR1O", or None."""
     if other_point(text):
         return None
     plain = _plain(text).replace("0", "o")
-    close = get_close_matches(plain, [s for s in _LABELS if s[:1] == plain[:1]], 1, _SLIP_RATIO)
+    close = get_close_matches(plain, [s for s in _LABELS if s[:1] == plain[:1]], 1, _TYPO_SIMILARITY)
     close += [spelling for spelling in _LABELS if len(plain) > 2 and sorted(spelling) == sorted(plain)]
     return _LABELS[close[0]] if close else None

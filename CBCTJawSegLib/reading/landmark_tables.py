@@ -1,4 +1,4 @@
-"""Landmarks in rows: a table as people type it, and Slicer's ``.fcsv``, ``.csv`` and ``.tsv``."""
+"""Reads landmarks from a table: one that a user typed, or Slicer's ``.fcsv``, ``.csv`` or ``.tsv``."""
 
 import csv
 import io
@@ -50,16 +50,16 @@ class _Row(NamedTuple):
 
     @property
     def is_point(self) -> bool:
-        return not self.is_comment and sum(bool(_NUMBER.fullmatch(_tight(c))) for c in self.cells) >= 3
+        return not self.is_comment and sum(bool(_NUMBER.fullmatch(_compact(c))) for c in self.cells) >= 3
 
 
 def read_table(text: str, *, slicer: bool) -> list[FilePoint]:
-    """The points in a table. Unless it says otherwise they are LPS, or RAS in an ``.fcsv``, as in Slicer."""
+    """Returns the points in a table. The default system is LPS, but RAS in an ``.fcsv``, as in Slicer."""
     text = unicodedata.normalize("NFKC", text).translate(str.maketrans("\u2212\u2013", "--", "\u200b\ufeff"))
-    rows = max((_rows(text, separator) for separator in ",;\t| "), key=_likeness)
+    rows = max((_rows(text, separator) for separator in ",;\t| "), key=_landmark_score)
     for row in rows:
         _check_nothing_is_hidden(row)
-    if not _likeness(rows):
+    if not _landmark_score(rows):
         return []
     coordinates = Coordinates()
     headings = [row for row in rows if _axis_columns(row, coordinates)]
@@ -93,7 +93,7 @@ def read_table(text: str, *, slicer: bool) -> list[FilePoint]:
 def _positions(
     rows: list[_Row], heading: _Row, labels: int, axes: list[int], coordinates: Coordinates
 ) -> dict[_Row, list[float]]:
-    """The numbers in the rows that are placed. What their other cells say goes to ``coordinates``."""
+    """Returns the position in each row that has one. The other cells are passed to ``coordinates``."""
     decimal = _decimal_mark([row.at(column) for row in rows for column in axes])
     for row in rows:
         if any(_NUMBER.fullmatch(cell) for cell in row.cells[len(heading.cells) or max(axes) + 1 :]):
@@ -126,8 +126,8 @@ def _rows(text: str, separator: str) -> list[_Row]:
     return rows
 
 
-def _likeness(rows: list[_Row]) -> int:
-    """How well rows read as landmarks: one for each that has a label, and more if it has numbers too."""
+def _landmark_score(rows: list[_Row]) -> int:
+    """Scores how much the rows look like landmarks: 1 for each with a label, and 3 if it has numbers too."""
     return sum(
         3 if row.is_point else 1 for row in rows if any(map(known_label, row.cells)) and not row.is_comment
     )
@@ -137,7 +137,7 @@ def _known_labels(rows: list[_Row], column: int) -> int:
     return len({known_label(row.at(column)) for row in rows} - {None})
 
 
-def _tight(cell: str) -> str:
+def _compact(cell: str) -> str:
     return re.sub(r"[\s'\u2019]", "", cell).lower()
 
 
@@ -173,7 +173,7 @@ def _unheaded_columns(rows: list[_Row], ours: list[_Row], labels: int) -> list[i
 
 
 def _check_nothing_is_hidden(row: _Row) -> None:
-    """Another separator, or a quotation mark that never closes, puts a whole point into one cell."""
+    """Raises InputError if a wrong separator or an unclosed quotation mark has put a point into one cell."""
     first, *swallowed = " ".join(row.cells).split("\n")
     for line in swallowed if any(map(known_label, row.cells)) else [first, *swallowed]:
         parts = _Row(row.line, tuple(re.split(r"[,;|\s]+", line.strip())))
@@ -194,15 +194,15 @@ def _is_placed(row: _Row, heading: _Row, axes: list[int]) -> bool:
 
 
 def _decimal_mark(cells: list[str]) -> str:
-    """The mark that the file is seen to use for decimals: that of a number which cannot be thousands."""
-    sure = [re.search(r"([.,])(\d{1,2}|\d{4,})([mc]m)?$", _tight(cell)) for cell in cells]
+    """Returns the file's decimal mark, judged from the numbers where it cannot separate thousands."""
+    sure = [re.search(r"([.,])(\d{1,2}|\d{4,})([mc]m)?$", _compact(cell)) for cell in cells]
     marks = {match[1] for match in sure if match}
     return marks.pop() if len(marks) == 1 else ""
 
 
 def _number(row: _Row, column: int, decimal: str, coordinates: Coordinates) -> float:
     cell = row.at(column)
-    match = _NUMBER.fullmatch(_tight(cell))
+    match = _NUMBER.fullmatch(_compact(cell))
     text = match[1] if match and not re.search(r"\d\s+(?!\d{3}\b)\d", cell) else ""
     if match and match[2]:
         coordinates.state(match[2], row.where)

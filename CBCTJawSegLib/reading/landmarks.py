@@ -1,4 +1,4 @@
-"""Landmark files: Slicer's ``.mrk.json`` and ``.fcsv``, a typed table, or JSON of labels and positions."""
+"""Reads a landmark file in any format that we know, and matches its labels with ours."""
 
 import json
 import logging
@@ -20,11 +20,11 @@ _LARGEST_BYTES = 20_000_000
 def read_landmarks(path: str | PathLike[str], *, cephalometric: bool = False) -> Landmarks:
     """The landmarks in a file, in LPS millimetres. Points under other labels are left out.
 
-    Points are "edited", or "skipped" when they have no position. Only in a ``.mrk.json`` of ours does a point
-    keep its status, and only while it stands where it was found. Whether the set is plausible is for
-    :func:`.landmark_checks.check_landmarks`, so that a faulty one can be loaded and mended.
+    A point counts as "edited", or as "skipped" if it has no position. In a ``.mrk.json`` that we wrote, a
+    point that has not been moved keeps its status. The set is not checked for plausibility, so that a faulty
+    one can be loaded and corrected; :func:`.landmark_checks.check_landmarks` does that.
 
-    ``cephalometric`` gives those 11 points too, from a JSON file. They do not steer a segmentation.
+    With ``cephalometric``, the 11 cephalometric landmarks are read too, but only from a JSON file.
     """
     with reading(path, "landmark file") as file:
         if file.stat().st_size > _LARGEST_BYTES:
@@ -39,13 +39,17 @@ def read_landmarks(path: str | PathLike[str], *, cephalometric: bool = False) ->
 
 
 def _matched(entries: list[FilePoint], cephalometric: bool) -> Landmarks:
-    """No unknown label is shown: Slicer names an unlabelled point after its list, and so the patient."""
+    """Returns the points whose labels are ours, and warns of the others.
+
+    An unknown label is never shown. Slicer names an unlabelled point after its list, which may be named after
+    the patient.
+    """
     found: Landmarks = {}
     others = []
     for entry in entries:
         label = entry.label if cephalometric and entry.label in CEPHALOMETRIC else known_label(entry.label)
         if label is None:
-            if not _is_as_we_found_it(entry):
+            if not _is_untouched_cephalometric(entry):
                 others.append(entry)
             continue
         position = None if entry.position_mm is None else as_point(label, entry.position_mm)
@@ -56,7 +60,8 @@ def _matched(entries: list[FilePoint], cephalometric: bool) -> Landmarks:
                 "Leave its position empty or, if it does lie there, write 0.001 for one coordinate."
             )
         earlier = found.get(label)
-        # An unset point gives way to a placed one: people add a point rather than set the listed one.
+        # A placed point replaces an unset one, since users often add a point instead of placing the listed
+        # one.
         if earlier is None or earlier.position_mm is None:
             found[label] = landmark
         elif position not in (None, earlier.position_mm):
@@ -76,7 +81,7 @@ def _matched(entries: list[FilePoint], cephalometric: bool) -> Landmarks:
     return found
 
 
-def _is_as_we_found_it(entry: FilePoint) -> bool:
+def _is_untouched_cephalometric(entry: FilePoint) -> bool:
     """Whether it is a cephalometric point that nobody has touched, so that leaving it out loses nothing."""
     if entry.label not in CEPHALOMETRIC or not entry.description:
         return False

@@ -18,7 +18,8 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 def memory_bytes() -> int:
     """This computer's memory, or its container's if that is less. Slicer has no psutil to ask."""
     if sys.platform == "win32":
-        kilobytes = ctypes.c_ulonglong(2**40)  # Stays so in a virtual machine that does not tell.
+        # This value stays if the call fails, as it may in a virtual machine.
+        kilobytes = ctypes.c_ulonglong(2**40)
         ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
         return kilobytes.value * 1024
     limits = [Path(name).read_text().strip() for name in _CONTAINER_LIMITS if os.access(name, os.R_OK)]
@@ -46,7 +47,7 @@ def check_size(size: Sequence[int], voxel_bytes: int) -> None:
             f"The image is too large: {shape} voxels, and the limit is {MAX_SIDE}^3 in all. "
             "Crop it, or export it with larger voxels."
         )
-    # Two copies while reading, the labels, and the working grids, which stop growing with the scan.
+    # Reading holds two copies of the scan. Then come the labels, and working grids of up to 2 GB.
     needed = voxels * (2 * voxel_bytes + 4) + min(40 * voxels, 2e9)
     if needed > (available := memory_bytes()):
         raise InputError(

@@ -1,4 +1,4 @@
-"""MetaImage: what its header's fields mean."""
+"""Reads MetaImage files (.mha and .mhd)."""
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def read_metaimage(header: TextHeader, stated: Stated) -> tuple[np.ndarray, Head
 
 
 def _grid(header: TextHeader, count: int, stated: Stated) -> HeaderGrid:
-    """AnatomicalOrientation is not read, as in ITK: tools disagree on what its letters mean."""
+    """Returns the header's grid. Like ITK, it ignores AnatomicalOrientation, on which tools disagree."""
     spacing_name = "" if stated.spacing_mm else header.first("ElementSpacing", "ElementSize")
     matrix_name = header.first("TransformMatrix", "Rotation", "Orientation", "ElementDirection")
     spacing = header.numbers(spacing_name, count, np.nan, ASK_SPACING)[:3]

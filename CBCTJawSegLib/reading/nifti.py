@@ -1,4 +1,4 @@
-"""NIfTI. nibabel parses the header, with its repairs turned off: they make a voxel size of 0 into 1 mm.
+"""Reads NIfTI files. nibabel parses the header, without its repairs, which turn a voxel size of 0 into 1 mm.
 
 ITK's reader is not used because it fails silently: it fills a truncated file with zeros, turns NaN to
 zero, drops an sform's shear and scale, and takes the voxels of ``scan.nii`` when asked for ``scan.nii.gz``.
@@ -57,7 +57,10 @@ def _header(start: bytes) -> Any:
 
 
 def _grid(header: Any) -> HeaderGrid:
-    """The sform if it is the scanner's or the only form, and otherwise the qform, as in ITK and Slicer."""
+    """Returns the header's grid, choosing between its two forms as ITK and Slicer do.
+
+    The sform is used if it is in scanner coordinates, or if there is no qform.
+    """
     if (unit_mm := _UNIT_MM.get(int(header["xyzt_units"]) & 7)) is None:
         raise not_understood("xyzt_units")
     pixdim = header["pixdim"][1:4].astype(float) * unit_mm
@@ -88,7 +91,8 @@ def _grid(header: Any) -> HeaderGrid:
     grid = replace(grid, direction=direction, origin_mm=sform[:, 3])
     if np.allclose(lengths, grid.spacing_mm, rtol=1e-4, atol=0):
         return grid
-    across = np.abs(np.diag(np.linalg.qr(sform[:, :3])[1]))  # A tilted stack's pixdim may be measured so.
+    # The pixdim of a tilted stack may be measured at right angles to the slices.
+    across = np.abs(np.diag(np.linalg.qr(sform[:, :3])[1]))
     agrees = np.isclose(grid.spacing_mm, [lengths, across], rtol=0.01, atol=0).any(axis=0)
     if (agrees | ~is_length(grid.spacing_mm)).all():
         return replace(grid, spacing_mm=lengths)
@@ -98,7 +102,10 @@ def _grid(header: Any) -> HeaderGrid:
 
 
 def _qform_axes(header: Any) -> np.ndarray:
-    """NaN unless the quaternion is a rotation. One of half a turn is often rounded to a length over 1."""
+    """Returns the qform's axes, or NaN if its quaternion is no rotation.
+
+    A length slightly over 1 is accepted, as rounding often gives that for half a turn.
+    """
     vector = np.array([header[f"quatern_{part}"] for part in "bcd"], float)
     qfac = header["pixdim"][0]
     rest = 1 - vector @ vector

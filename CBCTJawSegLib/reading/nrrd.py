@@ -1,4 +1,4 @@
-"""NRRD: what its header's fields mean."""
+"""Reads NRRD files (.nrrd and .nhdr)."""
 
 import re
 
@@ -71,7 +71,7 @@ def read_nrrd(header: TextHeader, stated: Stated) -> tuple[np.ndarray, HeaderGri
 
 
 def _grid(header: TextHeader, axes: np.ndarray, vectors: list[str], stated: Stated) -> HeaderGrid:
-    # ITK writes a fourth axis without naming the space, which is its own: LPS.
+    # ITK names no space when it writes a 4D file. Its space is always LPS.
     space = plain(header.text("space")).replace("-", "") or "lpst" * (header.text("space dimension") == "4")
     in_space = re.sub("t(ime)?$", "", space)
     (count,) = header.integers("space dimension", 1, 3 + (in_space != space), least=3)

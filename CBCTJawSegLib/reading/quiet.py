@@ -1,4 +1,4 @@
-"""Keeps the readers' own chatter, which quotes file paths and so patients' names, off the terminal."""
+"""Silences the reading libraries, whose messages quote file paths and so may name the patient."""
 
 import logging
 import os

@@ -66,7 +66,7 @@ def load_arrays(folder: Path) -> dict[str, dict[str, Any]]:
         return read_state(folder / names.STATE)
     except MemoryError:
         raise
-    except Exception as error:  # Damage shows as many kinds, from zipfile, zlib and numpy's header parser.
+    except Exception as error:  # zipfile, zlib and numpy raise many kinds of error on a damaged file.
         raise InputError(f"The result's {names.STATE} is damaged.") from error
 
 
@@ -76,7 +76,10 @@ def _check_present(file: Path) -> None:
 
 
 def _on_exact_grid(labels: sitk.Image, header: Header) -> sitk.Image:
-    """NIfTI rounds geometry to 32 bits, and the report does not. Labels saved on another grid keep theirs."""
+    """Gives the labels the report's exact geometry, which NIfTI rounds to 32 bits.
+
+    Labels that the user saved on another grid keep that grid.
+    """
     labels = sitk.Cast(labels, sitk.sitkUInt8)
     stored_mm = Grid.of(labels).corners_mm()
     stored = header_of(labels)

@@ -27,7 +27,7 @@ class Scan:
         image: 3D grey values on a right-angled grid in LPS millimetres, with no patient metadata.
         dicom_sources: The headers that a DICOM SEG must refer to, in slice order. They name the patient.
             Empty for other formats, and when the user stated a geometry that contradicts theirs.
-        notes: What the reader did that the user should know, such as resampling. They name nobody.
+        notes: What the reader did that the user should know, such as resampling. They name no patient.
     """
 
     image: sitk.Image
@@ -52,7 +52,7 @@ def open_scan(
             :class:`.dicom.series.SeveralSeries`, which lists them.
         spacing_mm: The voxel size, as one number or as x, y, z, in place of the header's.
         slice_spacing_mm: The z size alone.
-        orientation: Towards where x, y and z run, such as "LPS", in place of the header's.
+        orientation: The directions of x, y and z, such as "LPS", in place of the header's.
         max_gap_mm: The widest gap between DICOM slices that may be filled by interpolation.
     """
     stated = Stated(

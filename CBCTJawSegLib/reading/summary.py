@@ -1,4 +1,4 @@
-"""What would be segmented, in figures that name nobody."""
+"""Describes a scan's geometry and grey values, without anything that identifies the patient."""
 
 from typing import Any
 

@@ -9,5 +9,5 @@ _MILLIMETRES = {
 
 
 def unit_mm(name: str) -> float | None:
-    """The unit in millimetres, which an unnamed one is taken for; None if it is not known."""
+    """Returns the unit's length in millimetres, or None if it is unknown. An empty name means millimetres."""
     return _MILLIMETRES.get(name.strip().casefold().removesuffix("s").replace("metre", "meter"))

@@ -1,4 +1,4 @@
-"""From a file's bytes to real values, in the narrowest type that holds them."""
+"""Turns a file's bytes into grey values, in the narrowest type that holds them."""
 
 import io
 
@@ -11,7 +11,10 @@ _MOST_PADDING_BYTES = 1024  # Enough to fill a disk block, and less than a slice
 
 
 def fill(voxels: np.ndarray, stream: io.BufferedIOBase) -> None:
-    """Read the rest of the stream, and so any checksum, into ``voxels``. Raises EOFError if it is short."""
+    """Reads the rest of the stream into ``voxels``, which verifies any checksum.
+
+    Raises EOFError if it is short.
+    """
     rest = voxels.reshape(-1).view(np.uint8).data
     while rest:
         if not (count := stream.readinto(rest[:_CHUNK_BYTES])):
@@ -21,7 +24,10 @@ def fill(voxels: np.ndarray, stream: io.BufferedIOBase) -> None:
 
 
 def check_surplus(surplus: bytes, voxels: np.ndarray) -> None:
-    """Bytes after the voxels mean a wrong size or type, which scrambles them, unless they are padding."""
+    """Raises InputError if the bytes after the voxels are more than padding.
+
+    They then show that the header's size or type is wrong, which would scramble the voxels.
+    """
     is_blank = len(surplus) <= _MOST_PADDING_BYTES and not surplus.strip(b"\0\r\n ")
     sides = np.array([side for side in voxels.shape if side > 1])
     widens_an_axis = (len(surplus) % (voxels.nbytes // sides) == 0).any()

@@ -1,1 +1,1 @@
-"""Files out: label maps, landmarks, meshes, pictures and reports, each whole or not at all."""
+"""Writes label maps, landmarks, meshes, pictures and reports. Each file appears whole or not at all."""

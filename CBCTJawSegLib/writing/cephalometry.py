@@ -1,4 +1,4 @@
-"""Measurements, planes, transforms and distance maps as files."""
+"""Writes measurements and reference planes."""
 
 from os import PathLike
 from typing import Any
@@ -12,11 +12,11 @@ from .landmarks import write_markups
 from .tables import write_rows
 
 MEASUREMENTS = "measurements.csv"
-"""In a result folder."""
+"""The name of the table of measurements in a result folder."""
 
 
 def describe_measurements(measurements: Measurements) -> dict[str, Any]:
-    """For a JSON file."""
+    """Returns the measurements as plain values for a JSON file."""
     return {
         key: {"value": m.value and round(m.value, 3), "doubtful": list(m.doubtful), "note": m.note}
         for key, m in measurements.items()
@@ -24,7 +24,7 @@ def describe_measurements(measurements: Measurements) -> dict[str, Any]:
 
 
 def write_measurements(measurements: Measurements, path: str | PathLike[str]) -> None:
-    """A CSV table with a row for each. A value that is not given is empty."""
+    """Writes a CSV table with a row for each measurement. A value that could not be measured is empty."""
     rows: list[tuple[object, ...]] = [("measurement", "name", "value", "unit", "doubtful_points", "note")]
     for key, m in measurements.items():
         rows.append((key, m.name, m.value and round(m.value, 2), m.unit, " ".join(m.doubtful), m.note))
@@ -32,7 +32,7 @@ def write_measurements(measurements: Measurements, path: str | PathLike[str]) ->
 
 
 def write_planes(landmarks: Landmarks, path: str | PathLike[str]) -> None:
-    """The reference planes as Slicer's markups, in LPS millimetres."""
+    """Writes the reference planes as Slicer markups, in LPS millimetres."""
     write_markups([_plane_markup(name, pose) for name, pose in plane_poses(landmarks).items()], path)
 
 

@@ -51,7 +51,7 @@ def check_sources(sources: Sequence[Dataset]) -> None:
 
 
 def copied_values(sources: Sequence[Dataset]) -> list[str]:
-    """All that a segmentation takes from its sources, but geometry. It names the patient."""
+    """Returns every value but geometry that a segmentation copies from its sources. They name the patient."""
     shared = (*_MAY_BE_EMPTY, *_ALSO_COPIED, "FrameOfReferenceUID")
     values = [sources[0].get(keyword) for keyword in shared]
     return list(map(str, values + [source.get(keyword) for source in sources for keyword in _NEEDED]))
@@ -69,7 +69,7 @@ def write_dicom_seg(
 
     Args:
         sources: The scan's headers: ``open_scan(...).dicom_sources``.
-        edited: A person has guided or corrected the labels, so the segments are marked as semi-automatic.
+        edited: The user has guided or corrected the labels, so the segments are marked as semi-automatic.
     """
     import highdicom as hd
 
@@ -110,7 +110,7 @@ def write_dicom_seg(
         plane_orientation=hd.PlaneOrientationSequence("PATIENT", stand_in.ImageOrientationPatient),
         plane_positions=[hd.PlanePositionSequence("PATIENT", _decimals(corner)) for corner in corners],
     )
-    # The source's character set, even if it is absent or wrong: only then do names keep their bytes.
+    # Copy the source's character set even if it is absent or wrong, so that names keep their exact bytes.
     segmentation.pop("SpecificCharacterSet", None)
     for keyword in (*_MAY_BE_EMPTY, *_ALSO_COPIED):
         if keyword in sources[0]:

@@ -108,7 +108,7 @@ def save_result(
 
     def leaving(new: Path) -> set[str]:
         check()
-        return _make_way(target, new, backups)
+        return _files_to_replace(target, new, backups)
 
     check()
     step = Progress(progress, cancel, "Writing the files")
@@ -128,13 +128,13 @@ class _Choices(NamedTuple):
 
 
 def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choices, step: Progress) -> None:
-    """The jobs share the threads. numpy, VTK and zlib release the interpreter's lock."""
+    """Writes the files in parallel, which pays because numpy, VTK and zlib release the interpreter's lock."""
     mesh_formats, dicom_sources, images, notes = choices
     step(0)
     started = time.perf_counter()
     labels = result.labels
-    # Taking a view of an image that a filter or another handle holds moves its voxels, under the other views.
-    # So the threads get an image that nothing else holds, and hand it to no filter.
+    # SimpleITK copies a shared image when a view of it is taken, which invalidates the other threads' views.
+    # So each image is made unshared first, and the threads pass it to no SimpleITK filter.
     for image in (labels, *result.extras.values()):
         image.MakeUnique()
     for name, image in images.items():
@@ -186,8 +186,8 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
     step(1)
 
 
-def _make_way(folder: Path, new: Path, backups: dict[str, str]) -> set[str]:
-    """The names that must leave ``folder``. Those that hold a person's work are first copied into ``new``."""
+def _files_to_replace(folder: Path, new: Path, backups: dict[str, str]) -> set[str]:
+    """Returns the names that must leave ``folder``. Any that the user edited are backed up into ``new``."""
     digests = written_digests(folder)
     outdated = digests.keys() & names.result_names(names.MESH_SUFFIXES, dicom_seg=True, extras=EXTRAS)
     leaving = {

@@ -42,7 +42,7 @@ def write_html_report(
 
     Args:
         result: Supplies the verdict, the doubts, the landmarks and the settings. Its labels are not used.
-        edited: A person has corrected the labels since; the report then says that the verdict is older.
+        edited: The user has corrected the labels. The report then says that the verdict came before that.
         label: Names the case. Without it the report holds nothing that names the patient.
     """
     views = Views(scan, labels)
@@ -53,7 +53,7 @@ def write_html_report(
 
 
 def with_all_points(result: Result, scan: sitk.Image) -> Result:
-    """With the cephalometric points too, if it lacks them and says where the head lies."""
+    """Adds the cephalometric landmarks if the result lacks them, unless the head's position is unknown."""
     if not result.landmarks.keys() >= CEPHALOMETRIC.keys():
         with suppress(Unplaced):
             return replace(result, landmarks=with_cephalometric_points(result, scan))
@@ -134,7 +134,7 @@ def _regions(regions: Sequence[Region]) -> str:
 
 
 def _anatomy(result: Result, volumes_mm3: dict[str, float]) -> str:
-    """The further structures that were asked for."""
+    """Returns the section on the teeth, the canals and the air spaces."""
     anatomy = result.anatomy
     teeth = EXTRAS["teeth"]
     parts = list(map(page.paragraph, anatomy.notes))

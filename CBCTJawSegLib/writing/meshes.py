@@ -21,7 +21,7 @@ from ..core.system.atomic import atomic_file
 _CHUNK = 1 << 16
 _STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _LPS_MM_TO_GLTF = [0.001, 0, 0, 0, 0, 0, -0.001, 0, 0, 0.001, 0, 0, 0, 0, 0, 1]
-"""Column by column. glTF is in metres, with +X to the patient's left, +Y up and +Z forward."""
+"""A 4 x 4 matrix, column by column. glTF is in metres, with +X to the patient's left, +Y up, +Z forward."""
 
 
 def write_meshes(
@@ -34,9 +34,8 @@ def write_meshes(
 ) -> list[Path]:
     """Write each structure that is present in each of ``formats`` (stl, obj, gltf); returns the files.
 
-    Files of the same names are replaced; :func:`CBCTJawSegLib.core.formats.names.mesh_name` tells them
-    beforehand. ``frame`` names the head position that the labels have been put in, if any, for the files to
-    state.
+    Existing files are replaced; :func:`CBCTJawSegLib.core.formats.names.mesh_name` gives their names. If the
+    labels have been put in a standard head position, ``frame`` names it, and each file records that.
     """
     return write_surfaces(
         build_surfaces(labels, structures), Path(folder).joinpath, list(formats), structures, frame
@@ -111,15 +110,15 @@ def poly_data(surface: Surface) -> Any:
     return mesh
 
 
-def _statement(structure: Structure, frame: str | None) -> str:
-    """3D Slicer reads the SPACE field."""
+def _header_text(structure: Structure, frame: str | None) -> str:
+    """Returns the text that states a file's unit and coordinate system. 3D Slicer reads its SPACE field."""
     return (
         f"CBCTJawSeg {structure.key}; UNITS=mm (millimetres); {f'FRAME={frame}; ' if frame else ''}SPACE=LPS"
     )
 
 
 def _write_stl(surface: Surface, structure: Structure, frame: str | None, stream: IO[bytes]) -> None:
-    header = _statement(structure, frame).encode().ljust(80)
+    header = _header_text(structure, frame).encode().ljust(80)
     stream.write(struct.pack("<80sI", header, len(surface.triangles)))
     for start in range(0, len(surface.triangles), _CHUNK):
         triangles = surface.triangles[start : start + _CHUNK]
@@ -130,7 +129,7 @@ def _write_stl(surface: Surface, structure: Structure, frame: str | None, stream
 
 
 def _write_obj(surface: Surface, structure: Structure, frame: str | None, stream: IO[bytes]) -> None:
-    stream.write(f"# {_statement(structure, frame)}\no {structure.key}\n".encode())
+    stream.write(f"# {_header_text(structure, frame)}\no {structure.key}\n".encode())
     for line, rows in (
         (b"v %.5f %.5f %.5f\n", surface.vertices_mm),
         (b"f %d %d %d\n", surface.triangles + 1),

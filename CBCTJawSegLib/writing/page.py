@@ -35,7 +35,7 @@ def write_html(
     label: str = "",
     simulated: bool,
 ) -> None:
-    """``parts`` are HTML. ``label``, which names the case, and ``facts`` are plain text."""
+    """Writes a page. ``parts`` are HTML, while ``facts`` and the case's ``label`` are plain text."""
     head = [f'<p class="case">{escape(label)}</p>'] * bool(label)
     about = f"Report of {date.today().isoformat()}. {facts} CBCTJawSeg {__version__}. {DISCLAIMER}"
     head += [
@@ -57,17 +57,17 @@ def paragraph(text: str) -> str:
 
 
 def section(title: str, *parts: str) -> str:
-    """What stays together on one printed page."""
+    """Returns a section with a heading, which stays together on one printed page."""
     return f"<section><h2>{escape(title)}</h2>{''.join(parts)}</section>"
 
 
 def folded(title: str, *parts: str) -> str:
-    """It is printed only when it has been opened."""
+    """Returns a collapsed section, which is printed only if it has been opened."""
     return f"<details><summary>{escape(title)}</summary>{''.join(parts)}</details>"
 
 
 def table(heads: Sequence[str], rows: Iterable[Row], *, numbers: Collection[int] = ()) -> str:
-    """The columns ``numbers`` are set flush right."""
+    """Returns a table. The columns whose indices are in ``numbers`` are aligned to the right."""
 
     def line(tag: str, row: Row) -> str:
         aligned = [' class="number"' * (column in numbers) for column in range(len(row.cells))]

@@ -8,7 +8,7 @@ from ..core.system.atomic import atomic_file
 
 
 def write_transform(matrix: np.ndarray, path: str | PathLike[str]) -> None:
-    """A 4 x 4 matrix on LPS points as ITK's .tfm. ITK's own writer fails on some paths."""
+    """Writes a 4 x 4 matrix on LPS points as an ITK .tfm file. ITK's own writer fails on some paths."""
     values = " ".join(f"{value:.17g}" for value in (*matrix[:3, :3].ravel(), *matrix[:3, 3]))
     lines = "#Insight Transform File V1.0", "#Transform 0", "Transform: AffineTransform_double_3_3"
     with atomic_file(path) as partial:

@@ -46,7 +46,7 @@ def write_image(
 
 
 def _compressing(file: IO[bytes]) -> gzip.GzipFile:
-    """Fast, and with neither a name nor a time: the same voxels give the same bytes."""
+    """Compresses quickly, and stores no name or time, so that the same voxels give the same bytes."""
     return gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
 
 

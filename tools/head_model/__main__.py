@@ -28,7 +28,7 @@ JOINT_SPACE_MM = 1.0
 
 
 def close_bite(upper: Shape, lower: Shape) -> tuple[Shape, np.ndarray]:
-    """The mandible, turned about its hinge until its teeth just touch the upper ones; and that turn."""
+    """Rotates the mandible about its hinge until the teeth just touch. Returns it, and the rotation."""
     grid = lower.bone.grid
     opposite = Resampler(grid).values(upper.teeth).array < 0
     for degrees in np.arange(-3, 3, 0.1):
@@ -41,7 +41,7 @@ def close_bite(upper: Shape, lower: Shape) -> tuple[Shape, np.ndarray]:
 
 
 def open_joints(upper: Shape, lower: Shape) -> Shape:
-    """The mandible with its rami shortened, by under 5 mm, toward where the condyles clear the skull.
+    """Shortens the rami by up to 5 mm, until the condyles are clear of the skull.
 
     The two means come from different people, so they do not meet in a joint by themselves.
     """

@@ -24,12 +24,12 @@ def _grey(member: Member) -> Volume:
     return grey.with_array(np.where(grey.array > 0, grey.array / level, grey.array).astype(np.float32))
 
 
-def _symmetric(grid: Grid, voxel_mm: float) -> Grid:
+def _symmetric_grid(grid: Grid, voxel_mm: float) -> Grid:
     return Grid.spanning(grid.corners_mm()[0], grid.corners_mm()[-1], voxel_mm)
 
 
-def _filled(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:
-    """A weighted mean over both sides, which borrows from further away where it has too little."""
+def _symmetric_mean(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:
+    """Returns a weighted mean over both sides. Where there is little data, it averages over a wider area."""
     values = total.array + total.array[:, :, ::-1]
     weight = weight + weight[:, :, ::-1]
     mean = np.full_like(values, values.sum() / weight.sum())
@@ -41,8 +41,8 @@ def _filled(total: Volume, weight: np.ndarray, sigma_mm: float) -> Volume:
 
 
 def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volume) -> tuple[Volume, Volume]:
-    """The mean grey of the densest layer nearby, and of the bone as a whole."""
-    grid = _symmetric(mean.bone.grid, 2.0)
+    """Returns two maps of mean grey value: of the densest bone near each place, and of all the bone there."""
+    grid = _symmetric_grid(mean.bone.grid, 2.0)
     sums = np.zeros((3, *grid.shape), np.float32)
     for member in (m for m in members if m.subject.grey is not None):
         assert member.warp is not None
@@ -56,12 +56,15 @@ def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volu
         brightest: np.ndarray = weight * ndimage.maximum_filter(inside, 3)
         for total, values in zip(sums, (brightest, inside, weight), strict=True):
             total += known.array * onto.values(downsample(grey.with_array(values), 1.6), outside=0).array
-    return _filled(Volume(sums[0], grid), sums[2], 2.5), _filled(Volume(sums[1], grid), sums[2], 1.5)
+    return _symmetric_mean(Volume(sums[0], grid), sums[2], 2.5), _symmetric_mean(
+        Volume(sums[1], grid), sums[2], 1.5
+    )
 
 
 def air_share(members: Sequence[Member], mean: Shape, teeth_mm: Volume) -> Volume:
-    """The share of the heads, and of their mirror images, with air at each place. The mouth is left shut."""
-    grid = _symmetric(mean.bone.grid, 1.2)
+    """Returns the share of the heads and their mirror images with air at each place. It is 0 near the teeth.
+    """
+    grid = _symmetric_grid(mean.bone.grid, 1.2)
     total, weight = np.zeros((2, *grid.shape), np.float32)
     for member in (m for m in members if m.subject.grey is not None):
         assert member.warp is not None and member.subject.grey is not None
@@ -76,7 +79,7 @@ def air_share(members: Sequence[Member], mean: Shape, teeth_mm: Volume) -> Volum
 
 def shape_modes(members: Sequence[Member], mean: Shape, count: int, voxel_mm: float) -> Volume:
     """Principal components of the deformations that remain after each subject's affine fit."""
-    grid = _symmetric(mean.bone.grid, voxel_mm)
+    grid = _symmetric_grid(mean.bone.grid, voxel_mm)
     onto = Resampler(grid)
     fields = []
     for member in members:

@@ -52,7 +52,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Member:
-    """One subject's share in a part: its shape, and the matrices to try when it is first aligned."""
+    """One subject's shape of one part. ``starts`` are the matrices to try when it is first aligned."""
 
     subject: Subject
     shape: Shape
@@ -70,7 +70,10 @@ class Member:
         return cls(subject, Shape.of(Resampler(grid).labels(labels), part), starts)
 
     def knowledge(self, part: str, to_teeth_mm: Volume) -> Volume:
-        """Where in the model this subject has something to say, from 0 to 1."""
+        """Returns this subject's weight, from 0 to 1, at each place in the model.
+
+        It is 0 where the subject has no data.
+        """
         assert self.warp is not None
         away = to_teeth_mm.array
         kind = self.subject.kind
@@ -81,7 +84,7 @@ class Member:
             labels = labels.crop(box) if box else labels
         elif kind == "face" or part == "spine":
             weight = np.ones_like(away)
-        else:  # Toothless, crownless or streaked: their ridges are not the model's.
+        else:  # These subjects lack teeth or crowns, or have streaks, so they do not count near the teeth.
             weight = np.clip((away - 3) / 4, 0, 1) * (0.5 if kind == "neck" else 1)
         inside = labels.grid.contains(self.warp.to_scan(to_teeth_mm.grid.points_mm()))
         return to_teeth_mm.with_array(
@@ -97,7 +100,10 @@ def to_teeth_mm(mean: Shape, template: Template) -> Volume:
 def align(
     member: Member, part: str, template: Template, teeth: Template | None, teeth_mm: Volume
 ) -> Member | None:
-    """The member with its warp, or None if it does not match. Teeth lead where there are any."""
+    """Returns the member with its warp, or None if it does not match.
+
+    A dentition is fitted by its teeth first.
+    """
     targets = targets_of(member.shape.feature())
 
     def known(start: np.ndarray) -> Template:
@@ -138,7 +144,7 @@ def mirrored_field(field: np.ndarray) -> np.ndarray:
 
 
 def centred(members: Sequence[Member], part: str, teeth_mm: Volume) -> list[Member]:
-    """The same alignments, from a model moved to the mean of the subjects and their mirror images."""
+    """Moves the model to the mean of the subjects and their mirror images, and adjusts each warp to suit."""
     total = 0.0
     weight = 0.3
     for member in members:
@@ -180,7 +186,10 @@ def average(members: Sequence[Member], part: str, grid: Grid, teeth_mm: Volume) 
 
 
 def _keeping_volume(distance: Volume, share: np.ndarray, reach_mm: float) -> Volume:
-    """Thin walls never coincide exactly, so their mean distance stays above zero. Raise the level there."""
+    """Thickens thin walls until the mean shape has the subjects' local volume.
+
+    Thin walls never coincide exactly, so their mean distance stays above zero and they would vanish.
+    """
 
     def local(array: np.ndarray) -> Volume:
         return blur(downsample(distance.with_array(array), 2.4), reach_mm)
@@ -199,7 +208,10 @@ def _keeping_volume(distance: Volume, share: np.ndarray, reach_mm: float) -> Vol
 
 
 def improve(mean: Shape, members: Sequence[Member], part: str) -> tuple[Shape, list[Member], Volume]:
-    """One round: align everyone with the mean, and average again. Also gives the distance to the teeth."""
+    """Aligns every subject with the mean, and averages again.
+
+    Returns the new mean, the aligned members, and the distance to the teeth.
+    """
     template = template_of(mean.feature())
     teeth_mm = to_teeth_mm(mean, template)
     teeth = None if part == "spine" else template_of(mean.teeth_feature())

@@ -1,4 +1,4 @@
-"""Label maps turned into what the registration matches, so that one can be aligned with another."""
+"""Turns label maps into the feature images that the registration matches, so that two can be aligned."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from CBCTJawSegLib.registration.matching import SOLID, Target, targets
 from CBCTJawSegLib.registration.template import Template, make_template
 
 BONE = 0.65
-"""The feature of bone; teeth are 1, so that roots are matched inside their sockets."""
+"""The feature value of bone. Teeth get 1, so that their roots are matched inside their sockets."""
 GRIDS = {
     "upper": Grid.spanning((-92, -52, -92), (92, 188, 172), 0.8),
     "lower": Grid.spanning((-76, -48, -56), (76, 80, 64), 0.8),
@@ -21,7 +21,7 @@ GRIDS = {
 
 
 def draw(labels: Volume, values: Sequence[int]) -> Volume:
-    """The feature of the given labels alone."""
+    """Returns a feature image that shows only the labels ``values``."""
     table = np.zeros(256, np.float32)
     for value in values:
         table[value] = 1.0 if value in (UPPER_TEETH, LOWER_TEETH) else BONE

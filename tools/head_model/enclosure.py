@@ -1,4 +1,4 @@
-"""Telling marrow from soft tissue. They are equally dark, but marrow has its own bone all around it."""
+"""Tells marrow from soft tissue. They are equally dark, but marrow is enclosed by its own bone."""
 
 from itertools import product
 

@@ -1,4 +1,4 @@
-"""The model's frame, and a first model made of one subject, with which all the others are found."""
+"""Defines the model's frame, and a first model made of one subject, with which the others are aligned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from .drawing import GRIDS, draw, targets_of, template_of
 from .subjects import JAW_LABELS, Subject
 
 ORIGIN_MM = (92.0, 56.0, 57.0)
-"""Between the dental arches of ``full-face``."""
+"""The model's origin, which lies between the dental arches of the subject ``full-face``."""
 HINGE_MM = np.array([0.0, 55.0, 41.0])
 FREE = {jaw: Anchors() for jaw in JAWS}
 
@@ -68,7 +68,10 @@ class Seed:
         return cls(labels, template((1, 2, 3, 4, 5), "upper"), jaws)
 
     def pose_near(self, targets: Targets, mouth_mm: ArrayLike) -> np.ndarray:
-        """One subject is too poor a model for a blind search, so this starts from the mouth's position."""
+        """Finds the head's pose from the mouth's position.
+
+        One subject is too poor a model for a blind search.
+        """
         starts = [
             about(np.zeros(3), rotation(pitch) * size, mouth_mm)
             for pitch in range(-24, 37, 12)

@@ -1,4 +1,4 @@
-"""Exchanges one result for another inside a folder that exists and may hold other people's files.
+"""Replaces one result by another, inside a folder that may also hold the user's own files.
 
 The folder itself stays, since it may be a mount point or someone's working directory. The new files are
 written in a hidden folder inside it, and then only renamed. ``report.json`` leaves first and arrives last, so
@@ -22,13 +22,13 @@ _NEW = "new"
 
 @contextmanager
 def exchange(folder: Path, leaving: Callable[[Path], Iterable[str]]) -> Iterator[Path]:
-    """Gives an empty folder to fill, whose files move into ``folder`` when the block succeeds.
+    """Yields an empty folder to fill. Its files move into ``folder`` when the block succeeds.
 
     ``leaving`` is called with the filled folder at the last moment, and names the files that are to go.
     """
     with explain_write_errors("The output"):
         for stale in folder.glob(f"{_WORK}*"):
-            _settle(stale)
+            _finish_or_undo(stale)
         work = folder / f"{_WORK}{secrets.token_hex(4)}"
         try:
             (work / _WRITING).mkdir(parents=True)
@@ -40,7 +40,7 @@ def exchange(folder: Path, leaving: Callable[[Path], Iterable[str]]) -> Iterator
                 rename(folder / name, work / _OLD / name)
             rename(work / _WRITING, work / _NEW)
         finally:
-            _settle(work)
+            _finish_or_undo(work)
 
 
 def recover(folder: Path) -> None:
@@ -48,16 +48,16 @@ def recover(folder: Path) -> None:
     with explain_write_errors("The result folder"):
         for work in folder.glob(f"{_WORK}*"):
             if (work / _OLD).is_dir():
-                _settle(work)
+                _finish_or_undo(work)
 
 
-def _settle(work: Path) -> None:
-    """Once the old files are all out, the new ones go in; before that, the old ones go back."""
+def _finish_or_undo(work: Path) -> None:
+    """Moves the new files in if all the old ones are out. Otherwise it moves the old ones back."""
     source = work / _NEW if (work / _NEW).is_dir() else work / _OLD
     for file in sorted(source.glob("*"), key=lambda file: file.name == REPORT):
         if not (work.parent / file.name).exists():
             rename(file, work.parent / file.name)
-    # The old files must be gone before the mark that says not to put them back.
+    # Remove the old files first. If only they were left after a kill, the next run would put them back.
     if (work / _OLD).is_dir():
         shutil.rmtree(work / _OLD)
     shutil.rmtree(work, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""A landmark's status in a Slicer markups file.
+"""Stores a landmark's status in a Slicer markups file, and reads it back.
 
 Slicer drops keys that it does not know but keeps each point's description, so that holds the point's status,
 confidence and first position. :func:`describe` writes that text and :func:`from_description` reads it.
@@ -21,7 +21,10 @@ _DESCRIPTION = re.compile(
 
 
 def describe(landmark: Landmark) -> str:
-    """Such as "automatic; confidence 0.930; found at LPS 6.190 -29.540 -69.570", and then any note."""
+    """Returns the text for a point's description, which ends with the landmark's note if it has one.
+
+    An example is "automatic; confidence 0.930; found at LPS 6.190 -29.540 -69.570".
+    """
     parts = [landmark.status, f"confidence {landmark.confidence:.3f}"]
     if landmark.status in ("automatic", "doubtful") and landmark.position_mm is not None:
         parts.append("found at LPS " + " ".join(f"{value:.3f}" for value in landmark.position_mm))
@@ -33,8 +36,8 @@ def describe(landmark: Landmark) -> str:
 def from_description(description: str, position_mm: Point | None) -> Landmark:
     """The landmark for a point that is now at ``position_mm`` (LPS; None when it is unset).
 
-    It keeps the described status unless a person has moved, placed or unset it since. A point without such a
-    description is a person's own.
+    It keeps the described status unless the user has moved, placed or unset it since. A point without such a
+    description was placed by the user.
     """
     match = _DESCRIPTION.fullmatch(description.strip())
     if match is not None:

@@ -17,19 +17,19 @@ MESH_SUFFIXES = {"stl": ".stl", "obj": ".obj", "gltf": ".glb"}
 
 
 def mesh_name(value: int, mesh_format: str, structures: Structures = STRUCTURES) -> str:
-    """Such as "mandible.stl", for a label value and one of ``MESH_SUFFIXES``."""
+    """Returns the file name of a structure's mesh, such as "mandible.stl"."""
     if mesh_format.lower() not in MESH_SUFFIXES:
         raise InputError(f"Unknown mesh format {mesh_format!r}. Known: {', '.join(MESH_SUFFIXES)}.")
     return structures[value].key + MESH_SUFFIXES[mesh_format.lower()]
 
 
 def extra_name(extra: str, suffix: str = ".nii.gz") -> str:
-    """The file of one of the further label maps."""
+    """Returns the file name of a further label map, such as "teeth.nii.gz"."""
     return extra + suffix
 
 
 def result_names(mesh_formats: Iterable[str], dicom_seg: bool, extras: Collection[str] = ()) -> list[str]:
-    """Every name that a result with these options can take."""
+    """Returns the name of every file that a result with these options may write."""
     maps = [STRUCTURES, *(EXTRAS[name] for name in extras)]
     meshes = [mesh_name(value, form, own) for form in mesh_formats for own in maps for value in own]
     more = [file for name in extras for file in [extra_name(name), *[extra_name(name, ".dcm")] * dicom_seg]]

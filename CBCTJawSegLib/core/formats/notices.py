@@ -1,4 +1,4 @@
-"""What every report and picture says about itself."""
+"""The notices that every report and picture carries."""
 
 DISCLAIMER = "Research software, not a medical device."
 SIMULATED = "SIMULATED scan, generated from the head model: not a patient."

@@ -29,7 +29,7 @@ _PACKAGES = ("numpy", "scipy", "SimpleITK", "numba", "vtk")
 
 
 def describe_result(result: Result, volumes_mm3: dict[str, float], notes: Iterable[str]) -> dict[str, Any]:
-    """The report, without its list of files."""
+    """Returns the content of the report, apart from its list of files."""
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -55,13 +55,13 @@ def describe_result(result: Result, volumes_mm3: dict[str, float], notes: Iterab
 
 def write_report(report: dict[str, Any], folder: Path, names: Iterable[str]) -> None:
     """Write the report into ``folder``, with the checksums of the files ``names`` that are there."""
-    report = _plain(report) | {"files": {name: file_digest(folder / name) for name in sorted(names)}}
+    report = _as_strict_json(report) | {"files": {name: file_digest(folder / name) for name in sorted(names)}}
     report["checksum"] = _own_checksum(report)
     (folder / REPORT).write_text(json.dumps(report, indent=2) + "\n", "utf-8")
 
 
 def read_report(folder: Path) -> dict[str, Any]:
-    """The report of a result folder, in a format that this release knows."""
+    """Reads the report of a result folder. Raises InputError if it is missing, damaged or too new."""
     try:
         report = json.loads((folder / REPORT).read_bytes())
     except OSError as error:
@@ -77,7 +77,7 @@ def read_report(folder: Path) -> dict[str, Any]:
 
 
 def written_digests(folder: Path) -> dict[str, str]:
-    """The digest that each file of the folder's result had when we wrote it; none without a result."""
+    """Returns the digest that each file had when it was written. A folder without a result gives none."""
     try:
         report = read_report(folder)
     except InputError:
@@ -89,7 +89,7 @@ def written_digests(folder: Path) -> dict[str, str]:
 
 
 def files_as_written(folder: Path) -> dict[str, bool]:
-    """For each file that the folder's result lists and still has: whether nobody has changed it since."""
+    """Tells for each file of the result that still exists whether it is unchanged since it was written."""
     digests = written_digests(folder)
     present = [path for path in folder.glob("*") if path.name in digests and path.is_file()]
     return {path.name: file_digest(path) == digests[path.name] for path in present}
@@ -100,14 +100,14 @@ def _own_checksum(report: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
 
 
-def _plain(value: Any) -> Any:
-    """Strict JSON values: numpy's numbers become Python's, and a number that is not finite becomes null."""
+def _as_strict_json(value: Any) -> Any:
+    """Turns numpy's numbers into Python's, and any number that is not finite into None."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _as_strict_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_as_strict_json(item) for item in value]
     if hasattr(value, "tolist"):
-        return _plain(value.tolist())
+        return _as_strict_json(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -26,7 +26,8 @@ def write_state(result: Result, path: Path) -> None:
             arrays[f"{group}/{name}"] = array
             grids[f"{group}/{name}"] = header_of(image)
     arrays["grids"] = np.array(json.dumps(grids))
-    # numpy.savez_compressed has only a slow level, and would spend most of it on floats, for little gain.
+    # numpy.savez_compressed always compresses slowly, and would spend most of its time on the floats, which
+    # hardly shrink.
     with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
             archive.compression = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
@@ -35,9 +36,10 @@ def write_state(result: Result, path: Path) -> None:
 
 
 def read_state(path: Path) -> dict[str, dict[str, Any]]:
-    """The ``probabilities``, ``transforms`` and ``state`` of a Result."""
+    """Reads the ``probabilities``, ``transforms`` and ``state`` of a Result."""
     groups: dict[str, dict[str, Any]] = {"probabilities": {}, "transforms": {}, "state": {}}
-    with path.open("rb") as file, np.load(file) as archive:  # numpy leaves a damaged file open.
+    # We open the file ourselves, because numpy would leave a damaged one open.
+    with path.open("rb") as file, np.load(file) as archive:
         grids = json.loads(archive["grids"].item())
         for key in (key for key in archive.files if key != "grids"):
             group, _, name = key.partition("/")

@@ -1,4 +1,4 @@
-"""Finds the triangles of two surfaces that pass through each other, and draws them apart."""
+"""Finds the triangles of two surfaces that pass through each other, and moves them apart."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,24 +9,28 @@ import numpy as np
 from .surfaces import Surface, triangle_normals, unit
 
 RETREAT = 0.07
-"""The share of its way to its anchor that a vertex goes in one round."""
+"""In each round, a vertex of a crossing triangle moves this share of the way to its anchor."""
 SIDEWAYS = 0.8
-"""It also goes straight away from the other triangle, but less far, so that it always nears its anchor."""
+"""The vertex also moves straight away from the other triangle, by this multiple of its step to the anchor.
+
+It is under 1, so that the vertex always gets nearer to its anchor.
+"""
 ROUNDS = 60
-"""After these, a vertex is all but at its anchor."""
+"""After this many rounds, a vertex has almost reached its anchor."""
 _PAIRS_AT_ONCE = 1 << 17
 
 
 def crossing_triangles(one: Surface, other: Surface) -> np.ndarray:
-    """The (n, 2) numbers of triangles that cross. Give a surface twice to find where it crosses itself."""
-    return _crossing(one, other, _near_pairs(one, other))
+    """Returns the (n, 2) indices of the triangles that cross. Pass one surface twice to test it alone."""
+    return _crossing_pairs(one, other, _near_pairs(one, other))
 
 
 def drawn_apart(surfaces: Sequence[Surface]) -> tuple[list[Surface], np.ndarray]:
-    """Copies in which the corners of crossing triangles have retreated toward their anchors.
+    """Returns copies of the surfaces in which the vertices of crossing triangles have moved inward.
 
-    That parts any surfaces of voxels, but not always decimated ones. The second value holds the corners
-    (n, 3) of any triangles that still cross.
+    Each moves toward its anchor, the centre of its voxel. That always separates surfaces as they were built
+    from voxels, but not always decimated ones. The second value holds the corners (n, 3) of any triangles
+    that still cross.
     """
     moved = [replace(surface, vertices_mm=surface.vertices_mm.copy()) for surface in surfaces]
     couples = list(combinations(range(len(moved)), 2))
@@ -36,7 +40,9 @@ def drawn_apart(surfaces: Sequence[Surface]) -> tuple[list[Surface], np.ndarray]
     for _ in range(ROUNDS):
         pushes = [np.zeros_like(surface.vertices_mm) for surface in moved]
         for (a, b), pairs in near.items():
-            crossing = _crossing(moved[a], moved[b], pairs[changed[a][pairs[:, 0]] | changed[b][pairs[:, 1]]])
+            crossing = _crossing_pairs(
+                moved[a], moved[b], pairs[changed[a][pairs[:, 0]] | changed[b][pairs[:, 1]]]
+            )
             corners = moved[a].triangles[crossing[:, 0]], moved[b].triangles[crossing[:, 1]]
             outward = unit(triangle_normals(moved[a].vertices_mm, corners[0]))
             outward -= unit(triangle_normals(moved[b].vertices_mm, corners[1]))
@@ -54,22 +60,23 @@ def drawn_apart(surfaces: Sequence[Surface]) -> tuple[list[Surface], np.ndarray]
                 break
             # What has moved may now be near triangles that it was clear of.
             for a, b in couples:
-                forth = _near_some(moved[a], unsearched[a], moved[b])
-                back = _near_some(moved[b], unsearched[b], moved[a])[:, ::-1]
+                forth = _near_pairs_of(moved[a], unsearched[a], moved[b])
+                back = _near_pairs_of(moved[b], unsearched[b], moved[a])[:, ::-1]
                 near[a, b] = np.concatenate([near[a, b], forth, back])
             changed, unsearched = unsearched, changed
     stuck = [s.vertices_mm[s.triangles[flags]] for s, flags in zip(moved, changed, strict=True)]
     return moved, np.concatenate([np.empty((0, 3, 3)), *stuck]).reshape(-1, 3)
 
 
-def _near_some(one: Surface, chosen: np.ndarray, other: Surface) -> np.ndarray:
+def _near_pairs_of(one: Surface, chosen: np.ndarray, other: Surface) -> np.ndarray:
+    """Returns what :func:`_near_pairs` does, but only for the ``chosen`` triangles of the first surface."""
     numbers = np.flatnonzero(chosen)
     pairs = _near_pairs(replace(one, triangles=one.triangles[numbers]), other)
     return np.column_stack([numbers[pairs[:, 0]], pairs[:, 1]])
 
 
 def _near_pairs(one: Surface, other: Surface) -> np.ndarray:
-    """The triangles whose boxes overlap. They are found through a grid of cells."""
+    """Returns the (n, 2) pairs of triangles whose bounding boxes overlap, found through a grid of cells."""
     if not (len(one.triangles) and len(other.triangles)):
         return np.empty((0, 2), int)
     boxes = [_boxes(surface) for surface in (one, other)]
@@ -88,28 +95,29 @@ def _near_pairs(one: Surface, other: Surface) -> np.ndarray:
         numbers = np.flatnonzero(((high >= start) & (low <= end)).all(axis=1))
         first = cell_of(low[numbers])
         sizes = cell_of(high[numbers]) - first + 1
-        owner, rank = spread(sizes.prod(axis=1))
-        rank, x = np.divmod(rank, sizes[owner, 0])
-        z, y = np.divmod(rank, sizes[owner, 1])
-        cells = np.ravel_multi_index((first[owner] + np.column_stack([x, y, z])).T, shape)
+        item, rank = expand_counts(sizes.prod(axis=1))
+        rank, x = np.divmod(rank, sizes[item, 0])
+        z, y = np.divmod(rank, sizes[item, 1])
+        cells = np.ravel_multi_index((first[item] + np.column_stack([x, y, z])).T, shape)
         order = np.argsort(cells)
-        entries.append((cells[order], numbers[owner[order]]))
+        entries.append((cells[order], numbers[item[order]]))
     (cells, numbers), (other_cells, other_numbers) = entries
     begin, stop = (np.searchsorted(other_cells, cells, side) for side in ("left", "right"))
     (lows, highs), (other_lows, other_highs) = ([ends.T.copy() for ends in box] for box in boxes)
     found = [np.empty((0, 2), int)]
     for part in np.array_split(np.arange(len(cells)), 1 + (stop - begin).sum() // _PAIRS_AT_ONCE):
-        owner, rank = spread((stop - begin)[part])
-        a = numbers[part][owner]
-        b = other_numbers[begin[part][owner] + rank]
+        item, rank = expand_counts((stop - begin)[part])
+        a = numbers[part][item]
+        b = other_numbers[begin[part][item] + rank]
         for axis in range(3):
             overlap = (lows[axis][a] <= other_highs[axis][b]) & (other_lows[axis][b] <= highs[axis][a])
             a = a[overlap]
             b = b[overlap]
-            owner = owner[overlap]
-        # Two boxes may share several cells. The one with the low corner of their overlap reports them.
+            item = item[overlap]
+        # Two boxes may share several cells. Only the cell with the low corner of their overlap reports the
+        # pair.
         corners = np.maximum(lows.take(a, axis=1), other_lows.take(b, axis=1)).T
-        keep = np.ravel_multi_index(cell_of(corners).T, shape) == cells[part][owner]
+        keep = np.ravel_multi_index(cell_of(corners).T, shape) == cells[part][item]
         found.append(np.column_stack([a[keep], b[keep]]))
     pairs = np.concatenate(found)
     if one is other:
@@ -124,13 +132,16 @@ def _boxes(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
 
 
-def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For counts 2, 3: the owners 0, 0, 1, 1, 1 and the ranks 0, 1, 0, 1, 2."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+def expand_counts(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Repeats each index as often as its count says, and numbers the repeats.
+
+    The counts 2, 3 give the indices 0, 0, 1, 1, 1 and the ranks 0, 1, 0, 1, 2.
+    """
+    item = np.repeat(np.arange(len(counts)), counts)
+    return item, np.arange(len(item)) - (np.cumsum(counts) - counts)[item]
 
 
-def _crossing(one: Surface, other: Surface, pairs: np.ndarray) -> np.ndarray:
+def _crossing_pairs(one: Surface, other: Surface, pairs: np.ndarray) -> np.ndarray:
     found = [pairs[:0]]
     for part in np.array_split(pairs, 1 + len(pairs) // _PAIRS_AT_ONCE):
         first = one.vertices_mm[one.triangles[part[:, 0]]].astype(float)
@@ -144,6 +155,7 @@ def _crossing(one: Surface, other: Surface, pairs: np.ndarray) -> np.ndarray:
 
 
 def _above(corners: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Tells for each corner whether it lies on the outer side of its face's plane."""
     normals = np.cross(faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0])
     return np.einsum("nij,nj->ni", corners - faces[:, :1], normals) > 0
 

@@ -1,4 +1,4 @@
-"""Fewer triangles for a closed surface, within a bound on the error.
+"""Reduces the number of triangles of a closed surface, within a bound on the error.
 
 VTK's decimators either give no bound or tear a closed surface, and take ten times as long as the rest of the
 meshing. Here a vertex is merged into a neighbour only if the mesh keeps its topology, no triangle turns over,
@@ -12,19 +12,26 @@ from ..system.threads import inlined, kernel
 from .surfaces import Surface
 
 MOST_NEIGHBOURS = 14
-"""A vertex with more would be the hub of slivers."""
+"""No vertex may get more neighbours than this, because its triangles would become slivers."""
 LEAST_FACING = (0.3, 0.9)
-"""The cosine between a new triangle's normal and the mean of those that it replaces: at least the first, and
-at least the second unless one of those was worse. Flat places thus get no creases."""
+"""Limits on the cosine between a new triangle's normal and the mean normal of those that it replaces.
+
+The first always holds. The second holds too, unless a replaced triangle was already worse, in which case that
+one sets the limit. This keeps creases out of flat places.
+"""
 LEAST_SHAPE = (0.02, 0.09)
-"""The same for twice a triangle's area over the sum of its squared sides, which is 0.29 if equilateral."""
+"""Limits on a new triangle's shape, applied like those of ``LEAST_FACING``.
+
+The measure is twice the area over the sum of the squared sides, which is 0.29 for an equilateral triangle.
+"""
 _TOLERANCE_SHARES = (0.4, 0.4, 1.0, 1.0, 1.0, 1.0, 1.0)
-"""One sweep over the vertices for each. Taking the cheap merges first leaves fewer triangles in the end."""
+"""The share of the tolerance that each sweep may use. Cheap merges come first, which leaves fewer triangles.
+"""
 _RING = 2 * MOST_NEIGHBOURS
 
 
 def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
-    """A surface on some of the same vertices, from which none of the others is further than its tolerance.
+    """Removes vertices, such that each removed one stays within its tolerance of the new surface.
 
     ``tolerance_mm`` is one number, or one for each vertex.
     """
@@ -32,7 +39,7 @@ def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
     tolerances = np.broadcast_to(np.asarray(tolerance_mm, np.float32), len(points)).copy()
     triangles = surface.triangles.astype(np.int32)
     around, counts = _triangles_around(triangles, len(points))
-    # The removed vertices that each triangle answers for, as linked lists.
+    # Each triangle has a linked list of the removed vertices that it must stay close to.
     first = np.full(len(triangles), -1, np.int32)
     following = np.full(len(points), -1, np.int32)
     waiting = np.ones(len(points), bool)
@@ -57,8 +64,11 @@ def _triangles_around(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np
 
 
 @inlined
-def _distance2(p: np.ndarray, a: int, b: int, c: int, x: float, y: float, z: float) -> float:
-    """The squared distance to a point of the triangle: the nearest one, if (x, y, z) lies over it."""
+def _squared_distance(p: np.ndarray, a: int, b: int, c: int, x: float, y: float, z: float) -> float:
+    """Returns the squared distance from (x, y, z) to the triangle a, b, c.
+
+    It is exact if the point lies over the triangle, and an upper bound otherwise.
+    """
     ux = p[b, 0] - p[a, 0]
     uy = p[b, 1] - p[a, 1]
     uz = p[b, 2] - p[a, 2]
@@ -103,7 +113,10 @@ def _normal(p: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, float,
 
 @kernel
 def _keeps_shape(points: np.ndarray, vertex: int, rim: np.ndarray, count: int, target: int) -> bool:
-    """Whether merging leaves no sliver and no crease. ``rim`` holds the far edges of the triangles."""
+    """Tells whether merging ``vertex`` into ``target`` leaves no sliver and no crease.
+
+    ``rim`` holds, for each triangle around the vertex, the edge opposite the vertex.
+    """
     mx = my = mz = 0.0
     for n in range(count):
         x, y, z, _ = _normal(points, vertex, rim[n, 0], rim[n, 1])
@@ -132,7 +145,10 @@ def _keeps_shape(points: np.ndarray, vertex: int, rim: np.ndarray, count: int, t
 def _keeps_topology(
     triangles: np.ndarray, around: np.ndarray, counts: np.ndarray, rim: np.ndarray, count: int, target: int
 ) -> bool:
-    """The link condition: the two vertices share two neighbours, and each of those keeps three triangles."""
+    """Tests the link condition, under which a merge keeps the mesh's topology.
+
+    The two vertices must share exactly two neighbours, and each of those must keep three triangles.
+    """
     shared = 0
     for n in range(counts[target]):
         corners = triangles[around[target, n]]
@@ -144,11 +160,14 @@ def _keeps_topology(
 
 
 @kernel
-def _rehome(
+def _reassign_removed(
     points: np.ndarray, tolerances: np.ndarray, rim: np.ndarray, count: int, target: int,
     removed: np.ndarray, total: int,
 ) -> bool:  # fmt: skip
-    """Finds for each removed vertex (column 0) a new triangle (column 1) within its tolerance, or fails."""
+    """Assigns each removed vertex to a new triangle within its tolerance, and tells whether all found one.
+
+    Column 0 of ``removed`` holds the vertex, and column 1 receives the triangle's place in ``rim``.
+    """
     for m in range(total):
         vertex = removed[m, 0]
         n = removed[m, 1]
@@ -160,7 +179,7 @@ def _rehome(
         for _ in range(count):
             a = rim[n, 0]
             b = rim[n, 1]
-            if a != target and b != target and _distance2(points, target, a, b, x, y, z) < limit:
+            if a != target and b != target and _squared_distance(points, target, a, b, x, y, z) < limit:
                 found = True
                 break
             n = n + 1 if n + 1 < count else 0
@@ -175,7 +194,7 @@ def _sweep(
     points: np.ndarray, tolerances: np.ndarray, triangles: np.ndarray, around: np.ndarray,
     counts: np.ndarray, first: np.ndarray, following: np.ndarray, waiting: np.ndarray,
 ) -> None:  # fmt: skip
-    """Tries each ``waiting`` vertex. The neighbours of a merged one wait for the next sweep."""
+    """Tries to merge each ``waiting`` vertex into a neighbour. A merge makes its neighbours wait again."""
     rim = np.empty((_RING, 2), np.int64)
     removed = np.empty((len(points), 2), np.int64)
     lengths = np.empty(_RING, np.float32)
@@ -212,7 +231,7 @@ def _sweep(
                 counts[target] + count - 4 <= MOST_NEIGHBOURS
                 and _keeps_shape(points, vertex, rim, count, target)
                 and _keeps_topology(triangles, around, counts, rim, count, target)
-                and _rehome(points, tolerances, rim, count, target, removed, total)
+                and _reassign_removed(points, tolerances, rim, count, target, removed, total)
             ):
                 for n in range(count):
                     first[around[vertex, n]] = -1

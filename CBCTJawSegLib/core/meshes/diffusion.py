@@ -1,4 +1,4 @@
-"""Averaging over a closed mesh. Steps of varying length (fast explicit diffusion) go far in few passes."""
+"""Smooths values over a closed mesh by fast explicit diffusion, whose varying steps need few passes."""
 
 import numpy as np
 
@@ -9,21 +9,24 @@ CHUNK = 150_000
 
 
 class Diffusion:
-    """Values are float32, (vertices,) or (vertices, 3)."""
+    """Smooths float32 values of shape (vertices,) or (vertices, 3) over one mesh."""
 
     def __init__(self, triangles: np.ndarray, count: int) -> None:
         self._starts, self._neighbours = _neighbours(triangles, count)
 
     def near(self, values: np.ndarray) -> np.ndarray:
-        """Over about one and a half voxels."""
+        """Smooths over about one and a half voxels."""
         return self.stepped(values, 2 * _cycle(2))
 
     def far(self, values: np.ndarray) -> np.ndarray:
-        """Over about four voxels."""
+        """Smooths over about four voxels."""
         return self.stepped(values, _cycle(6) + _cycle(5))
 
     def stepped(self, values: np.ndarray, lengths: list[float]) -> np.ndarray:
-        """A step of length 1 gives each vertex the mean of itself and its neighbours."""
+        """Takes one step for each length.
+
+        A step of 1 gives each vertex the mean of itself and its neighbours.
+        """
 
         def step(source: np.ndarray, length: float, out: np.ndarray) -> None:
             mesh = self._starts, self._neighbours
@@ -38,13 +41,17 @@ class Diffusion:
 
 
 def _cycle(steps: int) -> list[float]:
+    """Returns the step lengths of one cycle of fast explicit diffusion."""
     angles = np.pi * (2 * np.arange(steps) + 1) / (4 * steps + 2)
     return list(LONGEST_STABLE_STEP / (2 * np.cos(angles) ** 2))
 
 
 @kernel
 def _neighbours(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where each vertex's neighbours start, and their list. Each follows it in exactly one triangle."""
+    """Returns where each vertex's neighbours start in a list of all neighbours, and that list.
+
+    In a closed mesh, each neighbour comes after the vertex in exactly one triangle.
+    """
     starts = np.zeros(count + 2, np.uint32)
     neighbours = np.empty(3 * len(triangles), np.uint32)
     for number in range(len(triangles)):

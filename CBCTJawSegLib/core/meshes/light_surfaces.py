@@ -1,4 +1,4 @@
-"""The surfaces that go into mesh files: decimated, and clear of each other."""
+"""Prepares surfaces for mesh files: they are decimated, and no two of them cross."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,13 +9,13 @@ from .decimation import decimate
 from .surfaces import Surface, Surfaces
 
 ERROR_MM = 0.05
-"""One layer of a resin printer."""
+"""The largest error that decimation may add. It is the thickness of one layer of a resin printer."""
 GAP_SHARE = 0.4
-"""Near another structure the error is at most this share of the gap, so that together they leave some."""
+"""Near another structure, the error is at most this share of the gap, so that the two stay apart."""
 
 
 def lightened(surfaces: Surfaces, *, threads: int | None = None) -> Surfaces:
-    """Decimated within ``ERROR_MM``, and then drawn apart wherever two of them cross."""
+    """Decimates the surfaces within ``ERROR_MM``, and then moves them apart wherever two of them cross."""
 
     def tolerance_mm(value: int) -> np.ndarray:
         others = [surface for key, surface in surfaces.items() if key != value]
@@ -28,33 +28,37 @@ def lightened(surfaces: Surfaces, *, threads: int | None = None) -> Surfaces:
         while True:
             light |= zip(redo, thread_map(lambda v: decimate(surfaces[v], tolerances[v]), redo), strict=True)
             parted, stuck_mm = drawn_apart(list(light.values()))
-            redo = [value for value in surfaces if _spare(surfaces[value], tolerances[value], stuck_mm)]
+            redo = [
+                value
+                for value in surfaces
+                if _forbid_decimating(surfaces[value], tolerances[value], stuck_mm)
+            ]
             if not redo:
                 return dict(zip(surfaces, parted, strict=True))
 
 
-def _spare(surface: Surface, tolerances_mm: np.ndarray, places_mm: np.ndarray) -> bool:
-    """Forbids decimating around the places. Returns whether that changes anything."""
+def _forbid_decimating(surface: Surface, tolerances_mm: np.ndarray, places_mm: np.ndarray) -> bool:
+    """Sets the tolerances around the places to 0, in place. Returns whether any of them changed."""
     if not len(places_mm):
         return False
     near = np.isfinite(
-        KDTree(places_mm).query(surface.vertices_mm, distance_upper_bound=3 * _edge_mm(surface))[0]
+        KDTree(places_mm).query(surface.vertices_mm, distance_upper_bound=3 * _mean_edge_mm(surface))[0]
     )
     changes = bool(tolerances_mm[near].any())
     tolerances_mm[near] = 0
     return changes
 
 
-def _edge_mm(surface: Surface) -> float:
+def _mean_edge_mm(surface: Surface) -> float:
     some = surface.vertices_mm[surface.triangles[:: 1 + len(surface.triangles) // 1000]]
     return float(np.linalg.norm(some[:, 0] - some[:, 1], axis=1).mean())
 
 
 def _gaps_mm(surface: Surface, others: list[Surface]) -> np.ndarray:
-    """How far each vertex is from the other surfaces, where that is less than an edge; else infinite."""
+    """Returns each vertex's distance from the other surfaces, or infinity if that is longer than an edge."""
     points = surface.vertices_mm
     gaps = np.full(len(surface.vertices_mm), np.inf)
-    reach_mm = _edge_mm(surface)
+    reach_mm = _mean_edge_mm(surface)
     for other in others:
         here = _within(points, other.vertices_mm, reach_mm)
         there = _within(other.vertices_mm, points, reach_mm)
@@ -70,7 +74,7 @@ def _gaps_mm(surface: Surface, others: list[Surface]) -> np.ndarray:
 
 
 def _within(points: np.ndarray, others: np.ndarray, margin_mm: float) -> np.ndarray:
-    """The numbers of the points in the box around the others."""
+    """Returns the indices of the points that lie in the bounding box of the others, plus a margin."""
     inside = np.ones(len(points), bool)
     for mine, theirs in zip(points.T, others.T, strict=True):
         inside &= (mine >= theirs.min() - margin_mm) & (mine <= theirs.max() + margin_mm)

@@ -23,14 +23,17 @@ LARGE_VOXELS = 2**26
 CLEARANCE_VOXELS = 0.06
 """A vertex keeps this far from both voxel centres, or its triangles would have no area."""
 CONTACT_GAP_VOXELS = 0.2
-"""Left between structures that touch, as room to decimate them in."""
+"""The gap between two structures that touch. It leaves room to decimate them without crossing."""
 RELAXING_VOXELS = 0.35
 """How far a vertex may leave its line where no other structure is near, to smooth out single voxels."""
 FLAT = (0.85, 0.96)
-"""Terraces form where the mean unit normal is this long. Cusps and rims, where it is shorter, are spared."""
+"""Terraces are smoothed out where the local mean of the unit normals is at least this long.
+
+Smoothing fades in between the two values. On cusps and rims the mean is shorter, so they stay sharp.
+"""
 
 _FULL = 240
-"""A block that is all one structure. Many numbers of voxels divide it."""
+"""The occupancy of a block that one structure fills. Most block sizes divide this number exactly."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,13 @@ class Surface:
     anchors_mm: np.ndarray
 
     def moved(self, rigid: np.ndarray) -> "Surface":
-        """Through a 4 x 4 matrix that turns, shifts and perhaps mirrors. It still faces outward."""
+        """Applies a 4 x 4 matrix that rotates, shifts or mirrors. The result still faces outward."""
         triangles = self.triangles if np.linalg.det(rigid) > 0 else self.triangles[:, ::-1].copy()
         normals = self.normals @ rigid[:3, :3].T.astype(np.float32)
         return Surface(apply(rigid, self.vertices_mm), triangles, normals, apply(rigid, self.anchors_mm))
 
     def keeping(self, triangles: np.ndarray) -> "Surface":
-        """The surface of other triangles on these vertices, without the vertices that they leave unused."""
+        """Returns a surface of the given triangles, without the vertices that they do not use."""
         used = np.zeros(len(self.vertices_mm), bool)
         used[triangles] = True
         numbers = np.cumsum(used, dtype=np.int32) - 1
@@ -76,14 +79,16 @@ def build_surfaces(
     share = None
     if cropped.array.size > LARGE_VOXELS:
         cropped, share = _in_blocks(cropped)
-    owners = _padded(cropped)
-    _unlock(owners.array)
-    boxes = structure_boxes(owners.array, structures)
+    label_map = _padded(cropped)
+    _clear_crossing_diagonals(label_map.array)
+    boxes = structure_boxes(label_map.array, structures)
     with using_threads(threads):
-        sheets = thread_map(lambda value: _Sheet(owners.array, value, boxes[value], share), list(boxes))
-    for one, other in combinations(sheets, 2):
-        _part(one, other)
-    return {value: sheet.surface(owners.grid) for value, sheet in zip(boxes, sheets, strict=True)}
+        meshes = thread_map(
+            lambda value: _SlidingMesh(label_map.array, value, boxes[value], share), list(boxes)
+        )
+    for one, other in combinations(meshes, 2):
+        _separate(one, other)
+    return {value: mesh.surface(label_map.grid) for value, mesh in zip(boxes, meshes, strict=True)}
 
 
 def mask_surface(mask: Volume) -> Surface:
@@ -114,27 +119,28 @@ def _padded(volume: Volume) -> Volume:
 
 
 def _in_blocks(labels: Volume) -> tuple[Volume, np.ndarray]:
-    """The structure that each block belongs to, and how much of each padded block is bone."""
+    """Downsamples the labels to blocks. Also returns how full each block is, with an empty border."""
     block = np.round(BLOCK_MM / labels.grid.spacing_mm).clip(1, 6).astype(int)
     grid = labels.grid.scaled(block)
-    owners, most, bone = (np.zeros(np.add(grid.shape, 2), np.uint8) for _ in range(3))
+    label_map, most, bone = (np.zeros(np.add(grid.shape, 2), np.uint8) for _ in range(3))
     for value in structure_boxes(labels.array, range(256)):
         share = _occupancy(labels.array, value, block)
-        owners[(share >= _FULL // 2) & (share > most)] = value
+        label_map[(share >= _FULL // 2) & (share > most)] = value
         np.maximum(most, share, out=most)
         bone += np.minimum(share, _FULL - bone)
-    return Volume(owners[1:-1, 1:-1, 1:-1], grid), bone
+    return Volume(label_map[1:-1, 1:-1, 1:-1], grid), bone
 
 
 def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
-    """How much of each block holds ``value``, from 0 to ``_FULL``, with an empty border."""
+    """Returns how much of each block holds ``value``, from 0 to ``_FULL``, with an empty border."""
     counts = np.zeros(-(-np.array(array.shape) // block) + 2, np.uint8)
     for offsets in product(*map(range, block)):
         part = array[tuple(slice(start, None, step) for start, step in zip(offsets, block, strict=True))]
         counts[tuple(slice(1, 1 + n) for n in part.shape)] += part == value
     voxels = int(block.prod())
     share = np.round(np.arange(voxels + 1) * _FULL / voxels).astype(np.uint8)[counts]
-    # A wall thinner than a block fills none of them by half. It is what lies beside no well-filled block.
+    # A wall thinner than a block fills no block by half, and would vanish. So a partly filled block that has
+    # no well-filled neighbour is taken for a wall, and is raised to over half.
     filled = share > 0.85 * _FULL
     by_face = filled.copy()
     by_corner = filled.copy()
@@ -146,11 +152,14 @@ def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
     return share
 
 
-def _unlock(owners: np.ndarray) -> None:
-    """Where two structures hold diagonals of a cube of voxels that cross, each would pass through the other.
-    The one with the lower value, which is bone rather than tooth, gives up a voxel."""
-    flat = owners.ravel()
-    strides = owners.strides
+def _clear_crossing_diagonals(label_map: np.ndarray) -> None:
+    """Clears a voxel, in place, wherever two structures hold crossing diagonals of a cube of voxels.
+
+    Otherwise their surfaces would pass through each other there. The structure with the lower value loses the
+    voxel, so bone gives way to tooth.
+    """
+    flat = label_map.ravel()
+    strides = label_map.strides
     bone = np.flatnonzero(flat)
     for axis, step in enumerate(strides):
         here = bone[flat[bone + step] > flat[bone]]
@@ -159,24 +168,27 @@ def _unlock(owners: np.ndarray) -> None:
             flat[here[(flat[aside] == flat[here + step]) & (flat[aside + step] == flat[here])]] = 0
 
 
-class _Sheet:
-    """One structure's smoothed surface in array indices: vertex n is ``inside[n] + along[n] outward[n]``."""
+class _SlidingMesh:
+    """One structure's surface in array indices, whose vertices slide along lines between voxel centres.
 
-    def __init__(self, owners: np.ndarray, value: int, box: Box, share: np.ndarray | None) -> None:
+    Vertex n lies at ``inside[n] + along[n] outward[n]``.
+    """
+
+    def __init__(self, label_map: np.ndarray, value: int, box: Box, share: np.ndarray | None) -> None:
         box = tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)
-        middles, self.triangles = _contour(owners[box] == value)
+        middles, self.triangles = _contour(label_map[box] == value)
         middles += np.array([axis.start for axis in box], np.float32)
-        strides = np.array(owners.strides)
+        strides = np.array(label_map.strides)
         self.outward = np.ceil(middles) - np.floor(middles)
         low = middles.astype(np.int64) @ strides
         axes = (self.outward @ np.arange(3, dtype=np.float32)).astype(np.int8)
         high = low + strides[axes]
-        rising = owners.ravel()[low] == value
+        rising = label_map.ravel()[low] == value
         self.outward *= np.where(rising, np.float32(1), np.float32(-1))[:, None]
         self.inside = middles - self.outward / 2
         inner = np.where(rising, low, high)
         outer = np.where(rising, high, low)
-        self.touching = np.flatnonzero(owners.ravel()[outer])
+        self.touching = np.flatnonzero(label_map.ravel()[outer])
         self.contacts = low[self.touching] * 3 + axes[self.touching]
         self.along = np.full(len(middles), 0.5, np.float32)
         if share is not None:
@@ -199,19 +211,20 @@ class _Sheet:
     def _smooth(self) -> None:
         """Removes the terraces, and then the steps of single voxels.
 
-        Averaging each vertex with its neighbours also shrinks whatever is curved or thin. So the loss along
-        the normal is averaged in the same way, which cancels the steps and leaves the shrinkage, and is given
-        back.
+        Averaging each vertex with its neighbours also shrinks whatever is curved or thin. To undo that, each
+        vertex's displacement along its normal is averaged in the same way. The steps cancel in that average
+        and only the shrinkage remains, which is then added back.
         """
         diffusion = Diffusion(self.triangles, len(self.along))
         points = self.points()
-        # Plain steps keep the normals' sides even around a strut of one voxel.
+        # Short steps keep the normals on the right side, even around a strut that is one voxel thick.
         normals = unit(diffusion.stepped(_vertex_normals(points, self.triangles), [1, 1, 1]))
         broad = diffusion.far(normals)
         flatness = ((np.sqrt(_dot(broad, broad)) - FLAT[0]) / (FLAT[1] - FLAT[0])).clip(0, 1)
         self.normals = unit(normals + flatness[:, None] * (broad - normals))
         facing = _dot(self.normals, self.outward).clip(0, None)
-        # A line that runs nearly along the surface cannot move it, and must not try without bound.
+        # Sliding along a line that lies nearly in the surface hardly moves the surface, so the gain is
+        # limited.
         leverage = 1.02 * facing / (facing**2 + 0.02)
         loss = _dot(diffusion.far(points) - points, self.normals)
         shrinkage = diffusion.far(flatness * loss) / np.maximum(diffusion.far(flatness), 0.05)
@@ -246,8 +259,8 @@ def _vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return normals
 
 
-def _part(one: _Sheet, other: _Sheet) -> None:
-    """On each line that both have a vertex on, they meet halfway, and leave the gap."""
+def _separate(one: _SlidingMesh, other: _SlidingMesh) -> None:
+    """Where both surfaces have a vertex on the same line, sets the two a small gap apart."""
     _, first, second = np.intersect1d(one.contacts, other.contacts, assume_unique=True, return_indices=True)
     first = one.touching[first]
     second = other.touching[second]
@@ -263,7 +276,8 @@ def _contour(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from vtkmodules.vtkCommonDataModel import vtkImageData
     from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
-    # VTK joins low voxels that only share an edge. With bone low, a slanted one-voxel wall stays one sheet.
+    # VTK joins low-valued voxels that share only an edge. So bone is given the low value, which keeps a
+    # slanted wall of one voxel in one piece.
     emptiness = np.logical_not(mask).view(np.uint8)
     image = vtkImageData()
     image.SetDimensions(emptiness.shape[::-1])

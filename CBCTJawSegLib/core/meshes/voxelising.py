@@ -1,9 +1,9 @@
-"""The voxels that a closed surface holds."""
+"""Turns a closed surface into a mask of the voxels inside it."""
 
 import numpy as np
 
 from ...geometry import Grid, Volume, apply
-from .crossings import spread
+from .crossings import expand_counts
 from .surfaces import Surface
 
 _OFF_CENTRE = np.array([0.0, np.e, np.pi]) * 1e-4
@@ -12,7 +12,7 @@ _TRIANGLES_AT_ONCE = 1 << 17
 
 
 def voxelised(surface: Surface, grid: Grid) -> Volume:
-    """True at the voxel centres inside the surface, which may reach beyond the grid.
+    """Returns a mask of the voxel centres inside the surface. The surface may reach beyond the grid.
 
     A ray runs along each column and counts where it enters and leaves. VTK's stencil filter does the same,
     but visits every triangle for every slice.
@@ -23,13 +23,14 @@ def voxelised(surface: Surface, grid: Grid) -> Volume:
         corners = points[surface.triangles[start : start + _TRIANGLES_AT_ONCE]]
         first = np.ceil(corners[..., 1:].min(axis=1)).clip(0, grid.shape[1:]).astype(int)
         sizes = np.ceil(corners[..., 1:].max(axis=1)).clip(0, grid.shape[1:]).astype(int) - first
-        owner, rank = spread(sizes.prod(axis=1))
-        column = first[owner] + np.column_stack(np.divmod(rank, sizes[owner, 1]))
-        y, x = np.moveaxis(corners[owner, :, 1:] - column[:, None], 2, 0)
+        triangle, rank = expand_counts(sizes.prod(axis=1))
+        column = first[triangle] + np.column_stack(np.divmod(rank, sizes[triangle, 1]))
+        y, x = np.moveaxis(corners[triangle, :, 1:] - column[:, None], 2, 0)
         weights = np.roll(y * np.roll(x, -1, axis=1) - x * np.roll(y, -1, axis=1), -1, axis=1)
         hit = (weights > 0).all(axis=1) | (weights < 0).all(axis=1)
-        weights, areas = weights[hit], weights[hit].sum(axis=1)
-        depth = np.ceil((weights * corners[owner[hit], :, 0]).sum(axis=1) / areas).clip(0, grid.shape[0])
+        weights = weights[hit]
+        areas = weights.sum(axis=1)
+        depth = np.ceil((weights * corners[triangle[hit], :, 0]).sum(axis=1) / areas).clip(0, grid.shape[0])
         np.add.at(steps, (depth.astype(int), *column[hit].T), np.sign(areas).astype(np.int8))
     for plane in range(1, len(steps)):
         steps[plane] += steps[plane - 1]

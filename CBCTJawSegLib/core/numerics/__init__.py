@@ -1,1 +1,1 @@
-"""Numerical tools that know nothing of the method."""
+"""General numerical tools, which do not depend on the segmentation method."""

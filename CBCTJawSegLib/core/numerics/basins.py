@@ -1,4 +1,4 @@
-"""Parting a mask at its necks."""
+"""A watershed that splits a mask where it is narrow."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from .union_find import find_root
 
 
 def basins(height: np.ndarray, mask: np.ndarray, least_drop: float) -> np.ndarray:
-    """Numbers from 1 for the hills of ``height`` in ``mask``, and 0 elsewhere.
+    """Labels the hills of ``height`` inside ``mask`` from 1 up. Voxels outside the mask get 0.
 
-    It is a watershed that visits the mask alone. Two hills are one unless the pass between them lies
-    ``least_drop`` under the lower top.
+    Two hills are merged unless the saddle between them lies at least ``least_drop`` below the lower peak.
+    ITK's watershed does much the same, but it visits every voxel of the array and not only the mask.
     """
     padded = np.pad(mask, 1)
     flat = np.flatnonzero(padded)
@@ -19,9 +19,9 @@ def basins(height: np.ndarray, mask: np.ndarray, least_drop: float) -> np.ndarra
     rank = np.full(padded.size, -1, np.int32)
     rank[flat[order]] = np.arange(len(order))
     steps = np.array([sign * stride for stride in padded.strides for sign in (-1, 1)])
-    tops = _flood(flat[order], heights[order], rank, steps, np.float32(least_drop))
+    peaks = _flood(flat[order], heights[order], rank, steps, np.float32(least_drop))
     out = np.zeros(mask.shape, np.int32)
-    out[mask] = np.unique(tops, return_inverse=True)[1][rank[flat]] + 1
+    out[mask] = np.unique(peaks, return_inverse=True)[1][rank[flat]] + 1
     return out
 
 
@@ -29,7 +29,11 @@ def basins(height: np.ndarray, mask: np.ndarray, least_drop: float) -> np.ndarra
 def _flood(
     flat: np.ndarray, heights: np.ndarray, rank: np.ndarray, steps: np.ndarray, least_drop: np.float32
 ) -> np.ndarray:
-    """Voxels come from the highest down. Each joins its highest neighbour, and may prove to be a pass."""
+    """Returns the peak that each voxel belongs to. The voxels must be sorted from the highest down.
+
+    Each voxel joins its highest neighbour. If it also touches another hill it is a saddle, and the two hills
+    are merged there unless the saddle is deep enough.
+    """
     parents = np.arange(len(flat))
     for n in range(len(flat)):
         for step in steps:

@@ -1,4 +1,4 @@
-"""A small classifier of two classes. scikit-learn fits it; it is kept and run as plain arrays."""
+"""A small multilayer perceptron for two classes. scikit-learn trains it, and it is stored as plain arrays."""
 
 import warnings
 
@@ -7,12 +7,13 @@ import numpy as np
 from ..system.threads import in_chunks
 
 Layers = list[np.ndarray]
-"""Each layer's weights and biases, in turn."""
+"""The weights of the first layer, its biases, the weights of the second layer, and so on."""
 
 
 def fit(
     table: np.ndarray, truth: np.ndarray, hidden: tuple[int, ...], *, epochs: int, decay: float
 ) -> Layers:
+    """Trains on one row of features for each sample. The standardising is folded into the first layer."""
     from sklearn.exceptions import ConvergenceWarning  # It takes a second to load, and few runs need it.
     from sklearn.neural_network import MLPClassifier
 
@@ -29,6 +30,8 @@ def fit(
 
 
 def log_odds(layers: Layers, table: np.ndarray) -> np.ndarray:
+    """Returns the log-odds of the positive class for each row of features."""
+
     def through(start: int, stop: int) -> np.ndarray:
         rows = table[start:stop]
         for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):

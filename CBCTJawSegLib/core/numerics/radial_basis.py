@@ -1,4 +1,4 @@
-"""Smooth displacement fields from a few numbers: Gaussian bumps, and a population's shape modes."""
+"""Smooth displacement fields from a few coefficients: of radial basis functions, or of shape modes."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from ...geometry import Grid, Volume
 
 
 class RadialBasis:
-    """Gaussian bumps ``width_mm`` apart over an axis-aligned grid.
+    """Gaussian radial basis functions whose centres lie ``width_mm`` apart over an axis-aligned grid.
 
     Standard normal coefficients give a displacement with a standard deviation of ``size_mm`` on each axis.
     """
@@ -21,7 +21,7 @@ class RadialBasis:
         self.shape = (*(len(centres) for centres in self._centres), 3)
 
     def bases(self, grid: Grid) -> list[np.ndarray]:
-        """One matrix (grid positions, bumps) for each axis."""
+        """Returns a matrix for each axis, with a row for each grid position and a column for each centre."""
         first = grid.index_to_mm[2::-1, 3]
         bases = []
         for centres, start, step, count in zip(
@@ -47,10 +47,10 @@ def separable(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
 
 
 def shape_field(modes: Volume, amounts: np.ndarray) -> Volume:
-    """The displacement for so many standard deviations of each mode."""
+    """Returns the displacement field for the given number of standard deviations of each shape mode."""
     return modes.with_array((by_mode(modes.array) @ amounts.astype(np.float32)).reshape(*modes.grid.shape, 3))
 
 
 def by_mode(array: np.ndarray) -> np.ndarray:
-    """Components are stored as (axis, mode): give one column to each mode."""
+    """Reshapes an array whose last axis runs over (axis, mode), so that each mode has one column."""
     return array.reshape(-1, array.shape[-1] // 3)

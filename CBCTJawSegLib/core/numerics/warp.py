@@ -12,11 +12,12 @@ from ..sampling import add_trilinear, sample
 from ..system.threads import in_chunks, kernel
 
 SETTLED_MM = 0.03
+"""The inversion of a warp stops once its error is below this."""
 
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """Takes a model point p to the scan point ``matrix (p + field(p))``. The field lives in the model."""
+    """Takes a model point p to the scan point ``matrix (p + field(p))``. The field is in model space."""
 
     matrix: np.ndarray
     field: Volume
@@ -30,11 +31,12 @@ class Warp:
         return apply(self.matrix, points + sample(self.field, points))
 
     def to_model(self, scan_mm: ArrayLike) -> np.ndarray:
-        """The inverse, by a damped fixed-point iteration that converges for stretches of up to threefold."""
+        """Inverts the warp by a damped fixed-point iteration. It converges for stretches of up to threefold.
+        """
         goal = apply(np.linalg.inv(self.matrix), np.asarray(scan_mm, np.float32).reshape(-1, 3))
         field = np.ascontiguousarray(self.field.array)
         to_index = self.field.grid.mm_to_index.astype(np.float32)
-        parts = in_chunks(lambda a, b: _undisplaced(goal[a:b], field, to_index), len(goal), 30_000)
+        parts = in_chunks(lambda a, b: _invert_displacement(goal[a:b], field, to_index), len(goal), 30_000)
         return np.concatenate(parts).reshape(np.shape(scan_mm))
 
     @cached_property
@@ -61,7 +63,8 @@ class Warp:
 
 
 @kernel
-def _undisplaced(goal: np.ndarray, field: np.ndarray, to_index: np.ndarray) -> np.ndarray:
+def _invert_displacement(goal: np.ndarray, field: np.ndarray, to_index: np.ndarray) -> np.ndarray:
+    """Finds for each goal the point p at which p + field(p) equals the goal."""
     points = goal.copy()
     shift = np.empty((1, 3), np.float32)
     for n in range(len(goal)):

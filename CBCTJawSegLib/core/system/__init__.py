@@ -1,1 +1,1 @@
-"""What the operating system gives: safe files, locks, digests, threads and child processes."""
+"""Tools that deal with the operating system: safe writing, locks, digests, threads and child processes."""

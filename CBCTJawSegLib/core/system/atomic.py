@@ -23,7 +23,7 @@ RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 def rename(source: Path, target: Path) -> Path:
-    """Moves a file or folder to ``target``, in place of a file that is there, and returns ``target``."""
+    """Moves a file or folder to ``target``, replacing any file there, and returns ``target``."""
     for seconds in RETRY_SECONDS:
         with suppress(PermissionError):
             return source.replace(target)
@@ -33,7 +33,7 @@ def rename(source: Path, target: Path) -> Path:
 
 @contextmanager
 def atomic_file(path: str | PathLike[str]) -> Iterator[Path]:
-    """Gives a path to write, with the same ending as ``path``. On success it replaces ``path``."""
+    """Yields a path to write to, with the same ending as ``path``. On success that file replaces ``path``."""
     target = Path(path)
     with _partial(target) as partial:
         yield partial
@@ -43,7 +43,7 @@ def atomic_file(path: str | PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: str | PathLike[str]) -> Iterator[Path]:
-    """Gives an empty folder to fill. On success it becomes ``path``, which must be new or empty."""
+    """Yields an empty folder to fill. On success it becomes ``path``, which must be new or empty."""
     target = Path(path)
     with _partial(target) as partial:
         partial.mkdir()
@@ -56,7 +56,7 @@ def atomic_folder(path: str | PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def explain_write_errors(what: str) -> Iterator[None]:
-    """Turns a full disk, a missing permission and the like into one line, which holds no path."""
+    """Turns an OSError, such as a full disk, into a JawSegError whose one line holds no path."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The one rule for a person's edits: a file that is not as we wrote it is kept under a backup name."""
+"""Protects the user's edits: a file that has changed since we wrote it is kept under a backup name."""
 
 import shutil
 from collections.abc import Collection, Iterator
@@ -11,7 +11,9 @@ from .digests import file_digest
 
 
 def keep_if_edited(path: Path, ours: Collection[str], *, into: Path | None = None) -> str | None:
-    """Copies a file, unless it has one of the digests ``ours``, beside itself or ``into`` another folder.
+    """Makes a backup of a file unless its digest is among ``ours``.
+
+    The backup goes beside the file, or into the folder ``into``.
 
     Returns the copy's name, such as "landmarks.backup-1.mrk.json".
     """
@@ -27,33 +29,36 @@ def keep_if_edited(path: Path, ours: Collection[str], *, into: Path | None = Non
 
 @contextmanager
 def keeping_edits(path: Path, backups: dict[str, str] | None = None) -> Iterator[Path]:
-    """As :func:`atomic_file`, for a file that no report lists: a hidden one beside it holds its digest.
+    """Works like :func:`atomic_file`, but first makes a backup of the earlier file if it was edited.
+
+    It is for files that no report lists. A hidden file beside each one holds the digest that it was written
+    with.
 
     The name of any backup is entered in ``backups``.
     """
     with atomic_file(path) as partial:
         yield partial
         new = file_digest(partial)
-        earlier = _recorded(path)
+        earlier = _recorded_digests(path)
         if (backup := keep_if_edited(path, [new, *earlier])) and backups is not None:
             backups[path.name] = backup
-        # The present file's digest too, since a kill may come between the two writes.
+        # Record the present file's digest too, in case the process is killed before that file is replaced.
         ours = [new, file_digest(path)] if path.exists() and not backup else [new]
-        with atomic_file(_record(path)) as record:
+        with atomic_file(_digest_file(path)) as record:
             record.write_text("\n".join(ours), "ascii")
 
 
 def remove_keeping_edits(path: Path) -> None:
-    """Removes a file that :func:`keeping_edits` may have written."""
+    """Removes a file that :func:`keeping_edits` may have written, after making a backup if it was edited."""
     with explain_write_errors("The output"):
-        keep_if_edited(path, _recorded(path))
+        keep_if_edited(path, _recorded_digests(path))
         path.unlink(missing_ok=True)
-        _record(path).unlink(missing_ok=True)
+        _digest_file(path).unlink(missing_ok=True)
 
 
-def _record(path: Path) -> Path:
+def _digest_file(path: Path) -> Path:
     return path.with_name(f".{path.name}.sha256")
 
 
-def _recorded(path: Path) -> list[str]:
-    return _record(path).read_text("ascii", "replace").split() if _record(path).exists() else []
+def _recorded_digests(path: Path) -> list[str]:
+    return _digest_file(path).read_text("ascii", "replace").split() if _digest_file(path).exists() else []

@@ -19,18 +19,24 @@ from .process import POLL_SECONDS, failure_from
 from .scratch import sweep_scratch
 
 _WATCHING_SECONDS = 0.5
-"""Between two looks at the parent. On Windows, each one lists all processes."""
+"""The time between two checks that the parent is alive. On Windows each check lists all processes."""
 
 
 def serve(scratch: str, within: str, parent_pid: int, idle_seconds: float) -> None:
-    """Answers each job that arrives. The file "crash" shows that the child started, and notes a fault."""
+    """Runs each job that arrives, and sends back its answer.
+
+    The file "crash" is made first, so it shows that the child started. A fatal error is written into it.
+    """
     folder = Path(scratch)
     share_one_heap()
     faulthandler.enable(os.open(folder / "crash", os.O_WRONLY | os.O_CREAT), all_threads=False)
-    # Slicer's installer runs before there is a psutil. It takes one job, so it ends by itself.
+    # The installer's child runs before psutil is installed, so it cannot watch its parent. It takes one job
+    # and ends.
     watching = find_spec("psutil") is not None
     if watching:
-        threading.Thread(target=_end_with, args=(parent_pid, folder, Path(within)), daemon=True).start()
+        threading.Thread(
+            target=_exit_with_parent, args=(parent_pid, folder, Path(within)), daemon=True
+        ).start()
     for number in count(1) if watching else [1]:
         request, answer = (folder / "tmp" / f"{name}-{number}" for name in ("job", "answer"))
         give_up = time.monotonic() + idle_seconds
@@ -66,8 +72,8 @@ def _reporter(folder: Path) -> ProgressCallback:
     return progress
 
 
-def _end_with(parent_pid: int, folder: Path, within: Path) -> None:
-    """If the parent is killed, nobody else is left to end the work and to delete the patient's data."""
+def _exit_with_parent(parent_pid: int, folder: Path, within: Path) -> None:
+    """Waits until the parent has died, and then ends the work and deletes the patient's data."""
     import psutil
 
     with suppress(psutil.NoSuchProcess):
@@ -77,7 +83,7 @@ def _end_with(parent_pid: int, folder: Path, within: Path) -> None:
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             child.kill()
-    # The data first: Windows does not let the sweep remove a folder in which we hold the log open.
+    # Delete the data directly. On Windows, the sweep cannot remove a folder whose log is still open.
     shutil.rmtree(folder / "tmp", ignore_errors=True)
     sweep_scratch(within)
     os._exit(1)

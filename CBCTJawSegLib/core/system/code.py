@@ -1,4 +1,4 @@
-"""Digests of this package's own code and weights, so that nothing that other ones made is ever reused."""
+"""Digests of this package's code and weights. They keep a run from reusing what another version made."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -13,19 +13,22 @@ _WEIGHTS = (".npz", ".onnx")
 
 @cache
 def code_digest() -> str:
-    """Of all the code and all the weights. It keys whatever is reused from an earlier run."""
+    """Returns the digest of all the code and weights. It is part of the key of whatever a run reuses."""
     return _digest_of(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".html", *_WEIGHTS))
 
 
 @cache
 def weights_digest() -> str:
-    """Of the weights alone, cut short: it names the model in a report."""
+    """Returns a short digest of the weights alone, which identifies the model in a report."""
     return _digest_of(_weights_in(PACKAGE))[:12]
 
 
 @cache
 def imported_code_digest(*sources: str) -> str:
-    """Of some files, such as "model/generate.py", of all that they can import, and of the weights there."""
+    """Returns the digest of some source files, such as "model/generate.py", and of what they depend on.
+
+    That is every module that they can import, and the weights in the folders of those modules.
+    """
     found = set()
     due = {PACKAGE / source for source in sources}
     while due:
@@ -48,7 +51,7 @@ def _weights_in(folder: Path) -> Iterator[Path]:
 
 @cache
 def _imported_by(source: Path) -> set[Path]:
-    """The package imports its own modules relatively, so those imports are all that count."""
+    """Returns the package's files that a source imports. The package always imports its own relatively."""
     paths = set()
     for node in ast.walk(ast.parse(source.read_bytes())):
         if isinstance(node, ast.ImportFrom) and node.level:

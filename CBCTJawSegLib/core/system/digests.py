@@ -1,4 +1,4 @@
-"""Digests that tell whether two things are the same, and say nothing about whose they are."""
+"""Digests that tell whether two things are the same, without revealing anything about the patient."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from ...geometry import Grid, apply
 
 
 def digest(*values: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Returns the digest of any values that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
@@ -22,7 +22,7 @@ def file_digest(path: Path) -> str:
 
 
 def voxel_digest(image: sitk.Image) -> str:
-    """Of the voxels alone: the same whatever the file format, the number type and the stored axis order."""
+    """Returns a digest of the voxels that does not depend on file format, number type or axis order."""
     upright = sitk.DICOMOrient(image, "LPS")
     total = hashlib.sha256(str(upright.GetSize()).encode())
     for plane in sitk.GetArrayViewFromImage(upright):
@@ -31,7 +31,7 @@ def voxel_digest(image: sitk.Image) -> str:
 
 
 def image_digest(image: sitk.Image) -> str:
-    """Of the voxels and of where they lie, to a micrometre."""
+    """Returns a digest of the voxels and of their position, to a micrometre."""
     grid = Grid.of(image)
     corners_mm = apply(grid.index_to_mm, np.vstack([np.zeros(3), np.diag(grid.shape)[::-1]]))
     return digest(voxel_digest(image), np.rint(corners_mm * 1000).astype(int).tolist())

@@ -15,8 +15,8 @@ from .process import POLL_SECONDS, Failure, JobProcess, Work
 
 CONNECT_SECONDS = 20
 
-_workers_process = JobProcess()
-_workers_turn = threading.Lock()
+_worker_process = JobProcess()
+_worker_lock = threading.Lock()
 
 
 def run_jobs(
@@ -74,7 +74,7 @@ def _run_on_cluster(
 
 @contextlib.contextmanager
 def _closing_quietly(client: Any) -> Iterator[None]:
-    """A client that has lost its scheduler logs a long traceback as it closes."""
+    """Closes the client with logging turned off, as one that has lost its scheduler logs a long traceback."""
     try:
         yield
     finally:
@@ -94,7 +94,7 @@ def _outcome(future: Any) -> Any:
 
 
 def _run_on_worker(work: Work, job: Any, version: str) -> Any:
-    """Runs a job in the Dask worker's child process: a crash there cannot take other cases with it.
+    """Runs a job in the Dask worker's child process, so that a crash cannot affect other cases.
 
     A worker takes one case at a time however many threads it has, since each case needs gigabytes.
     """
@@ -110,8 +110,8 @@ def _run_on_worker(work: Work, job: Any, version: str) -> Any:
         """True once the client has cancelled, or has been killed."""
         return key not in tasks or tasks[key].state == "cancelled"
 
-    with _workers_turn:
+    with _worker_lock:
         try:
-            return _workers_process.run(work, job, Progress(cancel=abandoned))
+            return _worker_process.run(work, job, Progress(cancel=abandoned))
         except Cancelled:
             return Failure("Cancelled.")

@@ -12,8 +12,8 @@ LOCK = ".lock"
 
 @contextmanager
 def locked(folder: Path, what: str, *, wait_seconds: float) -> Iterator[None]:
-    """Makes the folder if need be, and holds its lock. The system frees the lock of a killed process."""
-    from filelock import FileLock, Timeout  # Slicer's own process reads libraries, and has no filelock.
+    """Makes the folder if it is missing, and holds its lock. The lock is freed if the process is killed."""
+    from filelock import FileLock, Timeout  # Slicer's own process imports this module, and has no filelock.
 
     with explain_write_errors(what):
         folder.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 
 
 def send(value: Any, folder: Path) -> None:
-    """Write ``value`` into a new folder. It has :func:`arrived` once it is whole."""
+    """Writes ``value`` into a new folder. :func:`arrived` becomes true once it is complete."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     with (folder / "value").open("wb") as file:
@@ -27,7 +27,7 @@ def arrived(folder: Path) -> bool:
 
 
 def receive(folder: Path) -> Any:
-    """Read what was sent, and delete it: a scan stays on disk no longer than it must."""
+    """Reads what was sent and deletes it, so that a scan stays on disk no longer than it must."""
     try:
         with (folder / "value").open("rb") as file:
             return _Reader(file, folder).load()

@@ -11,16 +11,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
-# Windows has telemetry of its own kind, which only this call turns off.
+# On Windows there is a second kind of telemetry, which only this call turns off.
 onnxruntime.disable_telemetry_events()
 
 Session: TypeAlias = onnxruntime.InferenceSession
 
 
 def load_network(weights: Path) -> Session:
-    """A session that runs on one thread, so that its sums never depend on the number of cores.
+    """Loads a network that runs on one thread, so that its results never depend on the number of cores.
 
-    The session keeps its buffers from one call to the next, which halves the time. They go when it does.
+    The session keeps its buffers from one call to the next, which halves the time. They are freed with the
+    session.
     """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

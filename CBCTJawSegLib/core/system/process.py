@@ -1,8 +1,11 @@
-"""The one child process: it runs job after job, so that a crash costs one job and libraries load once.
+"""A child process that runs one job after another. A crash then costs one job, and libraries load once.
 
-This side runs inside Slicer too, so it uses no thread and no psutil. There ``sys.executable`` is a launcher:
-it is the real child's parent, garbles arguments outside ASCII, and ends with code 1 after any crash. So the
-arguments are fixed, paths go in the environment, and a job's end is read from files. See :mod:`.child`.
+This is the parent's side, and :mod:`.child` is the other. It also runs inside Slicer, so it uses no thread
+and no psutil.
+
+In Slicer, ``sys.executable`` is a launcher that starts the real child. The launcher garbles arguments outside
+ASCII, and exits with code 1 after any crash. So the arguments are fixed, paths are passed in the environment,
+and a job's outcome is read from files.
 """
 
 import ctypes
@@ -30,7 +33,7 @@ from .atomic import RETRY_SECONDS, explain_write_errors
 from .scratch import scratch_folder
 
 POLL_SECONDS = 0.05
-"""Too short to notice, and long enough to cost no time."""
+"""How often a waiting process looks for news. A user does not notice the delay, and it costs no CPU time."""
 
 _START = (
     "import json, os, sys; path, variables, place = json.loads(os.environ.pop('CBCTJAWSEG_CHILD')); "
@@ -54,7 +57,7 @@ class Failure:
 
 
 def failure_from(error: BaseException) -> Failure:
-    """An unexpected error is given by its type and place: its text may hold a path."""
+    """Describes an error. An unexpected one gets only its type and place, as its text may hold a path."""
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in frames]
     kinds = tuple(kind.__name__ for kind in type(error).__mro__)
@@ -69,16 +72,16 @@ def failure_from(error: BaseException) -> Failure:
 
 
 class JobProcess:
-    """Starts on the first job, and again after a crash. It ends with the process that started it.
+    """A child that starts with the first job, starts again after a crash, and ends with its parent.
 
-    All that the child puts on disk for itself is in one scratch folder, which goes when it is closed.
+    The child's temporary files are all in one scratch folder, which :meth:`close` deletes.
 
     Args:
         first_on_path: Where the child looks for modules first; by default, where this process does.
         variables: More environment variables.
         within: Where the scratch folder is made, if not in the system's temporary folder.
         logged: Keep what the child prints. Only for jobs that see no path, which may name a patient.
-        idle_seconds: The child ends by itself after waiting so long for a job.
+        idle_seconds: The child ends by itself after waiting this long for a job.
     """
 
     def __init__(
@@ -109,7 +112,10 @@ class JobProcess:
         return self.is_open and self._child.poll() is None
 
     def run(self, work: Work, job: Any, progress: Progress) -> Any:
-        """What ``work(job, callback)`` returns, or a :class:`Failure`. Cancelling ends the child."""
+        """Runs ``work(job, callback)``, and returns its value or a :class:`Failure`.
+
+        Cancelling ends the child.
+        """
         progress(0.0)
         try:
             self.submit(work, job)
@@ -146,7 +152,7 @@ class JobProcess:
         return running
 
     def outcome(self) -> Any:
-        """Once it has stopped running: what the job returned, or a :class:`Failure`."""
+        """Returns the job's value or a :class:`Failure`. Call it once :meth:`running` is false."""
         if messages.arrived(self._answer):
             return messages.receive(self._answer)
         if not (self._folder / "crash").exists():
@@ -158,7 +164,7 @@ class JobProcess:
         return Failure(cause, where=f"Exit code {self._child.returncode}")
 
     def log(self) -> str:
-        """What a ``logged`` child has printed, and where any child has crashed."""
+        """Returns what a ``logged`` child has printed, followed by the traceback of any crash."""
         return self._text("log") + self._text("crash")
 
     def ask_to_stop(self, seconds: float) -> None:
@@ -214,7 +220,7 @@ class JobProcess:
 
 @contextmanager
 def _ending_tree(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """When the block ends, so do the process and all that it has started, even if it has crashed before."""
+    """Ends the process and all that it started when the block ends, even if the process has crashed."""
     if sys.platform == "win32":
         windows = ctypes.WinDLL("kernel32")
         job = windows.CreateJobObjectW(None, None)

@@ -1,4 +1,4 @@
-"""Private temporary folders, which may hold a scan. What a killed run leaves, the next run removes.
+"""Private temporary folders, which may hold a scan. If a run is killed, the next run removes its folders.
 
 A folder's owner holds a lock that the system frees when the process ends, however it ends. Only the standard
 library is used, as Slicer's own process makes such folders too.
@@ -19,9 +19,9 @@ _OWNER = ".owner"
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """An empty folder that only this user can read, in ``parent`` or else the system's temporary folder.
+    """Yields an empty folder that only this user can read, in ``parent`` or the system's temporary folder.
 
-    It goes when the block ends. To keep one beyond a block, enter it on a ``contextlib.ExitStack``.
+    It is deleted when the block ends. To keep one for longer, enter it on a ``contextlib.ExitStack``.
     """
     sweep_scratch(parent)
     with ExitStack() as undo:
@@ -37,17 +37,18 @@ def sweep_scratch(parent: Path | None = None) -> None:
     """Removes the scratch folders whose owners have ended."""
     with suppress(OSError):
         for folder in list(Path(parent or tempfile.gettempdir()).glob(f"{PREFIX}*")):
-            with suppress(OSError):  # It is in use, or another user's.
-                # Without "files", its owner may be about to take the lock.
+            with suppress(OSError):  # The folder is in use, or belongs to another user.
+                # A folder without "files" is just being made, and its owner may not have the lock yet.
                 if (folder / "files").exists() and not folder.is_symlink():
                     with _owning(folder):
                         pass
-                    shutil.rmtree(folder, ignore_errors=True)  # One open file must not shield the rest.
+                    # If one file is still open, the others are removed all the same.
+                    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def _owning(folder: Path) -> Iterator[None]:
-    """Raises OSError if the folder has an owner."""
+    """Holds the folder's lock. Raises OSError if another process has it."""
     if sys.platform == "win32":
         (folder / _OWNER).unlink(missing_ok=True)  # Windows refuses to remove an open file.
         with (folder / _OWNER).open("xb"):

@@ -1,4 +1,4 @@
-"""Sharing work among cores. Work is cut the same way whatever their number, so results never depend on it."""
+"""Shares work among cores. It is always split in the same way, so results do not depend on their number."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,18 +18,20 @@ Answer = TypeVar("Answer")
 
 _COMPILED = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 kernel = numba.njit(**_COMPILED)
-"""Compiles a hot loop that threads can run side by side."""
+"""A decorator that compiles a loop with numba, such that several threads can run it at once."""
 inlined = numba.njit(**_COMPILED, forceinline=True)
-"""The same for a small step that such a loop takes for every voxel."""
+"""Like ``kernel``, for a small function that such a loop calls for every voxel."""
 
 _count: ContextVar[int] = ContextVar("threads", default=numba.config.NUMBA_DEFAULT_NUM_THREADS)
 _cores: ContextVar[Semaphore | None] = ContextVar("cores", default=None)
-"""In a pool's thread: the cores that it shares with all pools above and below it. It holds one of them."""
+"""The semaphore through which nested thread pools share the cores. It is None outside a pool's thread."""
 
 
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
-    """Use ``count`` threads, or all cores. BLAS gets one, as its sums depend on how they are split.
+    """Runs the block with ``count`` threads, or all cores.
+
+    BLAS gets only one thread, because its sums depend on how they are split.
 
     numpy's OpenBLAS can also hang on Windows when several threads each ask it for threads.
     """
@@ -37,7 +39,8 @@ def using_threads(count: int | None) -> Iterator[None]:
         raise InputError(f"The number of threads is {count}; it must be at least 1.")
     token = _count.set(count or _count.get())
     try:
-        # The limit is the process's, so one of our own threads must not lift it as it leaves.
+        # The limit applies to the whole process. A pool's thread must not set it, or it would lift it on
+        # leaving.
         with nullcontext() if _cores.get() else threadpool_limits(1):
             yield
     finally:
@@ -47,7 +50,10 @@ def using_threads(count: int | None) -> Iterator[None]:
 def thread_map(
     work: Callable[[Item], Answer], items: Sequence[Item], progress: Progress = SILENT
 ) -> list[Answer]:
-    """``work`` on every item, in order. Progress is reported, and cancelling checked, in this thread."""
+    """Calls ``work`` on every item in parallel, and returns the answers in order.
+
+    Progress is reported, and cancelling is checked, in the calling thread.
+    """
     count = _count.get()
     held = _cores.get()
     cores = held or Semaphore(count)
@@ -74,7 +80,7 @@ def thread_map(
 
 
 def side_by_side(first: Callable[[], Item], second: Callable[[], Answer]) -> tuple[Item, Answer]:
-    """Two jobs at once, where neither would keep all cores busy."""
+    """Runs two jobs at once. Use it where neither would keep all cores busy."""
     jobs: list[Callable[[], Any]] = [first, second]
     one, other = thread_map(lambda job: job(), jobs)
     return one, other
@@ -83,7 +89,7 @@ def side_by_side(first: Callable[[], Item], second: Callable[[], Answer]) -> tup
 def in_chunks(
     work: Callable[[int, int], Answer], total: int, size: int, progress: Progress = SILENT
 ) -> list[Answer]:
-    """``work(start, stop)`` over ``range(total)``, ``size`` at a time."""
+    """Calls ``work(start, stop)`` in parallel for chunks of ``size`` that cover ``range(total)``."""
     if total <= size:
         return [work(0, total)]
     return thread_map(lambda start: work(start, min(start + size, total)), range(0, total, size), progress)

@@ -1,1 +1,1 @@
-"""DICOM as scanners export it: files, then frames, then one series, then its geometry and its pixels."""
+"""Reads DICOM as scanners export it. It finds the files, sorts their frames into series, and reads one."""

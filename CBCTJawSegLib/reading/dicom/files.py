@@ -62,16 +62,16 @@ def value_of(dataset: Dataset, keyword: str) -> Any:
     """An attribute's value: None if it is absent, and its bytes if pydicom cannot convert them."""
     try:
         return dataset.get(keyword)
-    except Exception:  # pydicom converts on access, and raises many kinds.
+    except Exception:  # pydicom converts a value when it is accessed, and raises many kinds of error.
         return dataset.get_item(keyword, keep_deferred=True).value
 
 
 @contextmanager
 def dicom_files(path: Path, *, whole_folder: bool = False) -> Iterator[list[DicomFile]]:
-    """The files that a path may stand for. A zip is read in memory, and never unpacked.
+    """Yields the DICOM files that a path may stand for. A zip is read in memory, and is never unpacked.
 
-    A DICOMDIR or a slice stands for its folder. Unless ``whole_folder`` is set, a multi-frame file stands for
-    itself and for those beside it that might continue it.
+    A DICOMDIR or a single slice stands for its whole folder. A multi-frame file stands for itself and for the
+    files beside it that might continue it, unless ``whole_folder`` is set.
     """
     if path.is_dir():
         yield _in_folder(path)
@@ -113,7 +113,10 @@ def _on_disk(path: Path) -> DicomFile | None:
 
 
 def _is_related(path: Path, named: DicomFile) -> bool:
-    """Reads no further than the UIDs, as the rest of an enhanced header is slow to parse."""
+    """Tells whether a file shares the series or the frame of reference of ``named``.
+
+    It reads no further than the UIDs, as the rest of an enhanced header is slow to parse.
+    """
     start = _read(lambda: path.open("rb"), path, stop_at=_AFTER_THE_UIDS)
     uids = ("SeriesInstanceUID", "FrameOfReferenceUID")
     return start is not None and any(start.text(uid) == named.text(uid) != "" for uid in uids)
@@ -143,25 +146,33 @@ def _in_zip(archive: zipfile.ZipFile) -> list[DicomFile]:
 def _read(
     open_file: Callable[[], IO[bytes]], name: PurePath, stop_at: range = _PIXEL_TAGS
 ) -> DicomFile | None:
-    """None for a stray file. One that is named as DICOM and ends too early to tell counts as truncated."""
+    """Reads a file's header, or returns None if the file is not DICOM.
+
+    A file that is named as DICOM, but ends too early to tell, counts as truncated.
+    """
     reached_pixels = []
 
     def at_pixels(tag: int, *_: object) -> bool:
         reached_pixels.append(int(tag) in stop_at)
         return reached_pixels[-1]
 
-    named_so = name.suffix.lower() == ".dcm" and not name.name.startswith(".")
-    is_dicom = True  # Until its start has been read: a scratched disc must not pass for a stray file.
+    has_dicom_name = name.suffix.lower() == ".dcm" and not name.name.startswith(".")
+    # Assume so until its start has been read. An unreadable slice must not pass for an unrelated file.
+    is_dicom = True
     try:
         with open_file() as stream:
             start = stream.read(132)
             marked = start[128:] == b"DICM"
-            if not marked and start[:2] not in _FIRST_GROUPS and not (named_so and not any(start[:128])):
+            if (
+                not marked
+                and start[:2] not in _FIRST_GROUPS
+                and not (has_dicom_name and not any(start[:128]))
+            ):
                 return None
-            is_dicom = named_so or marked
+            is_dicom = has_dicom_name or marked
             stream.seek(0)
             header = read_partial(stream, at_pixels, force=True)  # type: ignore[arg-type]
-    except Exception:  # pydicom and zipfile raise many kinds on a broken file.
+    except Exception:  # pydicom and zipfile raise many kinds of error on a broken file.
         return DicomFile(open_file, name, Dataset(), False) if is_dicom else None
     header.filename = header.buffer = None  # type: ignore[assignment]
     file = DicomFile(open_file, name, header, any(reached_pixels))

@@ -47,7 +47,10 @@ class Frame:
         return float(self.numbers(keyword, 1, advice)[0]) if self.text(keyword) else default
 
     def hint(self, keyword: str, default: float = np.nan) -> np.ndarray:
-        """As :meth:`numbers`, but never raises: for sorting files, before it is known which are needed."""
+        """Like :meth:`numbers`, but never raises.
+
+        It is for sorting files that may turn out not to be needed.
+        """
         count = _COUNTS.get(keyword, 1)
         try:
             return numbers_in(self.text(keyword), count, keyword)
@@ -55,7 +58,10 @@ class Frame:
             return np.full(count, default)
 
     def mend(self, keyword: str) -> None:
-        """Store a decimal attribute as the standard has it, or drop it, so that a writer can rely on it."""
+        """Rewrites a decimal attribute in its standard form, or deletes it if it is invalid.
+
+        The DICOM SEG writer can then rely on the header.
+        """
         holder = self._holder(keyword)
         numbers = self.hint(keyword)
         if np.isfinite(numbers).all():
@@ -79,7 +85,7 @@ class Frame:
 
     @cached_property
     def pixel_mm(self) -> np.ndarray:
-        """As x, y. DICOM gives the step between rows first."""
+        """The pixel size as x, y. DICOM stores it the other way round."""
         spacing = self.hint("PixelSpacing")[::-1]
         return np.where(is_length(spacing), spacing, np.nan)
 
@@ -89,7 +95,7 @@ class Frame:
 
     @cached_property
     def position_mm(self) -> np.ndarray:
-        """Of the first pixel. In an old-style multi-frame file, all frames report that of the first frame."""
+        """The position of the first pixel. In an old-style multi-frame file, it is the first frame's."""
         return self.hint("ImagePositionPatient")
 
     @cached_property
@@ -98,17 +104,17 @@ class Frame:
 
     @cached_property
     def identity(self) -> tuple[Any, ...]:
-        """Equal for the same frame in copies of a file."""
+        """A key that is equal for the same frame in copies of a file."""
         return self.file.sop_instance, self.text("InstanceNumber"), self.index, self.position_mm.tobytes()
 
     @property
     def kind(self) -> str:
-        """Such as "ORIGINAL PRIMARY AXIAL"."""
+        """The image type, such as "ORIGINAL PRIMARY AXIAL"."""
         return (self.text("FrameType") or self.text("ImageType")).upper()
 
 
 def frames_of(file: DicomFile) -> list[Frame]:
-    """The file's grey slices, without scouts; none if it is a dose, a label map or a colour picture."""
+    """Returns the file's grey slices, without scouts. A dose, a label map or a colour picture has none."""
     first = Frame(file, 0)
     is_colour = first.hint("SamplesPerPixel")[0] > 1 or "PALETTE" in file.text("PhotometricInterpretation")
     is_other = file.text("Modality") in _NOT_SCANS or file.sop_class.startswith(_NOT_SCAN_CLASSES)

@@ -1,4 +1,4 @@
-"""Where a series' slices lie. Positions decide; instance numbers and SpacingBetweenSlices often lie."""
+"""Finds where a series' slices lie. Positions decide, as instance numbers and spacings are often wrong."""
 
 from dataclasses import dataclass, replace
 
@@ -27,7 +27,7 @@ class Stack:
 
 
 def stack_of(frames: list[Frame], stated: Stated, notes: list[str]) -> Stack:
-    """The stack as its headers have it, with NaN in the grid for what they leave open."""
+    """Returns the stack that the headers describe. Whatever they leave open is NaN in its grid."""
     first = frames[0]
     grid = HeaderGrid(
         spacing_mm=np.append(first.pixel_mm, np.nan),
@@ -59,8 +59,8 @@ def _by_position(
         raise InputError("The DICOM images are 2D: they lie in fewer than three planes.")
     corners = positions[order[starts]] - positions[order[0]]
     depths = corners @ normal
-    astray = np.linalg.norm(corners - np.outer(depths / depths[-1], corners[-1]), axis=1).max()
-    if astray > np.nanmax([*grid.spacing_mm[:2] / 2, ROUNDING_MM]) or depths[-1] < 0.6 * np.linalg.norm(
+    off_line_mm = np.linalg.norm(corners - np.outer(depths / depths[-1], corners[-1]), axis=1).max()
+    if off_line_mm > np.nanmax([*grid.spacing_mm[:2] / 2, ROUNDING_MM]) or depths[-1] < 0.6 * np.linalg.norm(
         corners[-1]
     ):
         raise InputError("The DICOM slices do not form a straight stack: their positions are scattered.")
@@ -78,13 +78,14 @@ def _by_position(
 
 
 def _places(depths: np.ndarray, max_gap_mm: float | None, notes: list[str]) -> np.ndarray:
-    """Where the slices fall on an even grid that is as fine as their finest stretch."""
+    """Returns each slice's index on an even grid, whose step is that of the most closely spaced slices."""
     steps = np.diff(depths)
     even = np.linspace(0, depths[-1], len(depths))
     if np.abs(depths - even).max() <= min(0.3 * steps.mean(), ROUNDING_MM):
         return np.arange(len(depths), dtype=float)
     around = median_filter(steps, 5, mode="mirror") if len(steps) > 4 else np.full_like(steps, steps.min())
-    usual = np.minimum(around, 6)  # No scan of jaws has wider steps, however many gaps in a row suggest it.
+    # No scan of the jaws has steps over 6 mm, so wider ones are gaps even if there are several in a row.
+    usual = np.minimum(around, 6)
     is_gap = (steps > 3.5 * usual) | ((steps > 1.5 * usual) & (steps > usual + 3.01))
     if max_gap_mm is not None:
         is_gap = (steps > 1.5 * usual) & (steps > max_gap_mm + SAME_PLACE_MM)
@@ -103,7 +104,11 @@ def _places(depths: np.ndarray, max_gap_mm: float | None, notes: list[str]) -> n
 
 
 def _by_number(frames: list[Frame], grid: HeaderGrid, stated: Stated, notes: list[str]) -> Stack:
-    """Without positions. One file's frames advance along its normal; separate files might go either way."""
+    """Orders slices that have no positions.
+
+    The frames of one file advance along its normal. Separate files might run either way, so the user has to
+    state their orientation.
+    """
     one_file = any(frame.index for frame in frames)
     if one_file and len({frame.file.sop_instance for frame in frames}) > 1:
         raise InputError(
@@ -139,7 +144,7 @@ def _by_number(frames: list[Frame], grid: HeaderGrid, stated: Stated, notes: lis
 
 
 def _step(frames: list[Frame]) -> tuple[float, str]:
-    """The signed step between slices and where it comes from; or NaN and why there is none."""
+    """Returns the signed step between slices and its source, or NaN and the reason why it is unknown."""
     first = frames[0]
     advice = "State --slice-spacing and --orientation."
     locations = np.array([frame.number("SliceLocation", advice=advice) for frame in frames])

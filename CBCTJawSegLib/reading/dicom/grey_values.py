@@ -1,4 +1,4 @@
-"""From a series' stored values to grey values in which dense things are bright."""
+"""Converts a series' stored values to grey values in which dense tissue is bright."""
 
 import struct
 
@@ -15,7 +15,7 @@ _IS_INVERTED = {"": False, "MONOCHROME2": False, "MONOCHROME1": True}
 
 
 def grey_values(stored: np.ndarray, frames: list[Frame], notes: list[str]) -> np.ndarray:
-    """``stored`` has a plane for each frame, and may be overwritten."""
+    """Returns the grey values. ``stored`` has a plane for each frame, and may be overwritten."""
     polarities = {
         _IS_INVERTED.get(f.text("PhotometricInterpretation").upper().replace(" ", "")) for f in frames
     }
@@ -41,7 +41,8 @@ def grey_values(stored: np.ndarray, frames: list[Frame], notes: list[str]) -> np
         ends = (
             2 ** frames[0].number("BitsStored", 8 * stored.itemsize) - 1 if stored.dtype.kind == "u" else -1
         )
-        slopes, intercepts = -slopes, slopes[0] * ends + 2 * intercepts[0] - intercepts
+        intercepts = slopes[0] * ends + 2 * intercepts[0] - intercepts
+        slopes = -slopes
     if padding := _padding(stored, frames[0]):
         _darken(stored, *padding, rising=slopes[0] > 0)
     return rescaled(stored, slopes, intercepts)
@@ -56,7 +57,11 @@ def _for_all(frames: list[Frame], keyword: str, default: float) -> np.ndarray:
 
 
 def _keep_stored_bits(stored: np.ndarray, frames: list[Frame], notes: list[str]) -> None:
-    """The other bits may hold an overlay. A codestream has none, nor have words that they give a sign to."""
+    """Clears the bits beyond BitsStored, in place, because they may hold an overlay.
+
+    Values that exceed BitsStored are kept in two cases: if they were compressed, since a codestream holds no
+    overlay, and if the upper bits only extend the sign of negative values.
+    """
     low = int(stored.min())
     high = int(stored.max())
     dropped = False
@@ -72,7 +77,8 @@ def _keep_stored_bits(stored: np.ndarray, frames: list[Frame], notes: list[str])
         if bits == allocated or (exceeds and is_believed):
             continue
         below = int(frame.number("HighBit", 0)) + 1 - bits
-        if exceeds and below > 0:  # Such a HighBit is more often a slip, so the values must bear it out.
+        # Such a HighBit is usually a mistake in the header, so the values must confirm it.
+        if exceeds and below > 0:
             if (plane % 2**below).any():
                 raise InputError(f"The DICOM pixels do not fit their BitsStored and HighBit. {EXPORT_AGAIN}")
             plane >>= below
@@ -96,16 +102,17 @@ def _looked_up(stored: np.ndarray, frames: list[Frame]) -> np.ndarray:
 
 
 def _padding(stored: np.ndarray, frame: Frame) -> list[int]:
-    """The lowest and the highest stored value that mark padding; empty if none do."""
+    """Returns the lowest and the highest stored value that mark padding, or an empty list."""
     value = frame.number("PixelPaddingValue")
     if np.isnan(value) or stored.dtype.kind == "f":
         return []
     limits = np.array([value, frame.number("PixelPaddingRangeLimit", value)])
-    return sorted(limits.astype(np.int64).astype(stored.dtype).tolist())  # Its sign is often mistaken.
+    # The cast corrects a padding value that was stored with the wrong sign.
+    return sorted(limits.astype(np.int64).astype(stored.dtype).tolist())
 
 
 def _darken(stored: np.ndarray, low: int, high: int, *, rising: bool) -> None:
-    """Padding that would be the brightest thing in the scan becomes as dark as the darkest."""
+    """Sets the padding to the darkest value, in place, if it would otherwise be the brightest in the scan."""
     darkest, brightest = (stored.min(), stored.max())[:: 1 if rising else -1]
     corners = stored[:, [0, -1]][:, :, [0, -1]]
     if low <= brightest <= high and ((low <= corners) & (corners <= high)).any():

@@ -49,18 +49,19 @@ def transfer_syntax(dataset: Dataset) -> uid.UID:
 
 
 def stored_frames(file: DicomFile) -> Iterator[np.ndarray]:
-    """Each frame in turn, before any rescale. Raises whatever the libraries do if the file is damaged."""
+    """Yields each frame before any rescaling. A damaged file raises the libraries' own errors."""
     if (syntax := transfer_syntax(file.header)) not in _READABLE:
         raise InputError(f"The DICOM compression ({syntax.name}) cannot be read. Export it uncompressed.")
     with file.open() as stream:
-        dataset = pydicom.dcmread(io.BytesIO(stream.read()), force=True)  # To its end, for a zip's checksum.
+        # The file is read to its end, so that a zip's checksum is verified.
+        dataset = pydicom.dcmread(io.BytesIO(stream.read()), force=True)
     first = Frame(file, 0)
     dtype = stored_type(file)
     count = max(1, int(first.number("NumberOfFrames", 1)))
     element = next(
         dataset[k] for k in ("PixelData", "FloatPixelData", "DoubleFloatPixelData") if k in dataset
     )
-    if element.is_undefined_length:  # The mark of compressed frames, whatever the transfer syntax says.
+    if element.is_undefined_length:  # This marks compressed frames, whatever the transfer syntax says.
         streams = list(encaps.generate_frames(element.value, number_of_frames=count))
         if len(streams) > count:
             raise _disagreement("more frames than NumberOfFrames says")
@@ -80,8 +81,8 @@ def in_low_bits(values: np.ndarray, bits: int, *, signed: bool) -> np.ndarray:
 
 
 def _decoded(stream: bytes, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-    """The codestream gives its own kind and precision, and the header gives the sign."""
-    import imagecodecs  # Large, and most scans are not compressed.
+    """Decompresses one frame. The codec and precision come from the stream, and the sign from the header."""
+    import imagecodecs  # It is slow to load, and most scans are not compressed.
 
     decode: Callable[[bytes], np.ndarray]
     if stream.startswith((_START_OF_J2K, _START_OF_JP2)):
@@ -94,7 +95,7 @@ def _decoded(stream: bytes, shape: tuple[int, int], dtype: np.dtype) -> np.ndarr
         return np.frombuffer(imagecodecs.dicomrle_decode(stream, dtype), dtype).reshape(shape)
     if _NEXT_FRAME.search(stream):
         raise _disagreement("more frames than NumberOfFrames says")
-    # Without its end a stream is cut short, and the decoders would fill in the rest.
+    # A stream without an end marker is truncated. rindex then raises, where a decoder would invent the rest.
     plane = decode(stream[: stream.rindex(_END_OF_JPEG) + len(_END_OF_JPEG)])
     if plane.shape != shape:
         raise _disagreement("another size than Rows, Columns and SamplesPerPixel say")
@@ -106,7 +107,7 @@ def _decoded(stream: bytes, shape: tuple[int, int], dtype: np.dtype) -> np.ndarr
 
 
 def _frame_header(stream: bytes) -> tuple[int, int]:
-    """The marker and the precision."""
+    """Returns the start-of-frame marker of a JPEG stream, and its precision in bits."""
     at = len(_START_OF_JPEG)
     while (segment := struct.unpack_from(">HHB", stream, at))[0] not in _FRAME_MARKERS:
         at += 1 if segment[0] == _FILL_BYTE else 2 + segment[1]

@@ -1,4 +1,4 @@
-"""Where each frame lies, freed of the headers' rounding."""
+"""Finds where each frame lies, and undoes the rounding of positions in the headers."""
 
 from collections import defaultdict
 
@@ -8,17 +8,20 @@ from ..grid import ROUNDED_COSINE
 from .frames import Frame
 
 SAME_PLACE_MM = 0.005
-"""Closer slices are one. No scanner's step is under ten times this."""
+"""Slices that are closer than this count as one. Every scanner's step is at least ten times as large."""
 ROUNDING_MM = 0.1
-"""The coarsest rounding that is believed on the positions' word alone: one decimal."""
+"""The coarsest rounding that is inferred from the positions alone. It is rounding to one decimal."""
 ASK_STEP = "State the step with --slice-spacing."
 
-_COARSEST_ROUNDING_MM = 1.0  # Believed only if a step in the header, or the user's, explains it.
+_COARSEST_ROUNDING_MM = 1.0  # Accepted only if a step that the header or the user gives explains it.
 _EVEN_STEPS = 0.3  # A missing slice puts its neighbours at least a third of a step off.
 
 
 def axes_of(frame: Frame) -> np.ndarray:
-    """Row, column and normal as columns, at exact right angles; NaN if they are no such thing."""
+    """Returns the row, column and normal directions as the columns of an exactly orthogonal matrix.
+
+    It is NaN if the header's directions are far from orthogonal unit vectors.
+    """
     row = frame.orientation[:3]
     column = frame.orientation[3:]
     axes = np.column_stack([row, column, np.cross(row, column)])
@@ -29,7 +32,7 @@ def axes_of(frame: Frame) -> np.ndarray:
 
 
 def normal_of(frame: Frame, positions: np.ndarray) -> np.ndarray:
-    """Without an orientation, which the user will have to state, the slices' order can still be told."""
+    """Returns the slices' normal. Without an orientation, it is the line along which the positions lie."""
     if np.isfinite(normal := axes_of(frame)[:, 2]).all():
         return normal
     normal = np.linalg.svd(positions - positions.mean(0), full_matrices=False)[2][0]
@@ -37,7 +40,7 @@ def normal_of(frame: Frame, positions: np.ndarray) -> np.ndarray:
 
 
 def positions_of(frames: list[Frame], stated_step_mm: float = 0) -> np.ndarray:
-    """The first pixel of each frame, as (frame, 3); NaN for a frame that has no position."""
+    """Returns the position of each frame's first pixel, as (frame, 3). It is NaN where there is none."""
     positions = np.array([frame.position_mm for frame in frames]).reshape(-1, 3)
     by_file = defaultdict(list)
     for number, frame in enumerate(frames):
@@ -64,7 +67,7 @@ def is_one_stack(frames: list[Frame]) -> bool:
 
 
 def _offsets(frame: Frame, frames: list[Frame], normal: np.ndarray) -> np.ndarray | None:
-    """How far each frame of an old-style multi-frame file lies from its first; None if nothing says."""
+    """Returns each frame's distance from the first in an old-style multi-frame file, or None if unknown."""
     count = int(frame.number("NumberOfFrames"))
     for keyword in ("GridFrameOffsetVector", "SliceLocationVector"):
         if np.ptp(offsets := frame.numbers(keyword, count)) > 0:
@@ -84,10 +87,10 @@ def _header_steps(frame: Frame) -> list[float]:
 
 
 def _unrounded(frames: list[Frame], positions: np.ndarray, stated_step_mm: float) -> np.ndarray:
-    """Even positions if rounding explains all that is uneven in these; otherwise these.
+    """Returns evenly spaced positions if rounding explains all unevenness, and otherwise the given ones.
 
-    Rounding to a unit makes steps of two lengths, one unit apart, and keeps every slice within a band of that
-    width around its place.
+    Rounding to some unit gives steps of two lengths that differ by that unit. It also keeps every slice
+    within a band of that width around its true position.
     """
     normal = normal_of(frames[0], positions)
     numbers = np.nan_to_num([(frame.instance_number, frame.index) for frame in frames])
@@ -115,7 +118,8 @@ def _unrounded(frames: list[Frame], positions: np.ndarray, stated_step_mm: float
     ]
     one_is_missing = (np.abs(steps - np.median(steps)) > SAME_PLACE_MM).sum() == 1
     if unit <= ROUNDING_MM + SAME_PLACE_MM and not coincide and not one_is_missing:
-        fitted = np.polyfit(places, ordered, 1)[0]  # Slightly off the true step, so its band is wider.
+        # The fitted step is slightly off the true one, so it gets a wider band.
+        fitted = np.polyfit(places, ordered, 1)[0]
         tried += [(fitted @ normal * normal, 1.5 * unit), (fitted, 1.5 * unit)]
     for step, band in tried:
         starts = ordered - np.outer(places, step)

@@ -18,7 +18,10 @@ from .stacks import FEWEST_SLICES, slice_count
 
 @dataclass(frozen=True)
 class Series:
-    """Parallel slices of one size. ``key`` is what ``--series`` takes; ``summary`` names nobody."""
+    """Parallel slices of one size.
+
+    ``key`` is what ``--series`` takes. ``summary`` never names the patient.
+    """
 
     key: str
     summary: str
@@ -36,7 +39,10 @@ class SeveralSeries(InputError):
 def choose_series(
     stacks: list[list[Frame]], files: list[DicomFile], path: Path, wanted: str | int | None
 ) -> list[Frame]:
-    """The frames of the wanted volume, else of the one that ``path`` is a file of, else of the only one."""
+    """Returns the frames of the ``wanted`` series.
+
+    Without that, it takes the series that the file ``path`` belongs to, or else the only one.
+    """
     volumes = _named([stack for stack in stacks if slice_count(stack) >= FEWEST_SLICES])
     named = next((file for file in files if file.name == path and not file.is_directory), None)
     if named is not None and wanted is None:
@@ -58,7 +64,7 @@ def choose_series(
 
 
 def _with_file(volumes: list[Series], file: DicomFile) -> list[Series]:
-    """The volume that the file is part of or, if it is a scout or the like, those of its series."""
+    """Returns the volume that holds the file. For a scout or the like, returns the volumes of its series."""
     uid = file.text("SeriesInstanceUID")
     own = [series for series in volumes if any(frame.file is file for frame in series.frames)]
     return own or [series for series in volumes if series.frames[0].file.text("SeriesInstanceUID") == uid]
@@ -78,7 +84,7 @@ def _refuse_flat(frames: list[Frame], files: list[DicomFile]) -> NoReturn:
 
 
 def _named(stacks: list[list[Frame]]) -> list[Series]:
-    """Each is called by its series number, with a suffix where several share one."""
+    """Names each stack by its series number, with a suffix where several share one."""
     stacks = sorted(stacks, key=lambda stack: stack[0].hint("SeriesNumber", 1)[0])
     numbers = [int(stack[0].hint("SeriesNumber", 1)[0]) for stack in stacks]
     seen: Counter[int] = Counter()
@@ -123,7 +129,11 @@ def _name_pattern(file: DicomFile) -> str:
 
 
 def _refuse_truncated(frames: list[Frame], files: list[DicomFile]) -> None:
-    """A slice that ends within its header would otherwise pass for a stray file, and shorten the scan."""
+    """Raises InputError if a file without pixels seems to be a slice of this series.
+
+    A slice that ends within its header would otherwise pass for an unrelated file, and the scan would be
+    short.
+    """
     sound = {frame.file for frame in frames}
     classes = {f.sop_class for f in sound}
     series = {f.text("SeriesInstanceUID") for f in sound}

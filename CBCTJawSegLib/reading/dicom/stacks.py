@@ -1,4 +1,4 @@
-"""Sorts frames into stacks of parallel slices. A series may hold several, and one may span several series."""
+"""Sorts frames into stacks of parallel slices. Stacks and DICOM series need not match one to one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -38,7 +38,7 @@ def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[l
 
 
 def _by_plane(frames: Iterable[Frame]) -> list[list[Frame]]:
-    """Sets apart unmarked scouts, and reformats in other planes or sizes."""
+    """Groups frames by size and orientation, which separates unmarked scouts and reformats from the scan."""
     groups: list[list[Frame]] = []
     planes = np.empty((0, 10))
     for frame in frames:
@@ -53,7 +53,7 @@ def _by_plane(frames: Iterable[Frame]) -> list[list[Frame]]:
 
 
 def _split(frames: list[Frame]) -> list[list[Frame]]:
-    """Unless they are one stack, sets apart derived pictures, and then repeated acquisitions."""
+    """Splits frames that are not one stack: first by image type, and then by acquisition."""
     if is_one_stack(frames):
         return [frames]
     if len(kinds := _grouped(frames, lambda frame: (frame.file.sop_class, *frame.kind.split()[:3]))) > 1:
@@ -73,7 +73,7 @@ def _split(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _joined(stacks: list[list[Frame]]) -> list[list[Frame]]:
-    """Joins one patient's stacks that continue each other: anonymisers give each file UIDs of its own."""
+    """Joins a patient's stacks that continue each other. Some anonymisers give each file its own UIDs."""
     shared = Counter(frame.file.text("FrameOfReferenceUID") for stack in stacks for frame in stack)
 
     def scan_of(stack: list[Frame], keywords: tuple[str, ...]) -> Hashable:

@@ -1,4 +1,4 @@
-"""From a path to the voxels and grid of one DICOM series."""
+"""Reads the voxels and the grid of one DICOM series."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -23,7 +23,10 @@ from .stacks import stacks_of
 def read_dicom(
     path: Path, series: str | int | None, stated: Stated, notes: list[str]
 ) -> tuple[np.ndarray, HeaderGrid, list[Dataset]]:
-    """The voxels as (z, y, x), their grid, and the files' headers unless the user has contradicted them."""
+    """Returns the voxels as (z, y, x), their grid, and the files' headers.
+
+    The headers are left out if the user has stated a geometry that contradicts them.
+    """
     with dicom_files(path, whole_folder=series is not None) as files:
         frames = _chosen(files, path, series, stated, notes)
         rows, columns = frames[0].shape
@@ -45,7 +48,10 @@ def read_dicom(
 def _chosen(
     files: list[DicomFile], path: Path, series: str | int | None, stated: Stated, notes: list[str]
 ) -> list[Frame]:
-    """A slice with a garbled number is sorted apart from its series, so all of the series is checked."""
+    """Returns the frames of the chosen series, after checking the geometry of every file in that series.
+
+    A slice with a garbled number is sorted into a stack of its own, and would otherwise be dropped unnoticed.
+    """
     stacks = stacks_of(files)
     everything = [frame for stack in stacks for frame in stack]
     try:
@@ -79,7 +85,7 @@ def _check_geometry(frames: list[Frame], stated: Stated) -> None:
 
 
 def _stored(stack: Stack, dtype: np.dtype) -> tuple[np.ndarray, list[Frame]]:
-    """Every slice's stored values, and the frame that gave them. A sound copy stands in for a damaged one."""
+    """Returns every slice's stored values and its frame. If a file is damaged, a copy of it may serve."""
     wanted: dict[DicomFile, dict[int, tuple[int, Frame]]] = defaultdict(dict)
     for k, claims in enumerate(stack.slices):
         for frame in claims:
@@ -100,7 +106,7 @@ def _stored(stack: Stack, dtype: np.dtype) -> tuple[np.ndarray, list[Frame]]:
                             "keep each in a folder of its own. If the positions are rounded too coarsely, "
                             "state the step with --slice-spacing."
                         )
-        except Exception as error:  # A damaged file raises many kinds, and its slices stay missing.
+        except Exception as error:  # A damaged file raises many kinds of error. Its slices stay missing.
             if isinstance(error, InputError | MemoryError | ImportError) or getattr(error, "errno", None):
                 raise
     if lost := len(stored) - len(used):
@@ -112,7 +118,7 @@ def _stored(stack: Stack, dtype: np.dtype) -> tuple[np.ndarray, list[Frame]]:
 
 
 def _evened(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The slices at whole places, each blended from its two neighbours."""
+    """Resamples the slices to even steps, by linear interpolation between neighbours."""
     if np.array_equal(places, np.arange(len(voxels))):
         return voxels
     sources = np.interp(np.arange(round(places[-1]) + 1), places, np.arange(len(voxels)))
@@ -125,6 +131,6 @@ def _evened(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _contradicts(final: HeaderGrid, header: HeaderGrid) -> bool:
-    """What the header leaves open is NaN, which differs from nothing."""
+    """Tells whether the grid differs from the header's. What the header leaves open (NaN) never differs."""
     differences = [*(final.spacing_mm - header.spacing_mm), *(final.direction - header.direction).ravel()]
     return bool((np.abs(differences) > 1e-4).any())

@@ -1,4 +1,4 @@
-"""A surface in the colours of its signed distances."""
+"""Draws a surface that is coloured by its signed distances."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -11,7 +11,7 @@ from .views import FROM_FRONT, FROM_LEFT, FROM_RIGHT, draw_text
 
 PIXELS = 480
 LIMITS_MM = (1, 2, 3, 5, 8, 12, 20)
-"""The scale ends at the least of these that holds most of the distances, so that noise stays pale."""
+"""The colour scale ends at the smallest of these that covers 98% of the distances, so noise stays pale."""
 _STOPS = np.array(
     [(0.1, 0.25, 0.8), (0.45, 0.7, 0.95), (0.93, 0.93, 0.9), (0.98, 0.65, 0.35), (0.8, 0.1, 0.1)]
 )
@@ -24,14 +24,17 @@ def colour_limit_mm(distances_mm: np.ndarray) -> float:
 
 
 def distance_colours(shares: np.ndarray) -> np.ndarray:
-    """Blue at -1, pale at 0 and red at 1."""
+    """Returns RGB colours that run from blue at -1, through pale at 0, to red at 1."""
     return np.stack([np.interp(shares, np.linspace(-1, 1, len(_STOPS)), part) for part in _STOPS.T], axis=-1)
 
 
 def distance_picture(
     surface: Surface, distances_mm: np.ndarray, axes: np.ndarray, limit_mm: float
 ) -> Image.Image:
-    """From the right, the front and the left of a head whose left, back and up are the rows of ``axes``."""
+    """Draws the surface from the right, the front and the left, above a colour bar.
+
+    The rows of ``axes`` are the head's left, posterior and superior directions.
+    """
     cloud = Cloud.on({BACKGROUND: surface}, PIXELS)
     vertices = KDTree(surface.vertices_mm, balanced_tree=False, compact_nodes=False)
 

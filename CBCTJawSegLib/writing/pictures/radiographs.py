@@ -27,11 +27,11 @@ RAY_STEP_MM = 1.0
 SOFT_TISSUE = 0.12
 """How much soft tissue absorbs, where bone absorbs 1: just enough to show the profile."""
 HEAD_IN_MODEL_MM = ((-75.0, -55.0, -62.0), (75.0, 105.0, 95.0))
-"""From the tip of the nose to behind the ears, and from under an open chin to the forehead."""
+"""The cephalogram's box: from the tip of the nose to behind the ears, and from the chin to the forehead."""
 ARCH_IN_MODEL_MM = ((0, -16, 0), (13, -12, 0), (22, 4, 0), (30, 22, 0), (40, 40, 0), (49, 56, 0), (55, 70, 0))
 """The left half of the panoramic layer, from the incisors through the ramus to behind the joint."""
 LAYER_MM = 22.0
-"""Thick enough to hold sloping incisors from edge to root tip."""
+"""The thickness of the panoramic layer. It holds sloping incisors from their edges to their root tips."""
 PANORAMA_IN_MODEL_MM = (-52.0, 52.0)
 _TEETH_LEGEND = " Numbers are FDI's; ? marks a guess, - a tooth without a number, and I an implant."
 _CANAL_LEGEND = " A canal is a red line where it is seen, and yellow dots where it is inferred."
@@ -47,11 +47,11 @@ _MARKS = {
     "U1": ("UR1O", "la"), "L1": ("LR1O", "rd"), "U6": ("UR6MB UL6MB", "rd"), "L6": ("LR6MB LL6MB", "ra"),
     "": ("UR1R LR1R", "mm"),
 }  # fmt: skip
-"""Each name on the cephalogram: its landmarks, and the corner of the text that touches them."""
+"""For each name on the cephalogram: its landmarks, and Pillow's anchor code for the text beside them."""
 
 
 class Radiographs:
-    """Both are drawn with the head straight, whatever its position in the scan."""
+    """Draws both radiographs with the head straight, whatever its position in the scan."""
 
     def __init__(self, scan: sitk.Image, result: Result) -> None:
         self._result = result
@@ -62,7 +62,7 @@ class Radiographs:
         self._soft, self._contrast = tissue_levels(self._grey, result.labels)
 
     def cephalogram(self) -> Picture:
-        """Parallel rays from the right, so without a real film's magnification."""
+        """Projects with parallel rays from the right, so there is none of a real film's magnification."""
         box = (
             apply(self._skull.similarity, list(product(*zip(*HEAD_IN_MODEL_MM, strict=True)))) @ self._axes.T
         )
@@ -141,7 +141,8 @@ class Radiographs:
             name = str(tooth.value) if tooth.value < 100 else "-" if tooth.value < 200 else "I"
             colour = _COLOURS["doubtful" if tooth.guess else "automatic"]
             x, y = at(tooth.centre_mm)
-            # Neighbours take turns, or the incisors' numbers would run together.
+            # Neighbouring numbers are drawn alternately higher and lower, so that those of the incisors do
+            # not overlap.
             y += 12 * (-1) ** (tooth.value + tooth.value // 10)
             _tag(draw, (x, y), name + "?" * tooth.guess, "mm", colour, 20)
         draw_text(draw, (10, 10), "R", "la", 28)
@@ -163,7 +164,10 @@ class Radiographs:
         return CubicSpline(lengths, knots, bc_type="natural")(np.arange(0, lengths[-1], SAMPLE_MM))
 
     def _absorption(self, grey: np.ndarray) -> np.ndarray:
-        """Metal counts as no more than enamel, or it would hide the teeth beside it."""
+        """Returns each voxel's absorption.
+
+        Metal is capped at enamel's, so that it does not hide the teeth.
+        """
         dense = (np.nan_to_num(grey.astype(np.float32, copy=False)) - self._soft) / self._contrast
         return dense.clip(0, 1.8) + SOFT_TISSUE * (2 * dense + 1).clip(0, 1)
 
@@ -198,7 +202,10 @@ def tissue_levels(grey: Volume, labels: sitk.Image) -> tuple[float, float]:
 
 
 def _film(absorbed: np.ndarray) -> Image.Image:
-    """With the range compressed and the edges sharpened, as a digital radiograph is shown."""
+    """Turns absorption into a picture.
+
+    Like a digital radiograph, it has compressed range and sharpened edges.
+    """
     shown = np.sqrt(absorbed / max(np.percentile(absorbed, 99.7), 1e-6))
     shown += 0.9 * (shown - ndimage.gaussian_filter(shown, 4 / SAMPLE_MM))
     image = Image.fromarray((255 * (0.92 * shown).clip(0, 1) ** 1.4).astype(np.uint8))
@@ -233,7 +240,7 @@ def _mark(
 def _tag(
     draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, anchor: str, colour: str, size: int = 24
 ) -> None:
-    """With a rim that is thick enough to be read on enamel."""
+    """Draws text with a black outline that is thick enough for it to be read on enamel."""
     draw.text(at, text, colour, ImageFont.load_default(size), anchor, stroke_width=3, stroke_fill="black")
 
 

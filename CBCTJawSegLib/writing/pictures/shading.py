@@ -25,7 +25,7 @@ class Cloud:
 
     @classmethod
     def on(cls, surfaces: Surfaces, pixels: int) -> "Cloud":
-        """Dense enough to fill a picture that is ``pixels`` wide."""
+        """Samples the surfaces densely enough to fill a picture that is ``pixels`` wide."""
         extent_mm = np.ptp(np.concatenate([s.vertices_mm[::16] for s in surfaces.values()]), axis=0).max()
         step_mm = max(float(extent_mm), 30.0) / pixels
         points = []
@@ -83,7 +83,7 @@ def shade(
 
 
 def _fill(values: np.ndarray, triangles: np.ndarray, splits: int) -> np.ndarray:
-    """The vertices' values, and those between them where each edge is cut in ``splits`` parts."""
+    """Returns the vertices' values, plus values in between that cut each edge into ``splits`` parts."""
     # Each triangle fills its inside and two of its edges; nearly always a neighbour fills the third.
     mixes = [(i, j, splits - i - j) for i in range(splits) for j in range(splits - i + 1)]
     weights = np.array([mix for mix in mixes if max(mix) < splits], np.float32) / splits
@@ -93,7 +93,7 @@ def _fill(values: np.ndarray, triangles: np.ndarray, splits: int) -> np.ndarray:
 
 
 def _close_gaps(keys: np.ndarray, behind: int) -> np.ndarray:
-    """Where a pixel sees between the points of a nearer surface, it takes a neighbour's point."""
+    """Fills each pixel that shows through a gap between nearer points with one of those points."""
     grown = np.minimum(keys, np.roll(keys, 1, axis=0))
     grown = np.minimum(grown, np.roll(grown, 1, axis=1))
     return np.where(keys - grown > behind, grown, keys)

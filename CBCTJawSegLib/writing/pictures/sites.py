@@ -9,12 +9,12 @@ from ...core.meshes.surfaces import Surfaces
 from ...core.structures import STRUCTURES
 
 JAWS_MM = 170.0
-"""The widest slice. A whole skull or a pair of shoulders would otherwise leave the jaws small."""
+"""The greatest width of a slice. Without a limit, a whole skull or shoulders would make the jaws small."""
 
 
 @dataclass(frozen=True)
 class Sites:
-    """In LPS millimetres. A joint is the rear top of that side of the mandible, as far as scanned."""
+    """Where to cut, in LPS millimetres. A joint is the upper rear end of the mandible within the scan."""
 
     centre: np.ndarray
     width_mm: float
@@ -27,7 +27,7 @@ class Sites:
 
 
 def find_sites(surfaces: Surfaces, landmarks: Landmarks) -> Sites:
-    """From the landmarks that have a position, and from the surfaces for the rest."""
+    """Places the slices by the landmarks, or by the surfaces where a landmark has no position."""
     lower = [s.vertices_mm for value, s in surfaces.items() if STRUCTURES[value].jaw == "lower"]
     every = [s.vertices_mm for s in surfaces.values()]
     jaw = np.concatenate(lower or every)

@@ -38,7 +38,7 @@ class Picture:
 
 
 class Views:
-    """Draws the pictures of one segmented scan. The order in which it is stored does not show."""
+    """Draws the pictures of one segmented scan, along the patient's axes whatever its stored orientation."""
 
     def __init__(self, scan: sitk.Image, labels: sitk.Image, surfaces: Surfaces | None = None) -> None:
         self.surfaces = build_surfaces(labels) if surfaces is None else surfaces
