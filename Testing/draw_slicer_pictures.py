@@ -67,7 +67,7 @@ def draw_analyses(app, folder, sagittal, three_d):
     import slicer
 
     from benchmarks.rescans import Rescan
-    from CBCTJawSegLib.scene import analyses, cephalometry, markups, operations, references, results, volumes
+    from CBCTJawSegLib.scene import analyses, cephalometry, markups, references, results, segmenting, volumes
     from CBCTJawSegLib.writing.pictures.radiographs import Radiographs
 
     def run(button, *answers):
@@ -90,7 +90,7 @@ def draw_analyses(app, folder, sagittal, three_d):
     for button in ("measureButton", "straightCheckBox"):
         run(button)
     result = analyses.edited_result(jaws)
-    films = Radiographs(image, replace(result, anatomy=operations.latest_result(scan).anatomy))
+    films = Radiographs(image, replace(result, anatomy=segmenting.latest_result(scan).anatomy))
     lateral, panorama = (
         film.image.resize((film.image.width * 420 // film.image.height, 420))
         for film in (films.cephalogram(), films.panorama())

@@ -4,8 +4,9 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.analysis import files
-from CBCTJawSegLib.scene import analyses, distance_maps
+from CBCTJawSegLib.analysis import catalogue
+from CBCTJawSegLib.analysis.findings import ASYMMETRY_MAP
+from CBCTJawSegLib.scene import comparing, distance_maps
 
 from .files import chooseOutput, writtenText
 from .section import Section
@@ -23,7 +24,7 @@ class CompareSection(Section):
         ui = self.ui
         selector = self.ui.secondSelector
         ui.compareSection.visible = self.panel.result.segmentation is not None
-        others = analyses.other_scans(scan) if scan else []
+        others = comparing.other_scans(scan) if scan else []
         names = [node.GetName() for node in others]
         if others != self._others or names != [selector.itemText(index) for index in range(selector.count)]:
             chosen = self._others[selector.currentIndex] if self._others else None
@@ -45,7 +46,7 @@ class CompareSection(Section):
     @staticmethod
     def _maps(scan: Any) -> list[Any]:
         maps = distance_maps.maps_of(scan) if scan else {}
-        return [model for name, model in maps.items() if name != distance_maps.ASYMMETRY]
+        return [model for name, model in maps.items() if name != ASYMMETRY_MAP]
 
     def _show(self, on: bool) -> None:
         for model in self._maps(self.panel.settings.scan):
@@ -59,17 +60,17 @@ class CompareSection(Section):
             "on": _REFERENCES[self.ui.referenceSelector.currentIndex],
             "label": self.panel.measuring.caseLabel,
         }
-        if target := chooseOutput(_("Write the comparison into this folder"), files.OF_COMPARING):
+        if target := chooseOutput(_("Write the comparison into this folder"), catalogue.COMPARISON.files):
             self.panel.result.closeMouth()
             self.panel.progress.start(
-                lambda: analyses.start_compare(first, second, **options, **target),
+                lambda: comparing.start_compare(first, second, **options, **target),
                 lambda compared: self._compared(compared, first, second),
             )
 
-    def _compared(self, compared: analyses.Compared, first: Any, second: Any) -> None:
+    def _compared(self, compared: comparing.Compared, first: Any, second: Any) -> None:
         lines = []
         if compared.applied:
-            analyses.overlay(first, second)
+            comparing.overlay(first, second)
         else:
             message = _(
                 "The later scan is under a transform already, so “{name}” has not been applied to it."

@@ -7,7 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from CBCTJawSegLib.core.landmark_types import DEFINITIONS
-from CBCTJawSegLib.scene import markups, operations, references
+from CBCTJawSegLib.scene import markups, references, segmenting
 from CBCTJawSegLib.scene.placing import Placement
 
 from . import application
@@ -111,7 +111,7 @@ class LandmarksSection(Section):
 
     def _find(self) -> None:
         scan = self.panel.settings.scan
-        self.panel.progress.start(lambda: operations.start_detect(scan), self._found)
+        self.panel.progress.start(lambda: segmenting.start_detect(scan), self._found)
 
     def _found(self, node: Any) -> None:
         unsure = [

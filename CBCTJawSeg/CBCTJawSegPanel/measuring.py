@@ -5,14 +5,13 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.analysis import files
-from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame
+from CBCTJawSegLib.analysis import catalogue
+from CBCTJawSegLib.analysis.findings import ASYMMETRY_MAP
 from CBCTJawSegLib.core.landmark_types import CEPHALOMETRIC
-from CBCTJawSegLib.scene import analyses, cephalometry, distance_maps, head_position, markups
+from CBCTJawSegLib.scene import cephalometry, distance_maps, head_position, markups
 from CBCTJawSegLib.scene.placing import Placement
 
 from . import application
-from .files import chooseOutput, writtenText
 from .section import Section
 
 _LABELS = list(CEPHALOMETRIC)
@@ -82,7 +81,7 @@ class MeasureSection(Section):
         ui.outdatedLabel.visible = self._gauge.is_outdated()
         ui.straightCheckBox.checked = head_position.views_are_turned(self.panel.scene)
         ui.planesCheckBox.checked = bool(head_position.planes_of(scan) and head_position.show_planes(scan))
-        ui.asymmetryCheckBox.checked = distance_maps.ASYMMETRY in distance_maps.maps_of(scan)
+        ui.asymmetryCheckBox.checked = ASYMMETRY_MAP in distance_maps.maps_of(scan)
         self._showMeasurements(self._gauge)
         self._showPoints()
 
@@ -127,8 +126,7 @@ class MeasureSection(Section):
 
     def _measure(self) -> None:
         self.stopPlacing()
-        jaws = self.panel.result.segmentation
-        self.panel.progress.start(lambda: analyses.start_measure(jaws), lambda _points: None)
+        self.analyse(catalogue.POINTS)
 
     def _jump(self, _index: int) -> None:
         if position := markups.world_position(self._points, self._label):
@@ -157,31 +155,16 @@ class MeasureSection(Section):
         self.panel.progress.say(" ".join(lines))
 
     def _showAsymmetry(self, on: bool) -> None:
-        jaws = self.panel.result.segmentation
         if on:
             self.panel.result.closeMouth()
-            self.panel.progress.start(
-                lambda: analyses.start_asymmetry(jaws),
-                lambda model: self.panel.progress.say(distance_maps.legend_of(model)),
-            )
+            self.analyse(catalogue.ASYMMETRY)
         else:
             distance_maps.remove_maps(self._scan)
 
     def _save(self) -> None:
-        jaws = self.panel.result.segmentation
-        label = self.caseLabel
-        if target := chooseOutput(_("Save the measurements into this folder"), files.OF_MEASURING):
-            self.panel.progress.start(
-                lambda: analyses.start_save_measurements(jaws, label=label, **target), self._written
-            )
+        title = _("Save the measurements into this folder")
+        self.analyse(catalogue.MEASUREMENTS, title, label=self.caseLabel)
 
     def _export(self) -> None:
-        jaws = self.panel.result.segmentation
-        frame = head_frame(cephalometry.landmarks_of(self._scan)).name
-        if target := chooseOutput(_("Export into this folder"), files.of_exporting(frame)):
-            self.panel.progress.start(
-                lambda: analyses.start_export_in_frame(jaws, frame=frame, **target), self._written
-            )
-
-    def _written(self, written: Any) -> None:
-        self.panel.progress.say(writtenText(written.files, written.lines))
+        frame = cephalometry.frame_of(self._scan).name
+        self.analyse(catalogue.straightening(frame), _("Export into this folder"), frame=frame)

@@ -7,7 +7,7 @@ import qt
 import slicer
 import vtk
 
-from CBCTJawSegLib.scene import cephalometry, curves, extras, markups, operations, references, results
+from CBCTJawSegLib.scene import cephalometry, curves, extras, markups, references, results, segmenting
 from CBCTJawSegLib.scene.settings import Settings
 
 from .advanced import AdvancedSection
@@ -78,7 +78,7 @@ class Panel:
     def cleanup(self) -> None:
         self._closed = True
         self.progress.cancel()
-        operations.end_worker()
+        segmenting.end_worker()
         self.landmarks.stopPlacing()
         self.measuring.stopPlacing()
         self._observers.removeObservers()

@@ -4,11 +4,9 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.analysis import files
-from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame
-from CBCTJawSegLib.scene import analyses, cephalometry
+from CBCTJawSegLib.analysis import catalogue
+from CBCTJawSegLib.scene import cephalometry
 
-from .files import chooseOutput, writtenText
 from .section import Section
 
 
@@ -23,12 +21,7 @@ class PrintSection(Section):
 
     def _print(self) -> None:
         ui = self.ui
-        jaws = self.panel.result.segmentation
         options = {"wall_mm": ui.wallSpinBox.value, "crop": ui.cropCheckBox.checked}
         if ui.printStraightCheckBox.enabled and ui.printStraightCheckBox.checked:
-            options["frame"] = head_frame(cephalometry.landmarks_of(self.panel.settings.scan)).name
-        if target := chooseOutput(_("Write the models into this folder"), files.OF_PRINTING):
-            self.panel.progress.start(
-                lambda: analyses.start_print(jaws, **options, **target),
-                lambda written: self.panel.progress.say(writtenText(written.files, written.lines)),
-            )
+            options["frame"] = cephalometry.frame_of(self.panel.settings.scan).name
+        self.analyse(catalogue.PRINTING, _("Write the models into this folder"), **options)

@@ -6,7 +6,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from CBCTJawSegLib.core.structures import ALL_EXTRAS
-from CBCTJawSegLib.scene import edits, operations, references, results
+from CBCTJawSegLib.scene import edits, operations, references, results, segmenting
 from CBCTJawSegLib.scene.volumes import is_simulated
 
 from . import application
@@ -81,7 +81,7 @@ class ScanSection(Section):
         options |= {"parameters": settings.parameters(), "probabilities": settings["probabilities"]}
         last = references.current(scan, results.ROLE)
         self.panel.progress.start(
-            lambda: operations.start_segment(scan, later=self.panel.later, **options),
+            lambda: segmenting.start_segment(scan, later=self.panel.later, **options),
             lambda node: self._segmented(node, last),
         )
 

@@ -10,7 +10,7 @@ from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.structures import JAW_OF, MANDIBLE, MAXILLA, STRUCTURES
 from CBCTJawSegLib.scene import install_packages, results, volumes
 from CBCTJawSegLib.scene.run import Run
-from CBCTJawSegLib.worker import packages
+from CBCTJawSegLib.worker import packages, tasks
 from CBCTJawSegLib.worker.job import Job
 
 from . import application
@@ -21,7 +21,7 @@ def segmentDemoScan(logic: Any) -> dict[str, float]:
     """The Dice overlap of each jaw with the one that the scan was simulated from."""
     if not packages.available() and mayInstall():
         install_packages(progress=application.keepAlive)
-    image, labels = Run(Job("demo", voxel_mm=1.5, with_truth=True)).wait(application.keepAlive)
+    image, labels = Run(Job(tasks.DEMO, voxel_mm=1.5, with_truth=True)).wait(application.keepAlive)
     scene = slicer.vtkMRMLScene()
     segmentation = logic.segmentVolume(
         volumes.add_volume(scene, image, "Demo"), progress=application.keepAlive

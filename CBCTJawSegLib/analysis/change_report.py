@@ -14,17 +14,20 @@ from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.probing import Block
 from ..core.formats import names
 from ..core.landmark_types import ALL_DEFINITIONS
+from ..core.progress import ProgressCallback
 from ..geometry import Grid, Volume, apply
 from ..writing import page
 from ..writing.meshes import write_distance_surface
 from ..writing.page import Row
-from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
+from ..writing.pictures.distance_views import distance_picture
 from ..writing.pictures.radiographs import tissue_levels
 from ..writing.pictures.views import FROM_BELOW, FROM_FRONT, FROM_RIGHT, Picture
 from ..writing.tables import write_rows
 from ..writing.transforms import write_transform
 from . import files
-from .comparing import Change, Movement
+from .comparing import Change, Movement, compare_scans
+from .distances import coloured, shared_limit_mm
+from .findings import Findings
 from .output import Output, write_record
 from .regions import REGIONS
 
@@ -66,6 +69,25 @@ def save_change(
         _write_report(change, path_for(names.HTML_REPORT), label, simulated)
         write_record("comparison", record, path_for(files.COMPARISON), simulated=simulated)
     return output
+
+
+def run_comparison(
+    progress: ProgressCallback,
+    folder: Path | None = None,
+    label: str = "",
+    overwrite: bool = False,
+    **scans: Any,
+) -> Findings:
+    """Run :func:`compare_scans` for Slicer and, if there is a folder, :func:`save_change`."""
+    change = compare_scans(**scans, progress=progress)
+    output = None if folder is None else save_change(change, folder, label=label, overwrite=overwrite)
+    return Findings(
+        lines=change.summary(),
+        files=output.files if output else [],
+        backups=output.backups if output else {},
+        maps=coloured({f"{key} change": found for key, found in change.maps.items()}, change.summary()),
+        first_to_second=change.first_to_second,
+    )
 
 
 def _figures(movement: Movement) -> dict[str, Any]:
@@ -150,7 +172,7 @@ def _write_report(change: Change, path: Path, label: str, simulated: bool) -> No
 
 
 def _maps(change: Change) -> Iterator[str]:
-    limit_mm = max((colour_limit_mm(found.distances_mm) for found in change.maps.values()), default=0.0)
+    limit_mm = shared_limit_mm(change.maps)
     for key, found in change.maps.items():
         image = distance_picture(found.surface, found.distances_mm, change.axes, limit_mm)
         caption = (

@@ -1,5 +1,6 @@
 """Signed distances between two surfaces: a jaw before and after, or the mandible and its mirror image."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,17 @@ from scipy.spatial import KDTree
 
 from ..anatomy.cephalometry.placement import Field, Placement
 from ..anatomy.cephalometry.planes import Plane, reference_planes
+from ..core.errors import InputError
 from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, mask_surface
 from ..core.numerics.labels import jaw_mask
+from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.sampling import sample
 from ..core.structures import MANDIBLE
 from ..geometry import Grid, Volume, apply
+from ..writing.pictures.distance_views import colour_limit_mm, distance_colours
+from .findings import ASYMMETRY_MAP, ColouredSurface, Findings
 
 CUT_MM = 2.0
 """Nearer to the edge of a field, a surface may be the cap on a bone that the scan cuts off."""
@@ -99,6 +104,36 @@ def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap
         return None
     distances = mandible.distances_mm(apply(plane.mirror(), paired.vertices_mm))
     return DistanceMap(paired, distances, f"its mirror image in {against}")
+
+
+def run_asymmetry(result: Result, scan: sitk.Image, progress: ProgressCallback) -> Findings:
+    """Run :func:`asymmetry_map` for Slicer."""
+    progress("Mirroring the mandible", 0.0)
+    if (found := asymmetry_map(result, scan)) is None:
+        raise InputError("The scan does not hold both sides of the mandible.")
+    return Findings(maps=coloured({ASYMMETRY_MAP: found}))
+
+
+def shared_limit_mm(maps: Mapping[str, DistanceMap]) -> float:
+    """Return the end of one colour scale that suits all the maps."""
+    return max((colour_limit_mm(found.distances_mm) for found in maps.values()), default=0.0)
+
+
+def coloured(maps: Mapping[str, DistanceMap], lines: Sequence[str] = ()) -> dict[str, ColouredSurface]:
+    """Prepare maps to be shown on one colour scale. Each legend starts with ``lines``."""
+    limit_mm = shared_limit_mm(maps)
+    surfaces = {}
+    for name, found in maps.items():
+        scale = f"Red is {limit_mm:g} mm or more outside {found.against}, and blue as far inside."
+        surfaces[name] = ColouredSurface(
+            vertices_mm=found.surface.vertices_mm,
+            triangles=found.surface.triangles,
+            distances_mm=found.distances_mm,
+            limit_mm=limit_mm,
+            colours=distance_colours(np.linspace(-1, 1, 65)),
+            legend="\n".join([*lines, scale]),
+        )
+    return surfaces
 
 
 def _own_plane(surface: Surface, field: Field, plane: Plane) -> Plane:

@@ -31,7 +31,7 @@ def in_frame(name: str, frame: str) -> str:
     return name.replace(".", f"_{frame}.", 1)
 
 
-def of_exporting(frame: str) -> list[str]:
+def of_straightening(frame: str) -> list[str]:
     meshes = [names.mesh_name(value, kind) for value in STRUCTURES for kind in names.MESH_SUFFIXES]
     others = names.LABELS, names.SEGMENTATION, names.LANDMARKS, SCAN, HEAD_FRAME
     return [in_frame(name, frame) for name in (*meshes, *others)]

@@ -12,18 +12,20 @@ from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import HeadFrame, Plane, Undefined, head_axes, head_frame, reference_planes
 from ..anatomy.cephalometry.points import with_cephalometric_points
 from ..core.formats import names
-from ..core.landmark_types import Landmarks
+from ..core.landmark_types import DEFINITIONS, Landmarks
+from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..reading.edited import ResultLike, as_edited, edited_files
 from ..registration.prepare import as_image
 from ..writing.cephalometry import describe_measurements, write_measurements, write_planes
-from ..writing.html_report import write_html_report
+from ..writing.html_report import with_all_points, write_html_report
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_distance_surface
 from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
 from ..writing.transforms import write_transform
 from . import files
 from .distances import DistanceMap, asymmetry_map
+from .findings import Findings
 from .output import Output, write_record
 from .pairing import check_same_scan
 
@@ -74,6 +76,12 @@ def measure(result: ResultLike, scan: sitk.Image | str | PathLike[str] | None = 
     return Measured(edited, image, measure_labels(edited.landmarks, edited.labels), changed)
 
 
+def measure_as_shown(result: Result, scan: sitk.Image, edited: bool = False) -> Measured:
+    """Measure with the result's own points. Unlike :func:`measure`, it does not look for them again."""
+    result = with_all_points(result, scan)
+    return Measured(result, scan, measure_labels(result.landmarks, result.labels), edited)
+
+
 def save_measurements(
     measured: Measured, folder: str | PathLike[str], *, label: str = "", overwrite: bool = False
 ) -> Output:
@@ -119,3 +127,27 @@ def save_measurements(
             )
         write_record("measurements", record, path_for(files.MEASUREMENTS), simulated=result.simulated)
     return output
+
+
+def run_points(result: Result, scan: sitk.Image, progress: ProgressCallback) -> Findings:
+    """Find the cephalometric points for Slicer. Edited ones are found too, so that they can be reset."""
+    progress("Finding the cephalometric points", 0.0)
+    landmarks = {label: point for label, point in result.landmarks.items() if label in DEFINITIONS}
+    transforms = result.transforms
+    if not transforms:
+        from ..pipeline.segment import segment
+
+        # A saved scene lacks the transforms to the head model. Majority voting is the quickest way to them.
+        quick = replace(result.parameters, method="vote")
+        transforms = segment(scan, landmarks=landmarks, parameters=quick, progress=progress).transforms
+    result = replace(result, landmarks=landmarks, transforms=transforms)
+    return Findings(points=with_cephalometric_points(result, scan))
+
+
+def run_measurements(
+    result: Result, scan: sitk.Image, edited: bool, progress: ProgressCallback, **options: Any
+) -> Findings:
+    """Run :func:`save_measurements` for Slicer, with the points that the user sees there."""
+    progress("Writing the measurements and the report", 0.0)
+    output = save_measurements(measure_as_shown(result, scan, edited), **options)
+    return Findings(files=output.files, backups=output.backups)

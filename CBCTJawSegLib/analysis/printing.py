@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import product
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ from ..geometry import Grid, Volume, apply
 from ..reading.edited import ResultLike, as_edited
 from ..writing.meshes import write_surface
 from .files import OF_PRINTING, PRINT
+from .findings import Findings
 from .output import Output, write_record
 from .solids import Ball, printable_solid
 
@@ -154,6 +156,12 @@ def print_models(
     return PrintModels(
         {STRUCTURES[bone].key: jaw for bone, jaw in jaws.items()}, output.files, output.backups
     )
+
+
+def run_printing(result: Result, progress: ProgressCallback, **options: Any) -> Findings:
+    """Run :func:`print_models` for Slicer."""
+    models = print_models(result, progress=progress, **options)
+    return Findings(lines=models.summary(), files=models.files, backups=models.backups)
 
 
 def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) -> PrintedJaw | None:

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import SimpleITK as sitk
 
 from ..anatomy.cephalometry.planes import HeadFrame, head_frame
 from ..core.formats import names
 from ..core.landmark_types import Landmark
+from ..core.progress import ProgressCallback
+from ..core.result import Result
 from ..core.structures import MANDIBLE
 from ..core.system.threads import using_threads
 from ..geometry import Grid, Volume, apply
@@ -17,8 +20,9 @@ from ..writing.label_maps import JAWS_MAP, write_label_map
 from ..writing.landmarks import write_landmarks
 from ..writing.transforms import write_transform
 from ..writing.volumes import write_image, write_segmentation
-from .files import HEAD_FRAME, SCAN, in_frame, of_exporting
-from .measuring import Measured
+from .files import HEAD_FRAME, SCAN, in_frame, of_straightening
+from .findings import Findings
+from .measuring import Measured, measure_as_shown
 from .output import Output
 
 
@@ -39,7 +43,7 @@ def export_in_frame(
     formats = list(dict.fromkeys(name.lower() for name in mesh_formats))
     for kind in formats:
         names.mesh_name(MANDIBLE, kind)  # This refuses an unknown format.
-    output = Output(folder, of_exporting(head.name), overwrite)
+    output = Output(folder, of_straightening(head.name), overwrite)
     labels = _placed(measured.result.labels, head)
     with using_threads(threads), output.writing() as path_for:
 
@@ -54,6 +58,15 @@ def export_in_frame(
             write_image(_placed(measured.scan, head), path_of(SCAN))
         write_transform(head.head_to_scan, path_of(HEAD_FRAME))
     return output
+
+
+def run_straightening(
+    result: Result, scan: sitk.Image, progress: ProgressCallback, **options: Any
+) -> Findings:
+    """Run :func:`export_in_frame` for Slicer, with the points that the user sees there."""
+    progress("Building the surfaces", 0.0)
+    output = export_in_frame(measure_as_shown(result, scan), **options)
+    return Findings(files=output.files, backups=output.backups)
 
 
 def _placed(image: sitk.Image, head: HeadFrame) -> sitk.Image:

@@ -28,5 +28,7 @@ def add_label_option(parser: argparse.ArgumentParser) -> None:
 
 
 def print_backups(backups: Mapping[str, str]) -> None:
-    for name, backup in backups.items():
-        print(f"The earlier {name} may hold your edits, so it is kept as {backup}.")
+    from ..analysis.findings import describe_backups
+
+    for line in describe_backups(backups):
+        print(line)

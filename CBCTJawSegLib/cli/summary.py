@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..core.formats import names
 from ..core.formats.notices import SIMULATED
 from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
+from .analysis_options import print_backups
 
 if TYPE_CHECKING:
     from ..core.result import Result
@@ -34,6 +35,5 @@ def print_summary(result: "Result", backups: dict[str, str]) -> None:
     print(f"Verdict: {result.quality.verdict}. Places to check: {len(result.quality.doubts)}.")
     for concern in result.quality.concerns:
         print(f"  - {concern}")
-    for name, backup in backups.items():
-        print(f"The earlier {name} may hold your edits, so it is kept as {backup}.")
+    print_backups(backups)
     print(f"Look at {names.HTML_REPORT} or {names.PREVIEW} in the output folder.")

@@ -8,6 +8,7 @@ from typing import Any
 
 __all__ = [
     "add_to_library",
+    "analyse",
     "anatomy_of",
     "compare_volumes",
     "detect_landmarks",

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..anatomy.cephalometry.condyles import condyle_volumes
 from ..anatomy.cephalometry.measurements import CondyleVolume, Measurements, measure_landmarks
+from ..anatomy.cephalometry.planes import HeadFrame, head_frame
 from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
 from ..geometry import Grid, Volume
 from . import markups, references, results, segments
@@ -43,7 +44,12 @@ def landmarks_of(volume: Node) -> Landmarks:
     return landmarks
 
 
-def by_hand_on_another_scan(volume: Node) -> bool:
+def frame_of(volume: Node, name: str | None = None) -> HeadFrame:
+    """Return the head frame of that name from the landmarks as they are now; by default, the best one."""
+    return head_frame(landmarks_of(volume), name)
+
+
+def has_misplaced_edits(volume: Node) -> bool:
     """Whether points were placed before the scan was moved or changed, and so lie in the wrong places."""
     node = points_of(volume)
     return node is not None and not references.fits(node, volume) and bool(_by_hand(node))

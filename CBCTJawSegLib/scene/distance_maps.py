@@ -7,17 +7,16 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 
+from ..analysis.findings import ColouredSurface
 from ..geometry import apply
-from ..worker.analyses import ColouredSurface
 from . import references, results
 from .volumes import Node
 
 ROLE = "DistanceMap"
-ASYMMETRY = "asymmetry"
 
 
 def maps_of(volume: Node) -> dict[str, Node]:
-    """By what they show: ``ASYMMETRY``, or a jaw's change."""
+    """By what they show: ``ASYMMETRY_MAP``, or a jaw's change."""
     return {references.record(model)["shows"]: model for model in references.nodes_of(volume, ROLE)}
 
 

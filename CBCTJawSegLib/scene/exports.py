@@ -13,6 +13,7 @@ from ..analysis import exporting
 from ..core.errors import InputError
 from ..core.structures import STRUCTURES
 from ..reading.label_names import report_names
+from ..worker import tasks
 from ..worker.job import Job
 from ..writing.label_maps import JAWS_MAP
 from . import cephalometry, extras, markups, references, results, segments
@@ -70,7 +71,7 @@ def start_export(
     maps = _as_images(arrays, volume, node_to_lps(volume))
     dicom = _dicom_content(node, arrays, dicom_source) if "dicom" in formats else None
     report = _report_content(node, maps) if "html" in formats else None
-    job = Job("export", maps=maps, formats=formats, dicom=dicom, report=report)
+    job = Job(tasks.EXPORT, maps=maps, formats=formats, dicom=dicom, report=report)
     return Run(job, lambda files: exporting.put_files(files, target, overwrite))
 
 
@@ -87,7 +88,7 @@ def start_add_to_library(
     to_lps = node_to_lps(volume)
     points = references.current(volume, markups.ROLE)
     job = Job(
-        "add_atlas",
+        tasks.ADD_ATLAS,
         library=Path(library),
         scan=image_from_volume(volume, to_lps),
         labels=image_on_grid(labels, volume, to_lps),

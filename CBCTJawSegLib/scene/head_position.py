@@ -3,7 +3,7 @@
 import numpy as np
 import slicer.util
 
-from ..anatomy.cephalometry.planes import PLANE_MM, HeadFrame, head_frame, plane_poses
+from ..anatomy.cephalometry.planes import PLANE_MM, HeadFrame, plane_poses
 from . import cephalometry, references, results
 from .volumes import RAS_TO_LPS, Node
 
@@ -19,7 +19,7 @@ _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
 
 def straighten_views(volume: Node, frame: str | None = None) -> HeadFrame:
     """Turn the slice and 3D views into the "frankfort" or "occlusal" frame; by default the better."""
-    head = head_frame(cephalometry.landmarks_of(volume), frame)
+    head = cephalometry.frame_of(volume, frame)
     flip = RAS_TO_LPS[:3, :3]
     _turn(volume.GetScene(), flip @ head.axes.T @ flip, flip @ head.head_to_scan[:3, 3])
     return head

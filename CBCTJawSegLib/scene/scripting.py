@@ -12,11 +12,23 @@ from typing import Any
 
 import slicer
 
+from ..analysis import catalogue
+from ..analysis.findings import ASYMMETRY_MAP, Findings
 from ..anatomy.cephalometry.measurements import Measurements
 from ..core.errors import InputError
 from ..core.progress import CancelCheck, ProgressCallback
 from ..worker import packages
-from . import analyses, cephalometry, exports, extras, operations
+from . import (
+    analyses,
+    cephalometry,
+    comparing,
+    distance_maps,
+    exports,
+    extras,
+    operations,
+    results,
+    segmenting,
+)
 from .extras import anatomy_of as anatomy_of
 from .head_position import restore_views as restore_views
 from .head_position import show_planes as show_planes
@@ -25,9 +37,9 @@ from .markups import GivenLandmarks
 from .numbering import merge_teeth as merge_teeth
 from .numbering import renumber_tooth as renumber_tooth
 from .numbering import split_tooth as split_tooth
-from .operations import end_worker as end_worker
 from .results import quality_of as quality_of
 from .results import volumes_mm3 as volumes_mm3
+from .segmenting import end_worker as end_worker
 from .strokes import strokes_for as strokes_for
 from .volumes import Node
 
@@ -54,7 +66,7 @@ def segment_volume(
             ``with_builtin``, ``probabilities`` (add the maps as volumes), ``threads``,
             ``parameters``, or any field of :class:`CBCTJawSegLib.Parameters`, such as ``teeth=True``.
     """
-    return operations.start_segment(volume_node, landmarks, **options).wait(progress, cancel)
+    return segmenting.start_segment(volume_node, landmarks, **options).wait(progress, cancel)
 
 
 def structures_of(volume_node: Node) -> dict[str, Node]:
@@ -66,7 +78,7 @@ def detect_landmarks(
     volume_node: Node, *, threads: int | None = None, progress: _Progress = None, cancel: _Cancel = None
 ) -> Node:
     """Find the landmarks. Returns the scan's vtkMRMLMarkupsFiducialNode, in which edited points are kept."""
-    return operations.start_detect(volume_node, threads=threads).wait(progress, cancel)
+    return segmenting.start_detect(volume_node, threads=threads).wait(progress, cancel)
 
 
 def export_segmentation(
@@ -89,56 +101,56 @@ def export_segmentation(
     return run.wait(progress, cancel)
 
 
+def analyse(
+    analysis: catalogue.Analysis,
+    segmentation_node: Node,
+    folder: _Path | None = None,
+    *,
+    progress: _Progress = None,
+    cancel: _Cancel = None,
+    **options: Any,
+) -> Findings:
+    """Run an analysis of :mod:`CBCTJawSegLib.analysis.catalogue`, and show any maps and points it finds."""
+    return analyses.start_analysis(analysis, segmentation_node, folder, **options).wait(progress, cancel)
+
+
 def measure_segmentation(
     segmentation_node: Node, *, progress: _Progress = None, cancel: _Cancel = None
 ) -> Measurements:
-    """Find the cephalometric points that nobody has placed, and give the measurements by key."""
-    analyses.start_measure(segmentation_node).wait(progress, cancel)
+    """Find the cephalometric points that the user has not placed, and return the measurements by key."""
+    analyse(catalogue.POINTS, segmentation_node, progress=progress, cancel=cancel)
     return cephalometry.Gauge(segmentation_node).measurements()
 
 
 def show_asymmetry(segmentation_node: Node, *, progress: _Progress = None, cancel: _Cancel = None) -> Node:
     """Add the mandible as a model that is coloured by its distance from its mirror image."""
-    return analyses.start_asymmetry(segmentation_node).wait(progress, cancel)
+    volume = results.scan_of(segmentation_node)
+    analyse(catalogue.ASYMMETRY, segmentation_node, progress=progress, cancel=cancel)
+    return distance_maps.maps_of(volume)[ASYMMETRY_MAP]
 
 
-def save_measurements(
-    segmentation_node: Node,
-    folder: _Path,
-    *,
-    progress: _Progress = None,
-    cancel: _Cancel = None,
-    **options: Any,
-) -> list[Path]:
+def save_measurements(segmentation_node: Node, folder: _Path, **options: Any) -> list[Path]:
     """Write the measurements, points, planes and a report. ``options`` are ``label`` and ``overwrite``."""
-    return analyses.start_save_measurements(segmentation_node, folder, **options).wait(progress, cancel).files
+    return analyse(catalogue.MEASUREMENTS, segmentation_node, folder, **options).files
 
 
 def export_in_frame(
     segmentation_node: Node,
     folder: _Path,
     *,
-    progress: _Progress = None,
-    cancel: _Cancel = None,
+    frame: str | None = None,
+    mesh_formats: Iterable[str] = ("stl",),
     **options: Any,
 ) -> list[Path]:
-    """Write a measured segmentation and its scan with the head straight.
+    """Write a measured segmentation and its scan with the head straight. ``overwrite`` is an option too."""
+    name = cephalometry.frame_of(results.scan_of(segmentation_node), frame).name
+    options |= {"frame": name, "mesh_formats": list(mesh_formats)}
+    return analyse(catalogue.straightening(name), segmentation_node, folder, **options).files
 
-    ``options`` are ``frame``, ``mesh_formats`` and ``overwrite``.
-    """
-    return analyses.start_export_in_frame(segmentation_node, folder, **options).wait(progress, cancel).files
 
-
-def print_models(
-    segmentation_node: Node,
-    folder: _Path,
-    *,
-    progress: _Progress = None,
-    cancel: _Cancel = None,
-    **options: Any,
-) -> list[Path]:
+def print_models(segmentation_node: Node, folder: _Path, **options: Any) -> list[Path]:
     """Write each jaw as one closed shell. ``options`` are those of :func:`CBCTJawSegLib.print_models`."""
-    return analyses.start_print(segmentation_node, folder, **options).wait(progress, cancel).files
+    return analyse(catalogue.PRINTING, segmentation_node, folder, **options).files
 
 
 def compare_volumes(
@@ -149,12 +161,12 @@ def compare_volumes(
     progress: _Progress = None,
     cancel: _Cancel = None,
     **options: Any,
-) -> analyses.Compared:
+) -> comparing.Compared:
     """Lay the second scan of a patient over the first, and add the distance maps.
 
     Their segmentations are used as edited. ``options`` are ``on``, ``label`` and ``overwrite``.
     """
-    return analyses.start_compare(first, second, folder, **options).wait(progress, cancel)
+    return comparing.start_compare(first, second, folder, **options).wait(progress, cancel)
 
 
 def add_to_library(

@@ -59,7 +59,7 @@ def install(
         raise PackagesMissing(f"{_cause(said, wheels)} Nothing was changed; you can try again.")
 
     with contextlib.closing(JobProcess(first_on_path=[draft, *sys.path])) as process:
-        trial = process.run(_try_out, None, Progress(progress, None, "Trying the packages", _PIP_SHARE))
+        trial = process.run(try_packages, None, Progress(progress, None, "Trying the packages", _PIP_SHARE))
     if isinstance(trial, Failure):
         print(trial.where)
         raise PackagesMissing("The packages do not run on this computer, so they were removed again.")
@@ -67,7 +67,7 @@ def install(
         rename(draft, folder)
 
 
-def _try_out(_job: None, _progress: ProgressCallback) -> None:
+def try_packages(_job: None, _progress: ProgressCallback) -> None:
     """Loads the packages that hold compiled code."""
     for name in ("numba", "psutil", "scipy.ndimage", "SimpleITK", "imagecodecs"):
         import_module(name)

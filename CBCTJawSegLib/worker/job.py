@@ -2,52 +2,51 @@
 
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import AnatomyError, Cancelled, DoubtfulAtlas, InputError, JawSegError
 from ..core.progress import ProgressCallback
 from ..core.system.process import Failure, JobProcess
-from . import packages
+from . import packages, tasks
 from .failures import PackagesMissing, WorkerError
 
 _LIBRARY_PARENT = Path(__file__).resolve().parents[2]
-_EXPECTED = {
+_EXPECTED_ERRORS = {
     kind.__name__: kind for kind in (AnatomyError, DoubtfulAtlas, InputError, PackagesMissing, Cancelled)
 }
-_GET_NO_NAMES = ("install", "demo", "find_landmarks", "segment")
-"""Tasks that see no patient's path or header, unless given a library: what they print can be made public."""
-_WRITE_ELSEWHERE = ("add_atlas", "batch", "save_measurements", "export_in_frame", "print_models", "compare")
 _TIDYING_SECONDS = 2.0
-"""For those to remove their unfinished files. Slicer stands still meanwhile."""
+"""How long a cancelled task may take to remove its unfinished files. Slicer is blocked meanwhile."""
 IDLE_SECONDS = 900.0
+"""A worker that has had nothing to do for this long ends, which frees its memory."""
 _MARGIN_SECONDS = 30.0
-"""A worker that has had nothing to do for so long ends, and frees its memory."""
+"""A worker that is this close to ending gets no new job, since it might end before the job arrives."""
 _LOG_LINES = 40
-"""Enough for a traceback."""
+"""How many of the worker's last lines go into a failure's details. It is enough for a traceback."""
 
 
-class Resident:
+class ResidentWorker:
     """A worker that stays between the runs on a scan, with that scan and its work in memory."""
 
     def __init__(self) -> None:
         self._process: JobProcess | None = None
-        self._holds: object = None
-        self._since = 0.0
+        self._key: object = None
+        self._idle_since = 0.0
 
-    def take(self, holding: object) -> JobProcess | None:
-        """The process, if it waits with that. One that is about to end of idleness is no longer asked."""
-        if self._holds != holding or time.monotonic() - self._since > IDLE_SECONDS - _MARGIN_SECONDS:
+    def take(self, key: object) -> JobProcess | None:
+        """Hand over the process if it is alive and holds the scan with this key. Otherwise end it."""
+        if self._key != key or time.monotonic() - self._idle_since > IDLE_SECONDS - _MARGIN_SECONDS:
             self.end()
         process = self._process
         self._process = None
         return process if process is not None and process.is_alive else None
 
-    def keep(self, process: JobProcess, holding: object) -> None:
+    def keep(self, process: JobProcess, key: object) -> None:
         self.end()
         self._process = process
-        self._holds = holding
-        self._since = time.monotonic()
+        self._key = key
+        self._idle_since = time.monotonic()
 
     def end(self) -> None:
         if self._process is not None:
@@ -55,24 +54,24 @@ class Resident:
         self._process = None
 
 
-class Held(NamedTuple):
-    """``arguments`` are sent only to a worker that does not hold those of the same ``key``."""
+class HeldArguments(NamedTuple):
+    """The large arguments of a job, which are sent only if the resident worker lacks those of this key."""
 
-    resident: Resident
+    resident: ResidentWorker
     key: object
     arguments: Callable[[], dict[str, Any]]
 
 
 class Job:
-    """Runs the function ``task`` of :mod:`.tasks` in another process, on the worker's own packages."""
+    """Runs one task in another process, on the worker's own packages."""
 
-    def __init__(self, task: str, held: Held | None = None, /, **arguments: Any) -> None:
-        installing = task == "install"
+    def __init__(self, task: tasks.Task, held: HeldArguments | None = None, /, **arguments: Any) -> None:
+        installing = task == tasks.INSTALL
         private = None if installing else packages.worker_folder()
         self.task = task
         self._held = held
-        self._ended = False
-        self._anonymous = task in _GET_NO_NAMES and arguments.get("atlases") is None
+        self._handed_back = False
+        self._anonymous = task.anonymous and arguments.get("atlases") is None
         waiting = held.resident.take((held.key, self._anonymous)) if held else None
         self.process = waiting or JobProcess(
             first_on_path=[private, _LIBRARY_PARENT] if private else [_LIBRARY_PARENT],
@@ -83,39 +82,42 @@ class Job:
             logged=self._anonymous,
             idle_seconds=IDLE_SECONDS,
         )
-        self.process.submit(_run_task, (task, arguments | (held.arguments() if held and not waiting else {})))
+        if held and not waiting:
+            arguments |= held.arguments()
+        self.process.submit(_run_task, (task.function, arguments))
 
     def running(self) -> bool:
-        return not self._ended and self.process.running()
+        return not self._handed_back and self.process.running()
 
     def result(self) -> Any:
-        """What the task returned, once it has stopped running; or its error. Ends the job."""
-        if self._ended or not self.process.is_open:
+        """Once the task has stopped running, return its value or raise its error. This ends the job."""
+        if self._handed_back or not self.process.is_open:
             raise Cancelled("Cancelled.")
         try:
             if isinstance(outcome := self.process.outcome(), Failure):
                 raise self._error(outcome)
             if self._held is not None:
                 self._held.resident.keep(self.process, (self._held.key, self._anonymous))
-                self._ended = True
+                self._handed_back = True
             return outcome
         finally:
-            if not self._ended:
+            if not self._handed_back:
                 self.process.close()
 
     def cancel(self) -> None:
-        """End the worker and all that it started, and delete its files. One that stays is spared."""
-        if self._ended:
+        """End the worker and all that it started, and delete its files, unless it is already
+        resident again.
+        """
+        if self._handed_back:
             return
-        if self.task in _WRITE_ELSEWHERE:
+        if self.task.writes_files:
             self.process.ask_to_stop(_TIDYING_SECONDS)
         self.process.close()
 
     def _error(self, failure: Failure) -> JawSegError:
-        error = next((_EXPECTED[kind] for kind in failure.kinds if kind in _EXPECTED), WorkerError)(
-            failure.cause
-        )
-        details = [f"Task {self.task}", failure.where]
+        expected = (_EXPECTED_ERRORS[kind] for kind in failure.kinds if kind in _EXPECTED_ERRORS)
+        error = next(expected, WorkerError)(failure.cause)
+        details = [f"Task {self.task.function}", failure.where]
         if self._anonymous:
             details += [f"Stage: {self.process.stage}", failure.cause]
         text = "\n".join(details + self.process.log().splitlines()[-_LOG_LINES:])
@@ -124,8 +126,7 @@ class Job:
 
 
 def _run_task(job: tuple[str, dict[str, Any]], progress: ProgressCallback) -> Any:
-    """Runs in the worker. A job is cancelled through ``progress``, which then raises."""
-    from . import tasks
-
-    task, arguments = job
-    return getattr(tasks, task)(**arguments, progress=progress)
+    """Import a task's function and call it. This runs in the worker."""
+    function, arguments = job
+    module, name = function.split(":")
+    return getattr(import_module(f"..{module}", __package__), name)(**arguments, progress=progress)

@@ -11,7 +11,7 @@ from scene_tools import move_point, point, ras
 from CBCTJawSegLib import scene
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.geometry import about, apply
-from CBCTJawSegLib.scene import cephalometry, distance_maps, head_position, markups, operations, results
+from CBCTJawSegLib.scene import cephalometry, distance_maps, head_position, markups, results, segmenting
 from CBCTJawSegLib.scene.volumes import RAS_TO_LPS, add_volume
 
 TILT = about((0, 25, 20), rotation(8, -4, 6))
@@ -20,7 +20,7 @@ TILT = about((0, 25, 20), rotation(8, -4, 6))
 def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
     ui = app.ui
     segmented = {}
-    monkeypatch.setattr(operations, "latest_result", lambda volume: segmented[volume.GetID()])
+    monkeypatch.setattr(segmenting, "latest_result", lambda volume: segmented[volume.GetID()])
 
     def add(case, name):
         volume = add_volume(app.scene, case.scan, name)

@@ -27,7 +27,7 @@ def test_the_worker_stays_with_its_scan_and_ends_with_the_scene(core, load, work
     scene.segment_volume(volume)
     first = psutil.Process(worker.given["pid"])
     with monkeypatch.context() as patch:
-        patch.setattr("CBCTJawSegLib.scene.operations.image_from_volume", None)
+        patch.setattr("CBCTJawSegLib.scene.segmenting.image_from_volume", None)
         scene.segment_volume(volume)
     assert worker.given["pid"] == first.pid and worker.given["earlier_runs"] == 1
     assert not [path for path in worker.temporary.rglob("*.npy")]

@@ -76,7 +76,8 @@ def test_no_copy_of_the_scan_outlives_a_kill(worker, real_worker, load, killed):
     worker.behave("hang")
     script = (
         "import time; from CBCTJawSegLib.worker.job import Job; from jaw_phantom import phantom\n"
-        "job = Job('find_landmarks', scan=phantom(), landmarks=None, threads=None)\n"
+        "from CBCTJawSegLib.worker.tasks import FIND_LANDMARKS\n"
+        "job = Job(FIND_LANDMARKS, scan=phantom(), landmarks=None, threads=None)\n"
         "time.sleep(600)"
     )
     environment = os.environ | {"TMPDIR": str(real_worker)}
