@@ -93,7 +93,7 @@ class CBCTJawSegLogic(ScriptedLoadableModuleLogic):
 
 
 class CBCTJawSegTest(ScriptedLoadableModuleTest):
-    """Behind "Reload and Test": the real pipeline on a small simulated scan, in a scene of its own."""
+    """What "Reload and Test" runs: the real pipeline on a small simulated scan, in a scene of its own."""
 
     def runTest(self) -> None:
         self.test_theDemoScanIsSegmented()

@@ -1,1 +1,5 @@
-"""The module's panel, a file for each section. It holds no logic: that is in CBCTJawSegLib.scene."""
+"""The module's panel, with a file for each section. The work is done in CBCTJawSegLib, and none here.
+
+Imports point one way: ``panel`` imports the sections, they import ``section``, and that imports ``progress``
+and ``context``. No section imports another.
+"""

@@ -20,7 +20,7 @@ class AdvancedSection(Section):
         self._controls = [("with_builtin", ui.builtinCheckBox), ("probabilities", ui.probabilitiesCheckBox)]
         titles = _titles()
         for field in fields(Parameters):
-            if field.name not in ("teeth", "structures"):  # which are in the Scan section
+            if field.name not in ("teeth", "structures"):  # These two are in the Scan section.
                 control = _control(field)
                 control.objectName = f"{field.name}Control"
                 control.toolTip = field.name
@@ -28,28 +28,28 @@ class AdvancedSection(Section):
                 ui.parametersBox.layout().addRow(titles.get(field.name, field.name), control)
                 self._controls.append((field.name, control))
         for name, control in self._controls:
-            self.on(control, _SIGNALS[control.className()], partial(self._store, name))
-        self.on(ui.libraryEdit, "textEdited(QString)", lambda text: self._store("library", text))
-        self.onClick(
+            self.context.on(control, _SIGNALS[control.className()], partial(self._store, name))
+        self.context.on(ui.libraryEdit, "textEdited(QString)", lambda text: self._store("library", text))
+        self.context.onClick(
             libraryButton=self._chooseLibrary,
-            defaultsButton=lambda: self.panel.settings.restore_parameters(),
+            defaultsButton=lambda: self.context.settings.restore_parameters(),
             batchButton=self._batch,
         )
 
     def refresh(self, scan: Any) -> None:
-        settings = self.panel.settings
+        settings = self.context.settings
         for name, control in self._controls:
             value = _CHOICES[name].index(settings[name]) if name in _CHOICES else settings[name]
             shown = _PROPERTIES[control.className()]
-            if getattr(control, shown) != value:  # or what is being typed would be rewritten
+            if getattr(control, shown) != value:  # Setting it anyway would overwrite what is being typed.
                 setattr(control, shown, value)
         if self.ui.libraryEdit.text != settings["library"]:
             self.ui.libraryEdit.text = settings["library"]
         self.ui.builtinCheckBox.enabled = bool(settings["library"])
-        self.ui.batchButton.enabled = not self.panel.progress.busy
+        self.ui.batchButton.enabled = not self.progress.busy
 
     def _store(self, name: str, value: Any) -> None:
-        self.panel.settings.set(name, _CHOICES[name][value] if name in _CHOICES else value)
+        self.context.settings.set(name, _CHOICES[name][value] if name in _CHOICES else value)
 
     def _chooseLibrary(self) -> None:
         if folder := application.chooseFolder(_("Your atlas library")):
@@ -59,11 +59,9 @@ class AdvancedSection(Section):
         folder = application.chooseFolder(_("The folder with the scans"))
         output = folder and application.chooseFolder(_("The folder for the results"))
         if folder and output:
-            settings = self.panel.settings
+            settings = self.context.settings
             options: dict[str, Any] = settings.atlas_options() | {"parameters": settings.parameters()}
-            self.panel.progress.start(
-                lambda: operations.start_batch(folder, output, **options), self._batchDone
-            )
+            self.progress.start(lambda: operations.start_batch(folder, output, **options), self._batchDone)
 
     def _batchDone(self, counts: dict[str, int]) -> None:
         message = _(
@@ -72,7 +70,7 @@ class AdvancedSection(Section):
         )
         if counts["unused_files"]:
             message += " " + _("Landmark or strokes files that are named after no scan: {unused_files}.")
-        self.panel.progress.say(message.format(**counts))
+        self.progress.say(message.format(**counts))
 
 
 _CHOICES = {field.name: field.metadata["choices"] for field in fields(Parameters) if field.type is str}

@@ -14,12 +14,13 @@ def version() -> str:
 
 
 def keepAlive(_stage: str, _fraction: float) -> None:
+    """A progress callback that keeps the application responsive while a script waits."""
     slicer.app.processEvents()
 
 
 @contextmanager
 def waitCursor() -> Iterator[None]:
-    """Unlike Slicer's own, it handles no events, so that no click can come between two steps."""
+    """Show the wait cursor. Unlike Slicer's own helper, this handles no events, so no click can intervene."""
     qt.QApplication.setOverrideCursor(qt.QCursor(qt.Qt.WaitCursor))
     try:
         yield
@@ -57,7 +58,7 @@ def openSegmentEditor(segmentation: Any, volume: Any, paintSegmentId: str | None
 
 
 def dicomFileOf(volume: Any) -> Path | None:
-    """One file of the series, if Slicer's DICOM module loaded the scan."""
+    """Return one file of the scan's series, if Slicer's DICOM module loaded it."""
     instances = volume.GetAttribute("DICOM.instanceUIDs")
     database = getattr(slicer, "dicomDatabase", None)
     file = _path(database.fileForInstance(instances.split()[0])) if instances and database else None
@@ -65,7 +66,7 @@ def dicomFileOf(volume: Any) -> Path | None:
 
 
 def confirm(question: str) -> bool:
-    """Slicer's own helper would log the question, and would say yes by itself in testing mode."""
+    """Ask for yes or no. Slicer's own helper would log the question, and answer yes in testing mode."""
     box = qt.QMessageBox
     return box.question(slicer.util.mainWindow(), "CBCTJawSeg", question, box.Yes | box.No, box.No) == box.Yes
 
@@ -83,7 +84,7 @@ def chooseNewFile(title: str, suggestion: str, nameFilter: str) -> Path | None:
 
 
 def chooseItem(question: str, items: Mapping[str, str]) -> str | None:
-    """The key of the item that the user picks."""
+    """Return the key of the item that the user picks, or None if they cancel."""
     dialog = qt.QInputDialog(slicer.util.mainWindow())
     dialog.setLabelText(question)
     keys = {f"{key}: {text}": key for key, text in items.items()}

@@ -1,4 +1,4 @@
-"""Before and after: lays a later scan over this one."""
+"""Compares this scan with a later one of the same patient."""
 
 from typing import Any
 
@@ -17,13 +17,13 @@ _REFERENCES = ("cranial-base", "maxilla", "mandible")
 class CompareSection(Section):
     def setup(self) -> None:
         self._others: list[Any] = []
-        self.onClick(compareButton=self._compare)
-        self.on(self.ui.changeCheckBox, "toggled(bool)", self._show)
+        self.context.onClick(compareButton=self._compare)
+        self.context.on(self.ui.changeCheckBox, "toggled(bool)", self._show)
 
     def refresh(self, scan: Any) -> None:
         ui = self.ui
         selector = self.ui.secondSelector
-        ui.compareSection.visible = self.panel.result.segmentation is not None
+        ui.compareSection.visible = self.context.segmentation is not None
         others = comparing.other_scans(scan) if scan else []
         names = [node.GetName() for node in others]
         if others != self._others or names != [selector.itemText(index) for index in range(selector.count)]:
@@ -32,7 +32,7 @@ class CompareSection(Section):
             selector.addItems(names)
             selector.currentIndex = others.index(chosen) if chosen in others else len(others) - 1
             self._others = others
-        ui.compareButton.enabled = bool(others) and not self.panel.progress.busy
+        ui.compareButton.enabled = bool(others) and not self.progress.busy
         maps = self._maps(scan)
         ui.changeCheckBox.visible = bool(maps)
         ui.changeCheckBox.checked = any(model.GetDisplayVisibility() for model in maps)
@@ -49,20 +49,20 @@ class CompareSection(Section):
         return [model for name, model in maps.items() if name != ASYMMETRY_MAP]
 
     def _show(self, on: bool) -> None:
-        for model in self._maps(self.panel.settings.scan):
+        for model in self._maps(self.context.scan):
             model.SetDisplayVisibility(on)
-        distance_maps.show_only(self.panel.settings.scan)
+        distance_maps.show_only(self.context.scan)
 
     def _compare(self) -> None:
-        first = self.panel.settings.scan
+        first = self.context.scan
         second = self._others[self.ui.secondSelector.currentIndex]
         options: dict[str, Any] = {
             "on": _REFERENCES[self.ui.referenceSelector.currentIndex],
-            "label": self.panel.measuring.caseLabel,
+            "label": self.context.caseLabel,
         }
         if target := chooseOutput(_("Write the comparison into this folder"), catalogue.COMPARISON.files):
-            self.panel.result.closeMouth()
-            self.panel.progress.start(
+            self.context.closeMouth()
+            self.progress.start(
                 lambda: comparing.start_compare(first, second, **options, **target),
                 lambda compared: self._compared(compared, first, second),
             )
@@ -76,4 +76,4 @@ class CompareSection(Section):
                 "The later scan is under a transform already, so “{name}” has not been applied to it."
             )
             lines.append(message.format(name=compared.transform.GetName()))
-        self.panel.progress.say(writtenText(compared.files, [*lines, *compared.backups]))
+        self.progress.say(writtenText(compared.files, [*lines, *compared.backups]))

@@ -1,4 +1,4 @@
-"""What leaves the scene: exported files, and cases for the atlas library."""
+"""Exports the result as files, or adds it to the user's atlas library."""
 
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,19 @@ from CBCTJawSegLib.core.errors import DoubtfulAtlas, InputError
 from CBCTJawSegLib.scene import exports, results
 
 from . import application
+from .files import chooseOutput
 from .section import Section
 
 
 class ExportSection(Section):
     def setup(self) -> None:
-        self.onClick(exportButton=self._export, addAtlasButton=self._addAtlas)
+        self.context.onClick(exportButton=self._export, addAtlasButton=self._addAtlas)
 
     def refresh(self, scan: Any) -> None:
-        self.ui.exportButton.enabled = self.ui.addAtlasButton.enabled = not self.panel.progress.busy
+        self.ui.exportButton.enabled = self.ui.addAtlasButton.enabled = not self.progress.busy
 
     def _export(self) -> None:
-        node = self.panel.result.segmentation
+        node = self.context.segmentation
         source = None
         formats = [name for name in FORMATS if getattr(self.ui, f"{name}CheckBox").checked]
         if not formats:
@@ -31,28 +32,19 @@ class ExportSection(Section):
             source = source or application.chooseFolder(_("The DICOM folder that this scan came from"))
             if source is None:
                 return
-        folder = application.chooseFolder(_("Export into this folder"))
-        if folder is None:
-            return
-        taken = [name for name in exports.file_names(node, formats) if (folder / name).exists()]
-        if taken and not application.confirm(
-            _("Replace these files? {names}. Any that was changed is kept as a backup.").format(
-                names=", ".join(taken)
+        if output := chooseOutput(_("Export into this folder"), exports.file_names(node, formats)):
+            self.progress.start(
+                lambda: exports.start_export(node, formats=formats, dicom_source=source, **output),
+                lambda paths: self._exported(node, paths),
             )
-        ):
-            return
-        self.panel.progress.start(
-            lambda: exports.start_export(node, folder, formats, dicom_source=source, overwrite=bool(taken)),
-            lambda paths: self._exported(node, paths),
-        )
 
     def _exported(self, node: Any, paths: list[Path]) -> None:
         message = _("Exported: {names}.").format(names=", ".join(path.name for path in paths))
-        self.panel.progress.say(message + _foreignNames(node))
+        self.progress.say(message + _foreignNames(node))
 
     def _addAtlas(self) -> None:
-        node = self.panel.result.segmentation
-        library = self.panel.settings.atlas_options().get("atlases") or application.chooseFolder(
+        node = self.context.segmentation
+        library = self.context.settings.atlas_options().get("atlases") or application.chooseFolder(
             _("Your atlas library, or an empty folder for a new one")
         )
         question = _(
@@ -74,9 +66,9 @@ class ExportSection(Section):
             ):
                 self._add(node, library, acceptDoubts=True)
             else:
-                self.panel.progress.say(_("Nothing was added.") + f" {doubts}")
+                self.progress.say(_("Nothing was added.") + f" {doubts}")
 
-        self.panel.progress.start(
+        self.progress.start(
             lambda: exports.start_add_to_library(node, library, replace=True, accept_doubts=acceptDoubts),
             lambda outcome: (
                 doubted(outcome)
@@ -87,8 +79,8 @@ class ExportSection(Section):
         )
 
     def _added(self, node: Any, name: str, library: str | Path) -> None:
-        self.panel.settings.set("library", str(library))
-        self.panel.progress.say(
+        self.context.settings.set("library", str(library))
+        self.progress.say(
             _("Added as {name}. The library, named under Advanced, is now used where it helps.").format(
                 name=name
             )
@@ -97,6 +89,7 @@ class ExportSection(Section):
 
 
 def _foreignNames(node: Any) -> str:
+    """Return a line for each segment whose name is not ours, saying what became of it."""
     counted = _('"{name}" counts as {structure}.')
     leftOut = _('"{name}" is no known structure, and is left out.')
     return "".join(

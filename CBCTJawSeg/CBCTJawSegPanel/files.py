@@ -1,4 +1,4 @@
-"""Asking where an analysis should write, and saying what it wrote."""
+"""Asks where files should be written, and says which were."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +10,10 @@ from . import application
 
 
 def chooseOutput(title: str, names: Iterable[str]) -> dict[str, Any] | None:
-    """The options ``folder`` and ``overwrite``; None if the user thinks better of it."""
+    """Ask for a folder, and whether to replace any of the named files that it holds.
+
+    Returns the options ``folder`` and ``overwrite``, or None if the user cancels or declines.
+    """
     folder = application.chooseFolder(title)
     if folder is None:
         return None

@@ -9,9 +9,10 @@ from CBCTJawSegLib.analysis import catalogue
 from CBCTJawSegLib.analysis.findings import ASYMMETRY_MAP
 from CBCTJawSegLib.core.landmark_types import CEPHALOMETRIC
 from CBCTJawSegLib.scene import cephalometry, distance_maps, head_position, markups
-from CBCTJawSegLib.scene.placing import Placement
+from CBCTJawSegLib.scene.placing import MousePlacement
 
 from . import application
+from .display import markDoubtful, statusText
 from .section import Section
 
 _LABELS = list(CEPHALOMETRIC)
@@ -21,19 +22,18 @@ class MeasureSection(Section):
     def setup(self) -> None:
         ui = self.ui
         self._gauge: cephalometry.Gauge | None = None
-        self._placement: Placement | None = None
+        self._placer = self.context.pointPlacer
         self._scan: Any = None
         ui.pointSelector.addItems(_LABELS)
         ui.measurementTable.verticalHeader().hide()
         ui.measurementTable.horizontalHeader().setStretchLastSection(True)
-        self._timer = qt.QTimer()
-        self._timer.setInterval(100)
-        self.on(self._timer, "timeout()", self._follow)
-        self.on(ui.pointSelector, "activated(int)", self._jump)
-        self.on(ui.straightCheckBox, "toggled(bool)", self._straighten)
-        self.on(ui.planesCheckBox, "toggled(bool)", lambda on: head_position.show_planes(self._scan, on))
-        self.on(ui.asymmetryCheckBox, "toggled(bool)", self._showAsymmetry)
-        self.onClick(
+        self.context.on(ui.pointSelector, "activated(int)", self._jump)
+        self.context.on(ui.straightCheckBox, "toggled(bool)", self._straighten)
+        self.context.on(
+            ui.planesCheckBox, "toggled(bool)", lambda on: head_position.show_planes(self._scan, on)
+        )
+        self.context.on(ui.asymmetryCheckBox, "toggled(bool)", self._showAsymmetry)
+        self.context.onClick(
             measureButton=self._measure,
             placePointButton=self._place,
             skipPointButton=lambda: markups.skip(self._points, self._label),
@@ -42,24 +42,15 @@ class MeasureSection(Section):
             exportStraightButton=self._export,
         )
 
-    @property
-    def caseLabel(self) -> str:
-        return self.ui.caseEdit.text
-
     def forgetLabels(self) -> None:
         self._gauge = None
 
-    def stopPlacing(self) -> None:
-        if self._placement is not None:
-            self._placement.stop()
-            self._follow()
-
     def refresh(self, scan: Any) -> None:
         ui = self.ui
-        jaws = self.panel.result.segmentation
-        idle = not self.panel.progress.busy
+        jaws = self.context.segmentation
+        idle = not self.progress.busy
         if scan is not self._scan:  # One patient's label must not go into the next one's report.
-            self.stopPlacing()
+            self._placer.stop()
             self._scan = scan
             ui.caseEdit.text = ""
         if scan is not None:
@@ -79,7 +70,8 @@ class MeasureSection(Section):
             return
         self._gauge = self._gauge or cephalometry.Gauge(jaws)
         ui.outdatedLabel.visible = self._gauge.is_outdated()
-        ui.straightCheckBox.checked = head_position.views_are_turned(self.panel.scene)
+        ui.straightCheckBox.checked = head_position.views_are_turned(self.context.scene)
+        # Planes that are shown are drawn again, so that they follow the points.
         ui.planesCheckBox.checked = bool(head_position.planes_of(scan) and head_position.show_planes(scan))
         ui.asymmetryCheckBox.checked = ASYMMETRY_MAP in distance_maps.maps_of(scan)
         self._showMeasurements(self._gauge)
@@ -104,28 +96,23 @@ class MeasureSection(Section):
                 item = table.item(row, column)
                 item.setText(text)
                 item.setToolTip(_(one.remark))
-                item.setBackground(qt.QBrush(qt.QColor(255, 170, 0, 110)) if one.doubtful else qt.QBrush())
+                markDoubtful(item, bool(one.doubtful))
         table.resizeColumnsToContents()
         table.resizeRowsToContents()
 
     def _showPoints(self) -> None:
-        words = {
-            "doubtful": _("doubtful"),
-            "edited": _("edited"),
-            "skipped": _("skipped"),
-            "absent": _("not found"),
-        }
         for index, (label, definition) in enumerate(CEPHALOMETRIC.items()):
-            word = words.get(markups.status_of(self._points, label).status)
-            self.ui.pointSelector.setItemText(index, _(definition.name) + (f" ({word})" if word else ""))
+            status = markups.status_of(self._points, label).status
+            suffix = "" if status == "automatic" else f" ({statusText(status)})"
+            self.ui.pointSelector.setItemText(index, _(definition.name) + suffix)
         note = markups.status_of(self._points, self._label).note
-        text = _("Click on it in a view.") if self._placement else _(note)
+        text = _("Click on it in a view.") if self._placer.placement else _(note)
         self.ui.pointLabel.text = f"{self._label}: {_(CEPHALOMETRIC[self._label].where)}. {text}".strip()
         for button in (self.ui.placePointButton, self.ui.skipPointButton, self.ui.resetPointButton):
-            button.enabled = self._placement is None
+            button.enabled = self._placer.placement is None
 
     def _measure(self) -> None:
-        self.stopPlacing()
+        self._placer.stop()
         self.analyse(catalogue.POINTS)
 
     def _jump(self, _index: int) -> None:
@@ -133,37 +120,29 @@ class MeasureSection(Section):
             application.jumpTo(position)
 
     def _place(self) -> None:
-        self.panel.landmarks.stopPlacing()
-        self._placement = Placement(self._scan, [self._label], self._points)
-        self._timer.start()
-
-    def _follow(self) -> None:
-        if self._placement is not None:
-            self._placement.update()
-        if self._placement is None or self._placement.label is None:
-            self._placement = None
-            self._timer.stop()
+        self.context.landmarkPlacer.stop()
+        self._placer.start(MousePlacement(self._scan, [self._label], self._points))
 
     def _straighten(self, on: bool) -> None:
         if not on:
-            head_position.restore_views(self.panel.scene)
+            head_position.restore_views(self.context.scene)
             return
         frame = head_position.straighten_views(self._scan)
         lines = [_("The views are in the {name} frame.").format(name=_(frame.name.title()))]
         if frame.doubtful:
             lines.append(_("It rests on doubtful points: {labels}.").format(labels=", ".join(frame.doubtful)))
-        self.panel.progress.say(" ".join(lines))
+        self.progress.say(" ".join(lines))
 
     def _showAsymmetry(self, on: bool) -> None:
         if on:
-            self.panel.result.closeMouth()
+            self.context.closeMouth()
             self.analyse(catalogue.ASYMMETRY)
         else:
             distance_maps.remove_maps(self._scan)
 
     def _save(self) -> None:
         title = _("Save the measurements into this folder")
-        self.analyse(catalogue.MEASUREMENTS, title, label=self.caseLabel)
+        self.analyse(catalogue.MEASUREMENTS, title, label=self.context.caseLabel)
 
     def _export(self) -> None:
         frame = cephalometry.frame_of(self._scan).name

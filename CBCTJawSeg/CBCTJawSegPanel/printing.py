@@ -1,4 +1,4 @@
-"""Models for a 3D printer."""
+"""Writes models for a 3D printer."""
 
 from typing import Any
 
@@ -12,16 +12,16 @@ from .section import Section
 
 class PrintSection(Section):
     def setup(self) -> None:
-        self.onClick(printButton=self._print)
+        self.context.onClick(printButton=self._print)
 
     def refresh(self, scan: Any) -> None:
-        self.ui.printSection.visible = self.panel.result.segmentation is not None
-        self.ui.printButton.enabled = not self.panel.progress.busy
+        self.ui.printSection.visible = self.context.segmentation is not None
+        self.ui.printButton.enabled = not self.progress.busy
         self.ui.printStraightCheckBox.enabled = scan is not None and cephalometry.points_of(scan) is not None
 
     def _print(self) -> None:
         ui = self.ui
         options = {"wall_mm": ui.wallSpinBox.value, "crop": ui.cropCheckBox.checked}
         if ui.printStraightCheckBox.enabled and ui.printStraightCheckBox.checked:
-            options["frame"] = cephalometry.frame_of(self.panel.settings.scan).name
+            options["frame"] = cephalometry.frame_of(self.context.scan).name
         self.analyse(catalogue.PRINTING, _("Write the models into this folder"), **options)

@@ -15,7 +15,7 @@ from CBCTJawSegLib.worker import packages
 from CBCTJawSegLib.worker.failures import PackagesMissing, public_details
 
 from . import application
-from .section import Section
+from .context import Context
 
 
 def mayInstall() -> bool:
@@ -28,8 +28,12 @@ def mayInstall() -> bool:
     )
 
 
-class ProgressSection(Section):
-    def setup(self) -> None:
+class ProgressBox:
+    """The progress bar, the Cancel button and the messages."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.ui = context.ui
         self._run: Run | None = None
         self._done: Callable[[Any], object] = lambda _value: None
         self._expected: tuple[type[Exception], ...] = ()
@@ -41,7 +45,7 @@ class ProgressSection(Section):
         self._timer = qt.QTimer()
         self._timer.setInterval(100)
         self._timer.connect("timeout()", self._tick)
-        self.onClick(
+        self.context.onClick(
             cancelButton=self.cancel,
             copyDetailsButton=lambda: application.copyToClipboard(self._details),
             offerWheelsButton=self.installFromFolder,
@@ -58,12 +62,12 @@ class ProgressSection(Section):
         done: Callable[[Any], object],
         expected: tuple[type[Exception], ...] = (),
     ) -> None:
-        """Call ``begin``, after installing the packages if need be, and later ``done`` with the outcome.
+        """Call ``begin`` to start a run, and later ``done`` with its outcome.
 
-        An ``expected`` error counts as the outcome.
+        The packages are installed first if they are missing. An ``expected`` error counts as the outcome.
         """
         self._expected = expected
-        self.panel.landmarks.stopPlacing()
+        self.context.landmarkPlacer.stop()
         if packages.available():
             self._begin(begin, done)
         elif mayInstall():
@@ -85,7 +89,7 @@ class ProgressSection(Section):
 
     def cancel(self) -> None:
         if self._run is not None:
-            self._take().cancel()
+            self._takeRun().cancel()
             self.say(_("Cancelled."))
 
     def say(self, message: str, offerGuide: bool = False) -> None:
@@ -105,7 +109,7 @@ class ProgressSection(Section):
         self._details = f"{application.version()}\n{public_details(error)}"
         self._offerWheels = isinstance(error, PackagesMissing)
 
-    def refresh(self, scan: Any) -> None:
+    def refresh(self) -> None:
         ui = self.ui
         ui.progressSection.visible = self.busy or bool(self._message or self._failure)
         ui.runningBox.visible = self.busy
@@ -118,7 +122,7 @@ class ProgressSection(Section):
         ui.wheelsButton.enabled = not self.busy
         if self._run is not None:
             ui.stageLabel.text = _(self._run.stage)
-            ui.progressBar.maximum = 100 if self._run.fraction else 0  # 0 shows a busy bar
+            ui.progressBar.maximum = 100 if self._run.fraction else 0  # A maximum of 0 shows a busy bar.
             ui.progressBar.value = round(100 * self._run.fraction)
             ui.timeLeftLabel.text = _timeLeft(self._run.seconds_left())
 
@@ -128,7 +132,7 @@ class ProgressSection(Section):
         self._done = done
         self._timer.start()
 
-    def _take(self) -> Run:
+    def _takeRun(self) -> Run:
         assert self._run is not None
         run = self._run
         self._run = None
@@ -136,15 +140,15 @@ class ProgressSection(Section):
         return run
 
     def _tick(self) -> None:
-        """While the worker runs, only this section is drawn again: the whole panel would slow it down."""
+        """While the worker runs, refresh only this box. Refreshing the whole panel would slow the worker."""
         if self._run is not None and self._run.running():
-            self.refresh(None)
+            self.refresh()
         else:
-            self.panel.act(self._poll)
+            self.context.act(self._poll)
 
     def _poll(self) -> None:
         if self._run is not None and not self._run.running():
-            run = self._take()
+            run = self._takeRun()
             with application.waitCursor():
                 try:
                     outcome = run.result()

@@ -8,6 +8,7 @@ from CBCTJawSegLib.core.structures import STRUCTURES
 from CBCTJawSegLib.scene import edits, mouth, references, results, strokes
 
 from . import application
+from .display import volumeText
 from .section import Section
 
 
@@ -15,16 +16,16 @@ class ResultSection(Section):
     def setup(self) -> None:
         self._stale = True
         self._edited = False
-        self.on(self.ui.doubtList, "currentRowChanged(int)", self._jump)
-        self.on(self.ui.doubtList, "clicked(QModelIndex)", lambda index: self._jump(index.row()))
-        self.on(
+        self.context.on(self.ui.doubtList, "currentRowChanged(int)", self._jump)
+        self.context.on(self.ui.doubtList, "clicked(QModelIndex)", lambda index: self._jump(index.row()))
+        self.context.on(
             self.ui.mouthSlider,
             "valueChanged(int)",
-            lambda degrees: mouth.open_mouth(self.segmentation, degrees),
+            lambda degrees: mouth.open_mouth(self.context.segmentation, degrees),
         )
-        self.on(self.ui.resultSelector, "currentIndexChanged(int)", self._choose)
-        self.onClick(
-            editButton=lambda: application.openSegmentEditor(self.segmentation, self.panel.settings.scan),
+        self.context.on(self.ui.resultSelector, "currentIndexChanged(int)", self._choose)
+        self.context.onClick(
+            editButton=lambda: application.openSegmentEditor(self.context.segmentation, self.context.scan),
             paintMandibleButton=lambda: self._paint("mandible"),
             paintMaxillaButton=lambda: self._paint("maxilla"),
             paintNotBoneButton=lambda: self._paint("not_bone"),
@@ -32,38 +33,31 @@ class ResultSection(Section):
             clearStrokesButton=self._clearStrokes,
             dropEditsButton=self._dropEdits,
             undoButton=self._undo,
-            hideChangesButton=lambda: edits.hide_changes(self.panel.settings.scan),
+            hideChangesButton=lambda: edits.hide_changes(self.context.scan),
         )
 
-    @property
-    def segmentation(self) -> Any:
-        scan = self.panel.settings.scan
-        return scan and references.current(scan, results.ROLE)
-
     def forgetVolumes(self, edited: bool) -> None:
+        """Describe the result afresh at the next refresh. If it was ``edited``, also close its mouth."""
         self._stale = True
         self._edited = edited
 
-    def closeMouth(self) -> None:
-        mouth.close_others(self.panel.scene, None)
-
     def refresh(self, scan: Any) -> None:
         ui = self.ui
-        node = self.segmentation
+        node = self.context.segmentation
         ui.resultSection.enabled = node is not None
         ui.clearStrokesButton.enabled = scan is not None and bool(references.nodes_of(scan, strokes.ROLE))
-        self._list(references.nodes_of(scan, results.ROLE) if scan else [], node)
+        self._listResults(references.nodes_of(scan, results.ROLE) if scan else [], node)
         ui.undoButton.visible = node is not None and results.result_before(node) is not None
-        ui.undoButton.enabled = not self.panel.progress.busy
+        ui.undoButton.enabled = not self.progress.busy
         ui.hideChangesButton.visible = scan is not None and bool(references.nodes_of(scan, edits.CHANGES))
         if self._stale:
             ui.dropEditsButton.enabled = node is not None and edits.has_edits(node)
             self._stale = False
-            mouth.close_others(self.panel.scene, None if self._edited else node)
+            mouth.close_others(self.context.scene, None if self._edited else node)
             self._describe(node)
         ui.mouthSlider.value = round(mouth.opening_degrees(node)) if node else 0
 
-    def _list(self, nodes: list[Any], current: Any) -> None:
+    def _listResults(self, nodes: list[Any], current: Any) -> None:
         selector = self.ui.resultSelector
         names = [node.GetName() for node in nodes]
         selector.visible = len(nodes) > 1
@@ -73,7 +67,7 @@ class ResultSection(Section):
         selector.currentIndex = nodes.index(current) if nodes else -1
 
     def _choose(self, index: int) -> None:
-        scan = self.panel.settings.scan
+        scan = self.context.scan
         references.make_current(references.nodes_of(scan, results.ROLE)[index])
         references.show_only(scan)
 
@@ -106,35 +100,31 @@ class ResultSection(Section):
             ui.doubtList.addItem(f"{number}. {_(doubt.reason)}")
         volumes = results.volumes_mm3(node)
         ui.volumesLabel.text = "\n".join(
-            _("{name}: {volume} cm³").format(name=_(s.name), volume=f"{volumes[s.key] / 1000:.1f}")
-            for s in STRUCTURES.values()
-            if s.key in volumes
+            volumeText(s.name, volumes[s.key]) for s in STRUCTURES.values() if s.key in volumes
         )
 
     def _jump(self, row: int) -> None:
         if row >= 0:
-            application.jumpTo(results.doubts_in_world(self.segmentation)[row])
+            application.jumpTo(results.doubts_in_world(self.context.segmentation)[row])
 
     def _paint(self, segmentId: str) -> None:
-        scan = self.panel.settings.scan
+        scan = self.context.scan
         application.openSegmentEditor(strokes.strokes_for(scan), scan, segmentId)
 
     def _undo(self) -> None:
-        self.closeMouth()
-        edits.hide_changes(self.panel.settings.scan)
-        results.undo_rerun(self.segmentation)
-        self.panel.progress.say(
-            _("The earlier result is back. Your landmarks and strokes are as you left them.")
-        )
+        self.context.closeMouth()
+        edits.hide_changes(self.context.scan)
+        results.undo_rerun(self.context.segmentation)
+        self.progress.say(_("The earlier result is back. Your landmarks and strokes are as you left them."))
 
     def _dropEdits(self) -> None:
         if application.confirm(
             _("Leave your Segment Editor edits out of the next run? This result stays as it is.")
         ):
-            edits.drop_edits(self.segmentation)
+            edits.drop_edits(self.context.segmentation)
             self._stale = True
 
     def _clearStrokes(self) -> None:
         if application.confirm(_("Delete all the strokes that you painted on this scan?")):
-            for node in references.nodes_of(self.panel.settings.scan, strokes.ROLE):
+            for node in references.nodes_of(self.context.scan, strokes.ROLE):
                 results.remove(node)

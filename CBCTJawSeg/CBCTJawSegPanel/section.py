@@ -1,22 +1,23 @@
 """What the sections of the panel have in common."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from CBCTJawSegLib.analysis.catalogue import Analysis
 from CBCTJawSegLib.analysis.findings import Findings, describe_backups
 from CBCTJawSegLib.scene import analyses
 
+from .context import Context
 from .files import chooseOutput, writtenText
-
-if TYPE_CHECKING:
-    from .panel import Panel
+from .progress import ProgressBox
 
 
 class Section:
-    def __init__(self, panel: "Panel") -> None:
-        self.panel = panel
-        self.ui = panel.ui
+    """One part of the panel. It starts its work, and reports on it, through ``progress``."""
+
+    def __init__(self, context: Context, progress: ProgressBox) -> None:
+        self.context = context
+        self.progress = progress
+        self.ui = context.ui
         self.setup()
 
     def setup(self) -> None:
@@ -32,22 +33,14 @@ class Section:
 
         If it writes files, the user is first asked for a folder, in a dialog titled ``folderTitle``.
         """
-        jaws = self.panel.result.segmentation
+        jaws = self.context.segmentation
         output = chooseOutput(folderTitle, analysis.files) if analysis.files else {}
         if output is not None:
-            self.panel.progress.start(
+            self.progress.start(
                 lambda: analyses.start_analysis(analysis, jaws, **output, **options), self._sayFindings
             )
 
     def _sayFindings(self, findings: Findings) -> None:
         legends = [surface.legend for surface in findings.maps.values()]
         lines = [*findings.lines, *legends, *describe_backups(findings.backups)]
-        self.panel.progress.say(writtenText(findings.files, lines) if findings.files else "\n".join(lines))
-
-    def on(self, widget: Any, signal: str, action: Callable[..., object]) -> None:
-        """PythonQt hides an exception in a slot from the user, so every slot goes through the panel."""
-        widget.connect(signal, lambda *values: self.panel.act(action, *values))
-
-    def onClick(self, **actions: Callable[[], object]) -> None:
-        for name, action in actions.items():
-            self.on(getattr(self.ui, name), "clicked()", action)
+        self.progress.say(writtenText(findings.files, lines) if findings.files else "\n".join(lines))

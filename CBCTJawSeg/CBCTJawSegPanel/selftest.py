@@ -1,4 +1,4 @@
-"""The self-test's work. It leaves the user's scene alone."""
+"""The work behind "Reload and Test". It uses a scene of its own, and leaves the user's alone."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from .progress import mayInstall
 
 
 def segmentDemoScan(logic: Any) -> dict[str, float]:
-    """The Dice overlap of each jaw with the one that the scan was simulated from."""
+    """Segment a simulated scan, and return each jaw's Dice overlap with its true labels."""
     if not packages.available() and mayInstall():
         install_packages(progress=application.keepAlive)
     image, labels = Run(Job(tasks.DEMO, voxel_mm=1.5, with_truth=True)).wait(application.keepAlive)

@@ -1,4 +1,4 @@
-"""The numbered teeth, the canals and the air spaces: what was found, and putting it right."""
+"""Shows the numbered teeth, the canals and the air spaces, and lets the user correct the teeth."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ from CBCTJawSegLib.core.structures import EXTRAS, FDI, IMPLANTS, UNNUMBERED
 from CBCTJawSegLib.scene import extras, numbering, references, results
 
 from . import application
+from .display import volumeText
 from .section import Section
 
 TEETH = EXTRAS["teeth"]
@@ -20,8 +21,8 @@ class TeethSection(Section):
     def setup(self) -> None:
         self._anatomy: Anatomy | None = None
         self._numbers: list[int] = []
-        self.on(self.ui.toothSelector, "activated(int)", self._choose)
-        self.onClick(
+        self.context.on(self.ui.toothSelector, "activated(int)", self._choose)
+        self.context.onClick(
             renumberButton=lambda: self._change(numbering.renumber_tooth),
             splitButton=lambda: self._change(numbering.split_tooth),
             mergeButton=lambda: self._change(numbering.merge_teeth),
@@ -32,16 +33,15 @@ class TeethSection(Section):
 
     def refresh(self, scan: Any) -> None:
         ui = self.ui
-        ui.teethSection.visible = shown = bool(
-            scan and any(references.current(scan, r) for r in extras.ROLES.values())
-        )
+        shown = bool(scan and any(references.current(scan, role) for role in extras.ROLES.values()))
+        ui.teethSection.visible = shown
         if not shown or self._anatomy is not None:
             return
         anatomy = extras.anatomy_of(scan)
         chosen = ui.toothSelector.currentIndex
         ui.toothBox.visible = bool(anatomy.teeth)
         ui.toothSelector.clear()
-        ui.toothSelector.addItems([_described(tooth) for tooth in anatomy.teeth])
+        ui.toothSelector.addItems([_toothText(tooth) for tooth in anatomy.teeth])
         ui.toothSelector.currentIndex = min(max(chosen, 0), len(anatomy.teeth) - 1)
         lines = list(map(_, anatomy.notes))
         if anatomy.canals:
@@ -56,9 +56,7 @@ class TeethSection(Section):
             labels = extras.labels_of(air, "air")
             for value, structure in EXTRAS["air"].items():
                 if mm3 := (labels == value).sum() * results.voxel_mm3(scan):
-                    lines.append(
-                        _("{name}: {volume} cm³").format(name=_(structure.name), volume=f"{mm3 / 1000:.1f}")
-                    )
+                    lines.append(volumeText(structure.name, mm3))
         if anatomy.narrowest_mm2 is not None:
             lines.append(
                 _("The pharynx's narrowest section: {area} mm²").format(area=round(anatomy.narrowest_mm2))
@@ -74,9 +72,12 @@ class TeethSection(Section):
 
     def _choose(self, _index: int) -> None:
         self._offerNumbers()
-        application.jumpTo(results.in_world(self.panel.settings.scan, self._tooth.centre_mm))
+        application.jumpTo(results.in_world(self.context.scan, self._tooth.centre_mm))
 
     def _offerNumbers(self) -> None:
+        """List the chosen tooth's possible numbers: FDI's for its jaw, and a free unnumbered and implant
+        value.
+        """
         self.ui.numberSelector.clear()
         if self._anatomy is not None and self._anatomy.teeth:
             jaw = TEETH[self._tooth.value].jaw
@@ -89,15 +90,15 @@ class TeethSection(Section):
     def _change(self, change: Callable[[Any, int, int], None]) -> None:
         with application.waitCursor():
             change(
-                self.panel.settings.scan,
+                self.context.scan,
                 self._tooth.value,
                 self._numbers[self.ui.numberSelector.currentIndex],
             )
         self.forget()
 
 
-def _described(tooth: Tooth) -> str:
-    text = _(TEETH[tooth.value].name) + _(extras.GUESS) * tooth.guess
+def _toothText(tooth: Tooth) -> str:
+    text = _(TEETH[tooth.value].name) + (_(extras.GUESS) if tooth.guess else "")
     if tooth.canal_mm is None:
         return text
     near = (

@@ -7,7 +7,7 @@ from . import markups
 from .volumes import Node
 
 
-class Placement:
+class MousePlacement:
     """Steps through ``labels``. Each click in a view places the current one; call :meth:`update` often."""
 
     def __init__(self, volume: Node, labels: Sequence[str], node: Node | None = None) -> None:

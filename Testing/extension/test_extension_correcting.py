@@ -92,8 +92,7 @@ def test_teeth_are_renumbered_merged_and_split_in_the_panel_and_a_rerun_keeps_th
         return {tooth.value: tooth for tooth in scene.anatomy_of(volume).teeth}
 
     def change(button, tooth, number):
-        ui.toothSelector.currentIndex = list(teeth()).index(tooth)
-        app.widget.panel.teeth._choose(0)
+        app.pick("toothSelector", list(teeth()).index(tooth))
         assert app.core.slice_position() == pytest.approx(ras(teeth()[tooth].centre_mm))
         ui.numberSelector.currentIndex = ui.numberSelector.findText(f"Tooth FDI {number}")
         run(app, button)

@@ -181,6 +181,12 @@ class Application:
         assert not self.dialogs.answers, "A dialog that was expected did not appear"
         self.settle()
 
+    def pick(self, name, row):
+        """Pick a row of a combo box as a user does, which also emits its signal "activated"."""
+        box = pythonqt.unwrap(getattr(self.ui, name))
+        box.setCurrentIndex(row)
+        box.activated[int].emit(row)
+
     def settle(self):
         for _ in range(3):
             self._qt.processEvents()
