@@ -46,7 +46,7 @@ class LandmarksSection(Section):
         ui = self.ui
         node = scan and references.current(scan, markups.ROLE)
         for row, label in enumerate(_LABELS):
-            landmark = markups.status_of(node, label)
+            landmark = markups.landmark_of(node, label)
             item = ui.landmarkTable.item(row, _STATUS)
             item.setText(
                 _("not placed") if landmark == markups.NOT_FOUND_YET else statusText(landmark.status)
@@ -55,7 +55,7 @@ class LandmarksSection(Section):
             markDoubtful(item, landmark.status == "doubtful")
         ui.landmarkTable.resizeColumnToContents(_STATUS)
         definition = DEFINITIONS[self._label]
-        note = markups.status_of(node, self._label).note
+        note = markups.landmark_of(node, self._label).note
         ui.diagramLabel.setPixmap(self._diagrams[_LABELS.index(self._label)])
         ui.definitionLabel.text = f"{_(definition.name)} ({self._label})\n{_(definition.where)}.\n{_(note)}"
         placing = self._placer.placement
@@ -103,7 +103,7 @@ class LandmarksSection(Section):
 
     def _found(self, node: Any) -> None:
         unsure = [
-            label for label in _LABELS if markups.status_of(node, label).status in ("doubtful", "absent")
+            label for label in _LABELS if markups.landmark_of(node, label).status in ("doubtful", "absent")
         ]
         if unsure:
             message = _("Doubtful or not found: {labels}. Check them in the table.")

@@ -21,7 +21,7 @@ _LABELS = list(CEPHALOMETRIC)
 class MeasureSection(Section):
     def setup(self) -> None:
         ui = self.ui
-        self._gauge: cephalometry.Gauge | None = None
+        self._live: cephalometry.LiveMeasurements | None = None
         self._placer = self.context.pointPlacer
         self._scan: Any = None
         ui.pointSelector.addItems(_LABELS)
@@ -43,7 +43,8 @@ class MeasureSection(Section):
         )
 
     def forgetLabels(self) -> None:
-        self._gauge = None
+        """Measure the segmentation afresh at the next refresh."""
+        self._live = None
 
     def refresh(self, scan: Any) -> None:
         ui = self.ui
@@ -68,13 +69,13 @@ class MeasureSection(Section):
         if not measured:
             ui.outdatedLabel.visible = False
             return
-        self._gauge = self._gauge or cephalometry.Gauge(jaws)
-        ui.outdatedLabel.visible = self._gauge.is_outdated()
+        self._live = self._live or cephalometry.LiveMeasurements(jaws)
+        ui.outdatedLabel.visible = self._live.is_outdated()
         ui.straightCheckBox.checked = head_position.views_are_turned(self.context.scene)
         # Planes that are shown are drawn again, so that they follow the points.
         ui.planesCheckBox.checked = bool(head_position.planes_of(scan) and head_position.show_planes(scan))
         ui.asymmetryCheckBox.checked = ASYMMETRY_MAP in distance_maps.maps_of(scan)
-        self._showMeasurements(self._gauge)
+        self._showMeasurements(self._live)
         self._showPoints()
 
     @property
@@ -85,9 +86,9 @@ class MeasureSection(Section):
     def _label(self) -> str:
         return _LABELS[self.ui.pointSelector.currentIndex]
 
-    def _showMeasurements(self, gauge: cephalometry.Gauge) -> None:
+    def _showMeasurements(self, live: cephalometry.LiveMeasurements) -> None:
         table = self.ui.measurementTable
-        measurements = gauge.measurements().values()
+        measurements = live.measurements().values()
         table.rowCount = len(measurements)
         for row, one in enumerate(measurements):
             for column, text in enumerate((_(one.name), _(one.text), _(one.remark))):
@@ -102,10 +103,10 @@ class MeasureSection(Section):
 
     def _showPoints(self) -> None:
         for index, (label, definition) in enumerate(CEPHALOMETRIC.items()):
-            status = markups.status_of(self._points, label).status
+            status = markups.landmark_of(self._points, label).status
             suffix = "" if status == "automatic" else f" ({statusText(status)})"
             self.ui.pointSelector.setItemText(index, _(definition.name) + suffix)
-        note = markups.status_of(self._points, self._label).note
+        note = markups.landmark_of(self._points, self._label).note
         text = _("Click on it in a view.") if self._placer.placement else _(note)
         self.ui.pointLabel.text = f"{self._label}: {_(CEPHALOMETRIC[self._label].where)}. {text}".strip()
         for button in (self.ui.placePointButton, self.ui.skipPointButton, self.ui.resetPointButton):

@@ -5,7 +5,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from CBCTJawSegLib.core.structures import STRUCTURES
-from CBCTJawSegLib.scene import edits, mouth, references, results, strokes
+from CBCTJawSegLib.scene import edits, mouth, references, reruns, results, strokes
 
 from . import application
 from .display import volumeText
@@ -47,7 +47,7 @@ class ResultSection(Section):
         ui.resultSection.enabled = node is not None
         ui.clearStrokesButton.enabled = scan is not None and bool(references.nodes_of(scan, strokes.ROLE))
         self._listResults(references.nodes_of(scan, results.ROLE) if scan else [], node)
-        ui.undoButton.visible = node is not None and results.result_before(node) is not None
+        ui.undoButton.visible = node is not None and reruns.result_before(node) is not None
         ui.undoButton.enabled = not self.progress.busy
         ui.hideChangesButton.visible = scan is not None and bool(references.nodes_of(scan, edits.CHANGES))
         if self._stale:
@@ -114,7 +114,7 @@ class ResultSection(Section):
     def _undo(self) -> None:
         self.context.closeMouth()
         edits.hide_changes(self.context.scan)
-        results.undo_rerun(self.context.segmentation)
+        reruns.undo_rerun(self.context.segmentation)
         self.progress.say(_("The earlier result is back. Your landmarks and strokes are as you left them."))
 
     def _dropEdits(self) -> None:
@@ -127,4 +127,4 @@ class ResultSection(Section):
     def _clearStrokes(self) -> None:
         if application.confirm(_("Delete all the strokes that you painted on this scan?")):
             for node in references.nodes_of(self.context.scan, strokes.ROLE):
-                results.remove(node)
+                references.remove(node)

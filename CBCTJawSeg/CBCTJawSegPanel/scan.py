@@ -6,7 +6,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from CBCTJawSegLib.core.structures import ALL_EXTRAS
-from CBCTJawSegLib.scene import edits, operations, references, results, segmenting
+from CBCTJawSegLib.scene import edits, operations, references, reruns, results, segmenting
 from CBCTJawSegLib.scene.volumes import is_simulated
 
 from . import application
@@ -92,7 +92,7 @@ class ScanSection(Section):
     def _segmented(self, segmentation: Any, previous: Any) -> None:
         self.context.closeMouth()
         previous = previous if previous is not None and self.context.scene.IsNodePresent(previous) else None
-        results.retire_earlier(segmentation, previous)
+        reruns.retire_earlier(segmentation, previous)
         if previous is not None:
             self.progress.say(_changesText(edits.show_changes(segmentation, previous)))
         self._choose(references.scan_of(segmentation))

@@ -8,7 +8,8 @@ from slicer.i18n import tr as _
 from CBCTJawSegLib.core.formats.notices import CANAL_NOTICE
 from CBCTJawSegLib.core.result import Anatomy, Tooth
 from CBCTJawSegLib.core.structures import EXTRAS, FDI, IMPLANTS, UNNUMBERED
-from CBCTJawSegLib.scene import extras, numbering, references, results
+from CBCTJawSegLib.scene import extras, numbering, references
+from CBCTJawSegLib.scene.volumes import in_world, voxel_mm3
 
 from . import application
 from .display import volumeText
@@ -55,7 +56,7 @@ class TeethSection(Section):
         if air := references.current(scan, extras.ROLES["air"]):
             labels = extras.labels_of(air, "air")
             for value, structure in EXTRAS["air"].items():
-                if mm3 := (labels == value).sum() * results.voxel_mm3(scan):
+                if mm3 := (labels == value).sum() * voxel_mm3(scan):
                     lines.append(volumeText(structure.name, mm3))
         if anatomy.narrowest_mm2 is not None:
             lines.append(
@@ -72,7 +73,7 @@ class TeethSection(Section):
 
     def _choose(self, _index: int) -> None:
         self._offerNumbers()
-        application.jumpTo(results.in_world(self.context.scan, self._tooth.centre_mm))
+        application.jumpTo(in_world(self.context.scan, self._tooth.centre_mm))
 
     def _offerNumbers(self) -> None:
         """List the chosen tooth's possible numbers: FDI's for its jaw, and a free unnumbered and implant

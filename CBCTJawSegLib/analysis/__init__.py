@@ -1,1 +1,1 @@
-"""What a surgeon does with a segmentation: measuring, comparing two scans, and printing."""
+"""What is done with a result: correcting teeth and canals, exporting, measuring, comparing and printing."""

@@ -25,7 +25,8 @@ from ..writing.pictures.views import FROM_BELOW, FROM_FRONT, FROM_RIGHT, Picture
 from ..writing.tables import write_rows
 from ..writing.transforms import write_transform
 from . import files
-from .comparing import Change, Movement, compare_scans
+from .change import Change, Movement
+from .comparing import compare_scans
 from .distances import coloured, shared_limit_mm
 from .findings import Findings
 from .output import Output, write_record
@@ -100,19 +101,19 @@ def _figures(movement: Movement) -> dict[str, Any]:
     }
 
 
-def _signed(value: float) -> str:
+def _with_sign(value: float) -> str:
     return f"{round(value, 1) + 0.0:+.1f}" if round(value, 1) else "0.0"
 
 
 def _row(name: str, movement: Movement) -> Row:
     numbers = [
-        *map(_signed, movement.shift_mm),
+        *map(_with_sign, movement.shift_mm),
         f"{movement.distance_mm:.1f}",
-        *map(_signed, movement.turn_deg or ()),
+        *map(_with_sign, movement.turn_deg or ()),
     ]
     return Row(
         (name, *numbers, "; ".join(filter(None, (movement.how, movement.doubt)))),
-        "marked" * bool(movement.doubt),
+        "marked" if movement.doubt else "",
     )
 
 
@@ -188,7 +189,7 @@ def _measurements(change: Change) -> str:
     )
 
     def row(one: Measurement, other: Measurement) -> Row:
-        difference = "" if one.value is None or other.value is None else _signed(other.value - one.value)
+        difference = "" if one.value is None or other.value is None else _with_sign(other.value - one.value)
         remark = "; ".join(dict.fromkeys(filter(None, (one.remark, other.remark))))
         style = "marked" if one.doubtful or other.doubtful else "" if difference else "faint"
         return Row((one.name, one.text, other.text, difference, remark), style)
@@ -198,6 +199,7 @@ def _measurements(change: Change) -> str:
 
 
 def _overlays(change: Change) -> Iterator[Picture]:
+    """Draw slices through both scans, with the first in magenta and the second in green."""
     layers = []
     for scan, result, to_scan in zip(
         change.scans, (change.first, change.second), (np.eye(4), change.first_to_second), strict=True

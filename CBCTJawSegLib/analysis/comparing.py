@@ -19,96 +19,30 @@ from ..core.system.threads import using_threads
 from ..geometry import Grid, about, apply
 from ..reading.edited import ResultLike, as_edited
 from ..registration.prepare import as_image
-from .distances import DistanceMap, change_map
+from .change import Change, Movement
+from .distances import change_map
 from .pairing import check_same_scan
 from .regions import REGIONS, Region, Sampled, first_guess, sample_region
 from .superimposition import BLURS_MM, Detail, Match, in_both, superimpose
 
 REFERENCES = ("cranial-base", "maxilla", "mandible")
-LEAST_BASE_MM3 = 10_000.0
-"""With less of the cranial base in both fields, its far lever on the teeth would magnify every error."""
-LEAST_BONE_MM3 = 1_000.0
-SAME_PATIENT = {"cranial-base": 0.82, "skull": 0.85, "maxilla": 0.92, "mandible": 0.92}
-"""The agreement that shows two scans to be of one patient. The jaws of strangers are the more alike."""
-LEAST_AGREEMENT = 0.7
-"""Under it, a part has changed too much to be registered on."""
-IN_ONE_PIECE = 0.85
+MIN_CRANIAL_BASE_MM3 = 10_000.0
+"""Both scans must hold this much cranial base. It is far from the teeth, so its errors are
+magnified there.
+"""
+MIN_BONE_MM3 = 1_000.0
+"""A region is registered only if both scans hold this much of it."""
+SAME_PATIENT_AGREEMENT = {"cranial-base": 0.82, "skull": 0.85, "maxilla": 0.92, "mandible": 0.92}
+"""The agreement in each region that shows two scans to be of one patient.
+
+It is higher for the jaws, because those of two strangers agree better than their skulls do.
+"""
+MIN_AGREEMENT = 0.7
+"""A region that agrees less than this has changed too much to be the reference."""
+UNCHANGED_AGREEMENT = 0.85
 """A bone that agrees less has changed its shape, or has moved in pieces."""
 TRACKED_MM = 6.0
 """The radius of the bone around a landmark that is followed into the second scan."""
-
-
-@dataclass(frozen=True)
-class Movement:
-    """From the first scan to the second, along the axes of the first scan's head.
-
-    Attributes:
-        shift_mm: Forward, to the left and up.
-        turn_deg: Of a jaw: pitch (front up), roll (left side up) and yaw (front to the left).
-        how: For a jaw, the point whose shift is given. For a landmark, how it was found in the second scan.
-        doubt: Why the figures may mislead, if they may.
-    """
-
-    shift_mm: tuple[float, float, float]
-    turn_deg: tuple[float, float, float] | None
-    how: str
-    doubt: str = ""
-
-    @property
-    def distance_mm(self) -> float:
-        return float(np.linalg.norm(self.shift_mm))
-
-    @property
-    def angle_deg(self) -> float | None:
-        """The whole turn, about its own axis."""
-        return None if self.turn_deg is None else float(np.linalg.norm(self.turn_deg))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Change:
-    """What :func:`compare_scans` finds.
-
-    Attributes:
-        first_to_second: The 4 x 4 matrix that takes LPS points of the first scan to the second.
-        reference: The key of the region that was registered on, and ``agreement`` its correlation there.
-        frame: What forward, left and up mean: "frankfort", "occlusal" or "head model".
-        jaws, landmarks: Their movements, of those that both fields hold.
-        maps: By jaw: the second scan's surface in the first one's space, with its distance from the first's.
-        first, second: The results, with their cephalometric points.
-    """
-
-    first_to_second: np.ndarray
-    reference: str
-    agreement: float
-    frame: str
-    axes: np.ndarray
-    jaws: dict[str, Movement]
-    landmarks: dict[str, Movement]
-    maps: dict[str, DistanceMap]
-    first: Result
-    second: Result
-    scans: tuple[sitk.Image, sitk.Image]
-    notes: tuple[str, ...]
-
-    def summary(self) -> list[str]:
-        lines = [f"Superimposed on {REGIONS[self.reference].name}; agreement {self.agreement:.2f}."]
-        for key, movement in self.jaws.items():
-            forward, left, up = (round(mm, 1) + 0.0 for mm in movement.shift_mm)
-            lines.append(
-                f"{key.title()} {movement.how}: {forward:+.1f} mm forward, {left:+.1f} left, {up:+.1f} up; "
-                f"turned {movement.angle_deg:.1f} degrees."
-                + f" Doubtful: {movement.doubt}."
-                * bool(movement.doubt)
-            )
-        return [*lines, *self.notes]
-
-    @property
-    def transform(self) -> sitk.Transform:
-        """The same motion for ITK. Resampling the second scan through it lays that over the first."""
-        transform = sitk.Euler3DTransform()
-        transform.SetMatrix(self.first_to_second[:3, :3].ravel().tolist(), 1e-6)
-        transform.SetTranslation(self.first_to_second[:3, 3].tolist())
-        return transform
 
 
 def compare_scans(
@@ -124,7 +58,8 @@ def compare_scans(
 ) -> Change:
     """Superimpose two scans of one patient ``on`` the cranial base, the maxilla or the mandible.
 
-    A scan without a result, or a result's folder, is segmented first. Scans of two people are refused.
+    A result may be given as its folder. A scan without one is segmented first. Scans of two different people
+    are refused.
     """
     if on not in REFERENCES:
         raise InputError(f"Cannot register on {on!r}. Known: {', '.join(REFERENCES)}.")
@@ -157,6 +92,8 @@ def _with_points(scan: sitk.Image, result: Result | None, threads: int | None, s
 
 @dataclass(frozen=True)
 class _Fit:
+    """The registration of one region, and its sample points that lie in both fields of view."""
+
     match: Match
     shared: Sampled
 
@@ -167,24 +104,26 @@ class _Fit:
 
 @dataclass(frozen=True)
 class _Pair:
+    """The two scans, each with its result and its grey values prepared for matching."""
+
     first: Result
     second: Result
     first_detail: Detail
     second_detail: Detail
 
     def share_cranial_base(self, base: _Fit | None) -> bool:
-        """Scraps of it at the rims of two fields that end below the sella are not enough."""
-        if base is None or base.volume_mm3 < LEAST_BASE_MM3:
+        """Return whether both scans hold enough of the cranial base, including the sella."""
+        if base is None or base.volume_mm3 < MIN_CRANIAL_BASE_MM3:
             return False
         sella = Placement.of(self.first).to_scan(IN_MODEL_MM["S"])[None]
         return bool(in_both(self.first_detail, self.second_detail, sella, base.match.first_to_second)[0])
 
     def fit(self, region: Region) -> _Fit | None:
-        """None unless both fields hold enough of the region."""
+        """Register one region. Returns None unless both scans hold enough of it."""
         sampled = sample_region(self.first, region)
         details = (self.first_detail, self.second_detail)
         points = sampled.points_mm
-        if len(points) * sampled.each_mm3 < LEAST_BONE_MM3:
+        if len(points) * sampled.each_mm3 < MIN_BONE_MM3:
             return None
         match = superimpose(*details, points, first_guess(self.first, self.second, region.bone, points))
         if match is None:
@@ -192,7 +131,7 @@ class _Pair:
         fit = _Fit(
             match, replace(sampled, points_mm=points[in_both(*details, points, match.first_to_second)])
         )
-        return fit if fit.volume_mm3 >= LEAST_BONE_MM3 else None
+        return fit if fit.volume_mm3 >= MIN_BONE_MM3 else None
 
 
 def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
@@ -211,7 +150,7 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
                 "The fields share too little of the cranial base, so the scans are superimposed on what "
                 "skull they share. If the maxilla was moved, the movements are then mostly relative to it."
             )
-    reference = _checked(fits, on)
+    reference = _checked_reference(fits, on)
     frame, axes = head_axes(pair.first.landmarks, Placement.of(pair.first).axes)
     motions = {
         key: reference.second_to_first @ fit.match.first_to_second
@@ -253,19 +192,22 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
     )
 
 
-def _checked(fits: dict[str, _Fit | None], on: str) -> Match:
-    """Surgery may change any one part, but it leaves another that shows the patient to be the same."""
+def _checked_reference(fits: dict[str, _Fit | None], on: str) -> Match:
+    """Return the registration of the reference region, after checking that the scans are of one patient.
+
+    Surgery may change any one region, so it is enough that one of them agrees closely.
+    """
     if (reference := fits[on]) is None:
         raise InputError(
             f"The two scans do not both hold {REGIONS[on].name}. Register on another part (--on)."
         )
     agreements = {key: fit.match.agreement for key, fit in fits.items() if fit is not None}
-    if not any(agreement >= SAME_PATIENT[key] for key, agreement in agreements.items()):
+    if not any(agreement >= SAME_PATIENT_AGREEMENT[key] for key, agreement in agreements.items()):
         raise InputError(
             "The scans seem to be of two different people, unless one is mirrored: no part of their bone "
             f"agrees as one patient's does ({', '.join(f'{k} {v:.2f}' for k, v in agreements.items())})."
         )
-    if reference.match.agreement < LEAST_AGREEMENT:
+    if reference.match.agreement < MIN_AGREEMENT:
         raise InputError(
             f"The scans cannot be superimposed on {REGIONS[on].name}, which has changed too much "
             f"(agreement {reference.match.agreement:.2f}). Register on another part (--on)."
@@ -273,7 +215,7 @@ def _checked(fits: dict[str, _Fit | None], on: str) -> Match:
     return reference.match
 
 
-def _along(axes: np.ndarray, shift_mm: np.ndarray) -> tuple[float, float, float]:
+def _forward_left_up(axes: np.ndarray, shift_mm: np.ndarray) -> tuple[float, float, float]:
     left, back, up = (axes @ shift_mm).tolist()
     return -back, left, up
 
@@ -284,21 +226,25 @@ def _jaw_movement(
     edge = landmarks[incisor].position_mm if incisor in landmarks else None
     point = fit.shared.points_mm.mean(axis=0) if edge is None else np.array(edge)
     about_left, about_back, about_up = (axes @ Rotation.from_matrix(motion[:3, :3]).as_rotvec(True)).tolist()
-    whole = fit.match.agreement >= IN_ONE_PIECE
+    doubt = ""
+    if not fit.match.agreement >= UNCHANGED_AGREEMENT:
+        doubt = f"it agrees by only {fit.match.agreement:.2f}: it may have moved in pieces, or changed"
     return Movement(
-        _along(axes, apply(motion, point) - point),
+        _forward_left_up(axes, apply(motion, point) - point),
         (-about_left, -about_back, about_up),
         "at its centre" if edge is None else f"at {incisor}",
-        ""
-        if whole
-        else f"it agrees by only {fit.match.agreement:.2f}: it may have moved in pieces, or changed",
+        doubt,
     )
 
 
 def _landmark_movements(
     pair: _Pair, reference: Match, fits: dict[str, _Fit | None], axes: np.ndarray
 ) -> dict[str, Movement]:
-    """A point found twice slides along its bone by a millimetre or so. Following its grey values does not."""
+    """Measure how each landmark has moved, if possible by following the grey values around it.
+
+    That is more exact than finding the landmark in each scan, where it slides along its bone by about a
+    millimetre.
+    """
     cube = Grid.spanning([-TRACKED_MM] * 3, [TRACKED_MM] * 3, 0.8).points_mm().reshape(-1, 3)
     ball = cube[np.linalg.norm(cube, axis=1) <= TRACKED_MM].astype(float)
     movements = {}
@@ -309,7 +255,7 @@ def _landmark_movements(
         here = np.array(before.position_mm)
         there = np.array(after.position_mm)
         how = "found in each"
-        doubt = "a doubtful point" * ("doubtful" in (before.status, after.status))
+        doubt = "a doubtful point" if "doubtful" in (before.status, after.status) else ""
         if after.status != "edited":
             jaw = fits["maxilla" if definition.jaw == "upper" else "mandible"]
             starts = [about(here, reference.first_to_second[:3, :3], there - here), reference.first_to_second]
@@ -319,16 +265,18 @@ def _landmark_movements(
                 how = "followed"
                 doubt = ""
         shift = apply(reference.second_to_first, there) - here
-        movements[label] = Movement(_along(axes, shift), None, how, doubt)
+        movements[label] = Movement(_forward_left_up(axes, shift), None, how, doubt)
     return movements
 
 
 def _follow(pair: _Pair, points_mm: np.ndarray, starts: list[np.ndarray]) -> np.ndarray | None:
-    """The motion of a small piece of bone, from the start that fits best; None if it has changed."""
+    """Find the motion of a small piece of bone, from the best of the starts. Returns None if it has
+    changed.
+    """
     details = pair.first_detail, pair.second_detail
     tried = [match for start in starts if (match := superimpose(*details, points_mm, start, blurs_mm=()))]
     if not tried:
         return None
     start = max(tried, key=lambda match: match.agreement).first_to_second
     match = superimpose(*details, points_mm, start, turning=False, blurs_mm=BLURS_MM[1:])
-    return match.first_to_second if match is not None and match.agreement >= IN_ONE_PIECE else None
+    return match.first_to_second if match is not None and match.agreement >= UNCHANGED_AGREEMENT else None

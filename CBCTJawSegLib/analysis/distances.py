@@ -7,7 +7,8 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial import KDTree
 
-from ..anatomy.cephalometry.placement import Field, Placement
+from ..anatomy.cephalometry.field import Field
+from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import Plane, reference_planes
 from ..core.errors import InputError
 from ..core.meshes.distances import signed_distances_mm
@@ -21,8 +22,8 @@ from ..geometry import Grid, Volume, apply
 from ..writing.pictures.distance_views import colour_limit_mm, distance_colours
 from .findings import ASYMMETRY_MAP, ColouredSurface, Findings
 
-CUT_MM = 2.0
-"""Nearer to the edge of a field, a surface may be the cap on a bone that the scan cuts off."""
+EDGE_MARGIN_MM = 2.0
+"""Nearer than this to the edge of the field of view, a surface may be only the cap on a cut-off bone."""
 _SYMMETRY_STEPS = 15
 
 
@@ -64,14 +65,17 @@ def _bone(labels: sitk.Image, bone: int) -> _Bone | None:
 
 
 def _within(surface: Surface, field: Field, to_field: np.ndarray) -> Surface:
-    inside = field.holds(apply(to_field, surface.vertices_mm), CUT_MM)
+    """Keep the part of a surface that lies well inside a field of view."""
+    inside = field.holds(apply(to_field, surface.vertices_mm), EDGE_MARGIN_MM)
     return surface.keeping(surface.triangles[inside[surface.triangles].all(axis=1)])
 
 
 def change_map(
     labels: tuple[sitk.Image, sitk.Image], fields: tuple[Field, Field], bone: int, second_to_first: np.ndarray
 ) -> DistanceMap | None:
-    """The second scan's jaw, in the first scan's space, where both fields hold it."""
+    """Measure a jaw in the second scan against the first, in the first scan's space, where both scans hold
+    it.
+    """
     before, after = (_bone(image, bone) for image in labels)
     if before is None or after is None:
         return None
@@ -83,7 +87,8 @@ def change_map(
 
 
 def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap | None:
-    """The mandible against its mirror image, where the field holds both sides; None without a mandible.
+    """Measure the mandible against its mirror image, where the scan holds both sides. None if it does
+    nowhere.
 
     The mirror is the midsagittal plane, so a mandible that is only displaced shows too. Without that plane it
     is the mandible's own plane of symmetry, and only its shape shows.
@@ -98,7 +103,7 @@ def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap
     if plane is None:
         placement = Placement.of(result, MANDIBLE)
         against = "its own plane of symmetry"
-        plane = _own_plane(seen, field, Plane(placement.to_scan((0, 0, -15)), placement.axes[0]))
+        plane = _plane_of_symmetry(seen, field, Plane(placement.to_scan((0, 0, -15)), placement.axes[0]))
     paired = _within(seen, field, plane.mirror())
     if not len(paired.triangles):
         return None
@@ -136,13 +141,13 @@ def coloured(maps: Mapping[str, DistanceMap], lines: Sequence[str] = ()) -> dict
     return surfaces
 
 
-def _own_plane(surface: Surface, field: Field, plane: Plane) -> Plane:
+def _plane_of_symmetry(surface: Surface, field: Field, plane: Plane) -> Plane:
     """Moves the plane until mirrored vertices lie on the surface, by robust point-to-plane least squares."""
     vertices = surface.vertices_mm
     tree = KDTree(surface.vertices_mm, balanced_tree=False)
     some = vertices[:: 1 + len(vertices) // 3000].astype(float)
     for _ in range(_SYMMETRY_STEPS):
-        points = some[field.holds(apply(plane.mirror(), some), CUT_MM)]
+        points = some[field.holds(apply(plane.mirror(), some), EDGE_MARGIN_MM)]
         if len(points) < 10:
             break
         mirrored = apply(plane.mirror(), points)
@@ -150,14 +155,14 @@ def _own_plane(surface: Surface, field: Field, plane: Plane) -> Plane:
         nearest = tree.query(mirrored)[1]
         normals = surface.normals[nearest]
         tilts = np.linalg.svd(plane.normal[None])[2][1:]
-        misses = ((mirrored - vertices[nearest]) * normals).sum(axis=1)
+        residuals = ((mirrored - vertices[nearest]) * normals).sum(axis=1)
         facing = normals @ plane.normal
         by_tilt = offsets @ tilts.T * facing[:, None] + (offsets @ plane.normal)[:, None] * (
             normals @ tilts.T
         )
-        weights = 1 / np.sqrt(1 + misses**2)
+        weights = 1 / np.sqrt(1 + residuals**2)
         design = 2 * np.column_stack([-facing, by_tilt]) * weights[:, None]
-        step = np.linalg.lstsq(design, misses * weights, rcond=None)[0]
+        step = np.linalg.lstsq(design, residuals * weights, rcond=None)[0]
         normal = plane.normal + step[1:] @ tilts
         plane = Plane(plane.point_mm + step[0] * plane.normal, normal / np.linalg.norm(normal))
     return plane

@@ -27,7 +27,7 @@ SCAN = "scan.nii.gz"
 
 
 def in_frame(name: str, frame: str) -> str:
-    """Such as "mandible_frankfort.stl"."""
+    """Put the name of a head frame into a file's name, as in "mandible_frankfort.stl"."""
     return name.replace(".", f"_{frame}.", 1)
 
 

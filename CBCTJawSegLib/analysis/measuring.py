@@ -41,7 +41,7 @@ class Measured:
 
     @property
     def landmarks(self) -> Landmarks:
-        """The 15 and the 11 cephalometric ones."""
+        """The 15 landmarks and the 11 cephalometric points."""
         return self.result.landmarks
 
     @property
@@ -64,8 +64,8 @@ class Measured:
 def measure(result: ResultLike, scan: sitk.Image | str | PathLike[str] | None = None) -> Measured:
     """Measure a result or its folder, as edited.
 
-    Cephalometric points that nobody has placed are found on the labels as they are now. The ``scan`` adds
-    its grey values and its field to that, and is needed for a report.
+    Cephalometric points that the user has not placed are found on the labels as they are now. With the
+    ``scan``, its grey values and its field of view are used too. A report needs the scan.
     """
     edited = as_edited(result)
     image = None if scan is None else as_image(scan)

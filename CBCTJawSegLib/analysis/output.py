@@ -15,14 +15,14 @@ from ..core.system.atomic import check_writable, explain_write_errors
 from ..core.system.backups import keeping_edits, remove_keeping_edits
 
 FORMAT_VERSION = 1
-"""Of every JSON file that an analysis writes."""
+"""The version of the format of every JSON file that an analysis writes."""
 
 
 class Output:
-    """A folder that may hold other files. Making one checks it, before time is spent on the analysis.
+    """An output folder, which may hold other files too. It is checked at once, before any time is spent.
 
-    ``names`` are all that the analysis can write. Edited files that make way are kept, and ``backups`` has
-    their new names.
+    ``names`` are all the files that the analysis can write. An edited file that has to make way is kept under
+    a new name, which ``backups`` lists.
     """
 
     def __init__(self, folder: str | PathLike[str], names: Collection[str], overwrite: bool) -> None:
@@ -55,7 +55,9 @@ class Output:
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[str], Path]]:
-        """Gives a function from a file's name to the path to write. The files appear together, at the end."""
+        """Yield a function that gives the path to write each file to. The files appear together at
+        the end.
+        """
         self._check()
         with ExitStack() as together:
 

@@ -1,4 +1,4 @@
-"""Whether a result and a scan belong together."""
+"""Checks that a result and a scan belong together."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,12 +11,15 @@ from ..core.structures import TEETH_OF
 from ..geometry import Grid, Volume, apply
 
 TRIAL_SHIFT_MM = 2.0
-MISFIT = 0.02
-"""A scan's own bone gets darker wherever it is shifted. Another's brightens by this share of the contrast."""
+MAX_BRIGHTENING = 0.02
+"""A scan's own labels cover darker voxels whichever way they are shifted by ``TRIAL_SHIFT_MM``.
+
+Labels that become brighter by more than this share of the contrast are taken to be another scan's.
+"""
 
 
 def check_same_scan(result: Result, scan: sitk.Image, what: str = "The result") -> None:
-    """Refuses labels on another grid, or on other bone: two scans from one scanner have the same grid."""
+    """Refuse labels that are on another grid, or not on the scan's bone. One scanner's scans share a grid."""
     grid = Grid.of(result.labels)
     array = label_array(result.labels)
     corners = grid.corners_mm()[:, None] - Grid.of(scan).corners_mm()
@@ -32,5 +35,5 @@ def check_same_scan(result: Result, scan: sitk.Image, what: str = "The result") 
             values = np.nan_to_num(sample(grey, points + shifts[:, None]))
             dark, bright = np.percentile(values, (5, 95))
             means = values.clip(dark, bright).mean(axis=1)
-            if means.max() - means[0] > MISFIT * (bright - dark):
+            if means.max() - means[0] > MAX_BRIGHTENING * (bright - dark):
                 raise InputError(f"{what} is not of that scan: its labels do not lie on the scan's bone.")

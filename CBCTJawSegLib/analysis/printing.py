@@ -30,10 +30,10 @@ from .output import Output, write_record
 from .solids import Ball, printable_solid
 
 WALL_MM = 1.0
-"""The default least wall: what resin and filament printers both build."""
-WALLS_MM = (0.8, 4.0)
+"""The default for the minimum wall thickness, which both resin and filament printers can build."""
+WALL_RANGE_MM = (0.8, 4.0)
 MAX_TRIANGLES = 300_000
-LEAST_TRIANGLES = 1_000
+MIN_TRIANGLES = 1_000
 FIRST_ERROR_MM = 0.03
 """Decimation starts with this error, and allows more until the triangles are few enough."""
 MAIN_PART_SHARE = 0.1
@@ -58,10 +58,10 @@ class PrintedJaw:
     """One jaw's model.
 
     Attributes:
-        surfaces: By file name.
+        surfaces: The surface that goes into each file, by the file's name.
         error_mm: The bound on the error of its decimation.
         struts: How many narrow gaps were bridged.
-        left_out: How many specks and loose crumbs were removed.
+        left_out: How many specks and small loose pieces were removed.
     """
 
     surfaces: dict[str, Surface]
@@ -107,16 +107,16 @@ def print_models(
 
     Args:
         wall_mm: Thinner bone is thickened to this.
-        max_triangles: For each jaw.
+        max_triangles: The most triangles that each jaw may have.
         crop: Leave out the skull above the orbits' floors and behind the joints.
         frame: "frankfort" or "occlusal", for models in that head position rather than the scan's.
     """
-    if not WALLS_MM[0] <= wall_mm <= WALLS_MM[1]:
+    if not WALL_RANGE_MM[0] <= wall_mm <= WALL_RANGE_MM[1]:
         raise InputError(
-            f"The least wall is {wall_mm} mm; it must be from {WALLS_MM[0]} to {WALLS_MM[1]} mm."
+            f"The least wall is {wall_mm} mm; it must be from {WALL_RANGE_MM[0]} to {WALL_RANGE_MM[1]} mm."
         )
-    if not max_triangles >= LEAST_TRIANGLES:
-        raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {LEAST_TRIANGLES}.")
+    if not max_triangles >= MIN_TRIANGLES:
+        raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {MIN_TRIANGLES}.")
     output = Output(folder, OF_PRINTING, overwrite)
     edited = as_edited(result)
     to_frame = (
@@ -141,7 +141,8 @@ def print_models(
     }
     with output.writing() as path_for:
         for bone, jaw in jaws.items():
-            jaws[bone] = jaw = replace(jaw, surfaces={n: s.moved(to_frame) for n, s in jaw.surfaces.items()})
+            jaw = replace(jaw, surfaces={n: s.moved(to_frame) for n, s in jaw.surfaces.items()})
+            jaws[bone] = jaw
             for name, surface in jaw.surfaces.items():
                 write_surface(surface, STRUCTURES[bone], path_for(name), frame=frame)
             record[STRUCTURES[bone].key] = {
@@ -176,7 +177,7 @@ def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) 
     # A shell that faces inward is a cavity that the thickening has closed.
     kept = volumes >= min(FRAGMENT_MM3, volumes.max())
     left_out = solid.specks + int(((volumes > 0) & ~kept).sum())
-    surface, error_mm = _few_enough(surface.keeping(surface.triangles[kept[shells]]), max_triangles)
+    surface, error_mm = _decimated(surface.keeping(surface.triangles[kept[shells]]), max_triangles)
     shells, volumes = _shells(surface)
     key = STRUCTURES[bone].key
     order = np.argsort(-volumes)
@@ -185,7 +186,11 @@ def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) 
     parts = []
     for rank, shell in enumerate(order, 1):
         centre = surface.vertices_mm[surface.triangles[shells == shell, 0]].mean(axis=0)
-        name = key if len(order) == 1 else f"{key} part {rank}, {_where(Placement.of(result, bone), centre)}"
+        name = (
+            key
+            if len(order) == 1
+            else f"{key} part {rank}, {_position_in_words(Placement.of(result, bone), centre)}"
+        )
         parts.append(Part(name, str(files[shell]), round(float(volumes[shell]), 1)))
     surfaces = {
         str(f): surface.keeping(surface.triangles[files[shells] == f]) for f in dict.fromkeys(files[order])
@@ -194,7 +199,7 @@ def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) 
 
 
 def _resampled(result: Result, bone: int, ball: Ball, crop: bool) -> Volume | None:
-    """The jaw's smooth surface on the ball's voxels, so that coarse slices leave no steps."""
+    """Fill the jaw's smooth surface with voxels of the ball's size, so that thick slices leave no steps."""
     mask = jaw_mask(result.labels, bone)
     to_box = np.eye(4)
     low = -np.inf
@@ -230,10 +235,13 @@ def _shells(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     return shells, np.bincount(shells, cones)
 
 
-def _few_enough(surface: Surface, max_triangles: int) -> tuple[Surface, float]:
-    """The surface, and the bound on its error. The triangles fall about as the error rises."""
+def _decimated(surface: Surface, max_triangles: int) -> tuple[Surface, float]:
+    """Decimate until the triangles are few enough, and return the surface with the bound on its error.
+
+    The number of triangles is roughly inversely proportional to the error that is allowed.
+    """
     error_mm = FIRST_ERROR_MM * max(1.0, len(surface.triangles) / (3 * max_triangles))
-    while error_mm < WALLS_MM[1]:
+    while error_mm < WALL_RANGE_MM[1]:
         light = decimate(surface, error_mm)
         if len(light.triangles) <= max_triangles:
             return light, error_mm
@@ -243,7 +251,7 @@ def _few_enough(surface: Surface, max_triangles: int) -> tuple[Surface, float]:
     )
 
 
-def _where(placement: Placement, centre_mm: np.ndarray) -> str:
+def _position_in_words(placement: Placement, centre_mm: np.ndarray) -> str:
     left, back, _ = placement.to_model(centre_mm)
     side = "middle" if abs(left) < 8 else "left" if left > 0 else "right"
     return f"{side} {'front' if back < 25 else 'rear'}"

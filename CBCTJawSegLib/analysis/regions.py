@@ -13,10 +13,10 @@ from ..core.structures import MANDIBLE, MAXILLA
 from ..geometry import Grid, apply
 
 SAMPLE_MM = 0.9
-"""One point for each cube of bone of about this side."""
+"""The labels are sampled at about this spacing."""
 SCATTER_MM = 0.8
 """Points are scattered this far, to lie on both sides of the bone's edge and between the voxels."""
-MOST_POINTS = 25_000
+MAX_POINTS = 25_000
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,12 @@ def sample_region(result: Result, region: Region) -> Sampled:
     volume_mm3 = len(points) * float(np.prod(strides * grid.spacing_mm))
     if not len(points):
         return Sampled(points, 0.0)
-    points = rng.choice(points, min(MOST_POINTS, round(volume_mm3 / SAMPLE_MM**3 * 2) + 1))
+    points = rng.choice(points, min(MAX_POINTS, round(volume_mm3 / SAMPLE_MM**3 * 2) + 1))
     return Sampled(points + rng.normal(0, SCATTER_MM, points.shape), volume_mm3 / len(points))
 
 
 def first_guess(first: Result, second: Result, bone: int, points_mm: np.ndarray) -> np.ndarray:
-    """The rigid motion from the first scan to the second that their two fits of the head model suggest."""
+    """Estimate the rigid motion between the scans from where the head model was fitted in each."""
     placements = Placement.of(first, bone), Placement.of(second, bone)
     in_model = placements[0].to_model(points_mm[:100])
     here, there = (np.array([placement.to_scan(point) for point in in_model]) for placement in placements)

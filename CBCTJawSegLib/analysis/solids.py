@@ -1,7 +1,7 @@
 """Turns a bone into a solid that a printer can build: filled, without specks, and nowhere too thin.
 
-The solid is all that a ball as wide as the least wall covers while its centre moves through a *core*. So it
-is nowhere thinner than that ball, and parts whose cores are connected hold together as strongly.
+The solid is the dilation of a *core* with a ball as wide as the minimum wall. So it is nowhere thinner than
+that ball, and neither is the joint between two parts whose cores are connected.
 """
 
 import math
@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from ..geometry import Volume
 
 COARSEST_VOXEL_MM = 0.45
-"""Meshing such voxels again moves a smooth surface by about 0.03 mm."""
+"""The largest voxel that is used. Meshing voxels of this size moves a smooth surface by about 0.03 mm."""
 SPECK_MM3 = 10.0
 """A loose piece under this size is noise: the smallest tooth is twenty times as large."""
 JOINED_GAP_MM = 2.0
@@ -26,7 +26,7 @@ _BY_CORNERS = np.ones((3, 3, 3), bool)
 
 @dataclass(frozen=True)
 class Ball:
-    """A digital ball, ``2 reach + 1`` voxels wide, that is a tenth wider than a wall in every direction."""
+    """A structuring element that is ``2 * reach + 1`` voxels across, and a tenth wider than the wall."""
 
     reach: int
     voxel_mm: float
@@ -42,7 +42,9 @@ class Ball:
         return 2 * self.reach + 3
 
     def dilate(self, mask: np.ndarray) -> np.ndarray:
-        """As SciPy's dilation, but much faster: the ball is taken as rows, packed eight to a byte."""
+        """Dilate as SciPy does, but much faster, by treating the ball as rows and packing voxels
+        into bits.
+        """
         rows = [np.packbits(mask, axis=2)]
         wide = mask.copy()
         for step in range(1, self.reach + 1):
@@ -52,14 +54,14 @@ class Ball:
         grown = np.zeros_like(rows[0])
         for z, y in product(range(-self.reach, self.reach + 1), repeat=2):
             if (rest := (self.reach + 0.45) ** 2 - z * z - y * y) >= 0:
-                grown[_from(z), _from(y)] |= rows[int(math.sqrt(rest))][_from(-z), _from(-y)]
+                grown[_shifted(z), _shifted(y)] |= rows[int(math.sqrt(rest))][_shifted(-z), _shifted(-y)]
         return np.unpackbits(grown, axis=2, count=mask.shape[2]).view(bool)
 
     def erode(self, mask: np.ndarray) -> np.ndarray:
         return ~self.dilate(~mask)
 
 
-def _from(shift: int) -> slice:
+def _shifted(shift: int) -> slice:
     return slice(shift, None) if shift >= 0 else slice(shift)
 
 
@@ -73,10 +75,14 @@ class Solid:
 
 
 def printable_solid(bone: Volume, ball: Ball) -> Solid:
-    """``bone`` is a mask of the ball's voxels, with its margin. Closing a leak can leave a new cavity."""
+    """Fill a bone's cavities, remove specks, thicken thin walls and bridge narrow gaps.
+
+    ``bone`` is a mask with the ball's voxel size and margin. Thickening may close a leak, and so leave a new
+    cavity.
+    """
     outside, _ = ndimage.label(~bone.array)
     mask = outside != outside[0, 0, 0]
-    pieces = outside  # The largest array is used again.
+    pieces = outside  # The array is reused to save memory.
     ndimage.label(mask, _BY_CORNERS, output=pieces)
     members = pieces[mask]
     speck = np.bincount(members, minlength=1) * ball.voxel_mm**3 < SPECK_MM3
@@ -87,7 +93,10 @@ def printable_solid(bone: Volume, ball: Ball) -> Solid:
 
 
 def _thickened_core(mask: np.ndarray, ball: Ball) -> np.ndarray:
-    """What the ball cannot reach grows by a voxel on each side, until it can. Edges are only rounded."""
+    """Return the core, after dilating each part that is too thin for the ball until the ball fits in it.
+
+    Sharp edges are rounded off, and do not count as thin.
+    """
     step = Ball(1, ball.voxel_mm)
     core = ball.erode(mask)
     for _ in range(ball.reach + 1):
@@ -100,16 +109,19 @@ def _thickened_core(mask: np.ndarray, ball: Ball) -> np.ndarray:
 
 
 def _join(core: np.ndarray, pieces: np.ndarray, longest: float) -> int:
-    """Draws the shortest lines, up to ``longest`` voxels, that connect the core. ``pieces`` is scratch."""
+    """Connect the core's pieces by the shortest struts, of up to ``longest`` voxels, and return how many.
+
+    ``pieces`` is an array of the core's shape, which is overwritten.
+    """
     count = ndimage.label(core, _BY_CORNERS, output=pieces)
     if count < 2:
         return 0
-    skin = np.flatnonzero(core & Ball(1, 1.0).dilate(~core))
-    points = np.column_stack(np.unravel_index(skin, core.shape))
-    owners = pieces.ravel()[skin] - 1
+    boundary = np.flatnonzero(core & Ball(1, 1.0).dilate(~core))
+    points = np.column_stack(np.unravel_index(boundary, core.shape))
+    piece_of = pieces.ravel()[boundary] - 1
     boxes = np.array([[(a.start, a.stop) for a in box] for box in ndimage.find_objects(pieces)])
-    sizes = np.bincount(owners)
-    order = np.argsort(owners, kind="stable")
+    sizes = np.bincount(piece_of)
+    order = np.argsort(piece_of, kind="stable")
     groups = np.split(points[order], np.cumsum(sizes)[:-1])
     lengths = np.zeros((count, count))
     ends = {}

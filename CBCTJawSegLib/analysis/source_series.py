@@ -15,12 +15,12 @@ from ..reading.dicom.series import SeveralSeries
 from ..reading.scan import Scan, open_scan
 from ..writing.dicom_seg import check_sources
 
-_LEAST_CORRELATION = 0.995
+_MIN_CORRELATION = 0.995
 """Two readings of one series differ only by rounding; a head that is one voxel aside falls below this."""
-_LEAST_OVERLAP = 0.5
-"""Of the scan, with the series. Less would leave too little to tell one head from another."""
+_MIN_OVERLAP = 0.5
+"""The series must cover this share of the scan. Less would be too little to tell one head from another."""
 _SAMPLES = 64
-"""Along each axis: enough for a steady correlation."""
+"""The scans are compared at about this many points along each axis."""
 
 
 def find_series(scan: sitk.Image, source: Path, options: Mapping[str, Any]) -> Scan:
@@ -43,15 +43,15 @@ def _series_in(source: Path, options: Mapping[str, Any]) -> Iterator[Scan]:
 
 
 def _is_same(series: sitk.Image, scan: sitk.Image) -> bool:
-    """By correlation, because another reader may scale the grey values or order the slices otherwise."""
+    """Compare by correlation, because another reader may scale the grey values or reorder the slices."""
     sample = scan[tuple(slice(None, None, max(1, size // _SAMPLES)) for size in scan.GetSize())]
     there = sitk.Resample(series, sample, sitk.Transform(), sitk.sitkLinear, np.nan, sitk.sitkFloat32)
     theirs = sitk.GetArrayFromImage(there)
     ours = sitk.GetArrayFromImage(sample)
     both = np.isfinite(theirs)
-    if both.mean() < _LEAST_OVERLAP:
+    if both.mean() < _MIN_OVERLAP:
         return False
     # Readers differ on the padding outside the field of view, which lies far below air.
     upper_half = [np.maximum(values[both], np.median(values[both])) for values in (theirs, ours)]
     with np.errstate(invalid="ignore"):
-        return bool(np.corrcoef(upper_half)[0, 1] > _LEAST_CORRELATION)
+        return bool(np.corrcoef(upper_half)[0, 1] > _MIN_CORRELATION)

@@ -1,4 +1,4 @@
-"""A result with the head held straight. Nothing is resampled: the images only get another geometry."""
+"""Exports a result with the head straight. Nothing is resampled: the images only get another geometry."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -44,7 +44,7 @@ def export_in_frame(
     for kind in formats:
         names.mesh_name(MANDIBLE, kind)  # This refuses an unknown format.
     output = Output(folder, of_straightening(head.name), overwrite)
-    labels = _placed(measured.result.labels, head)
+    labels = _in_head_frame(measured.result.labels, head)
     with using_threads(threads), output.writing() as path_for:
 
         def path_of(name: str) -> Path:
@@ -55,7 +55,7 @@ def export_in_frame(
         points = {label: _moved(point, head) for label, point in measured.landmarks.items()}
         write_landmarks(points, path_of(names.LANDMARKS))
         if measured.scan is not None:
-            write_image(_placed(measured.scan, head), path_of(SCAN))
+            write_image(_in_head_frame(measured.scan, head), path_of(SCAN))
         write_transform(head.head_to_scan, path_of(HEAD_FRAME))
     return output
 
@@ -69,8 +69,10 @@ def run_straightening(
     return Findings(files=output.files, backups=output.backups)
 
 
-def _placed(image: sitk.Image, head: HeadFrame) -> sitk.Image:
-    """A copy without metadata, which could name the patient."""
+def _in_head_frame(image: sitk.Image, head: HeadFrame) -> sitk.Image:
+    """Return a copy of the image in the head's frame. Its metadata, which could name the patient,
+    is dropped.
+    """
     grid = Grid.of(image)
     return Volume(
         sitk.GetArrayViewFromImage(image), Grid(grid.shape, head.scan_to_head @ grid.index_to_mm)

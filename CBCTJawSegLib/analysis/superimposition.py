@@ -1,7 +1,7 @@
 """Rigid registration of two scans of one patient, on the grey values of one part of the head.
 
-It matches detail, which is what remains when the surroundings' mean is taken from a voxel. So scanners, grey
-scales and shading may differ. Places that disagree, such as a new plate, lose their weight.
+It matches *detail*, which is a voxel's grey value minus the mean of its surroundings. So the scanners, their
+grey scales and their shading may differ. Places that disagree, such as a new plate, get little weight.
 """
 
 from dataclasses import dataclass
@@ -11,24 +11,28 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from ..anatomy.cephalometry.placement import Field
+from ..anatomy.cephalometry.field import Field
 from ..core.filters import blur, downsample
 from ..core.sampling import sample
 from ..geometry import Volume, about, apply
 
 BLURS_MM = (2.0, 1.0, 0.6)
-"""From coarse to fine. The first draws in a start that is 5 mm off; the last is as sharp as a scan."""
+"""The blurs of the pyramid. The first corrects a start that is 5 mm off, and the last is as sharp
+as a scan.
+"""
 TEXTURE_MM = (1.0, 2.0)
-"""Agreement is judged on what lies between these blurs: noise spares it, and people differ in it."""
+"""Agreement is judged on the band between these two blurs, which has little noise and tells people apart."""
 CUBE_MM = 20.0
+"""The side of the cubes in which the agreement is measured."""
 SURROUNDINGS_MM = 4.0
+"""The blur that gives the mean of a voxel's surroundings."""
 EDGE_MM = 3.0
 """Nearer to the edge of a field, blurring mixes the padding in."""
-LEAST_POINTS = 200
+MIN_POINTS = 200
 CONVERGED_MM = 0.003
 _STEPS = 25
 _CAUCHY = 2.385 * 1.4826
-"""Times the median residual: the scale at which Cauchy's weights lose 5% of efficiency on Gaussian noise."""
+"""The scale of the Cauchy weights, in median residuals. It gives 95% efficiency on Gaussian noise."""
 
 
 class Detail:
@@ -43,7 +47,8 @@ class Detail:
         inside = self.field.holds(coarse.grid.points_mm().reshape(-1, 3), SURROUNDINGS_MM / 2)
         inside = inside.reshape(coarse.grid.shape)
         if inside.any():
-            # Padding and metal may be many times as far from bone as air is.
+            # Padding and metal are clipped, because their values can lie far outside the range from air to
+            # bone.
             air, bone = np.percentile(coarse.array[inside], (0.5, 99))
             fine.array.clip(air, 2 * bone - air, out=fine.array)
             coarse = downsample(fine, SURROUNDINGS_MM / 2)
@@ -58,7 +63,7 @@ class Detail:
         fine, coarse = (sample(self._levels[mm], points_mm) for mm in TEXTURE_MM)
         return fine - coarse
 
-    def slope(self, points_mm: np.ndarray, blur_mm: float) -> np.ndarray:
+    def gradient(self, points_mm: np.ndarray, blur_mm: float) -> np.ndarray:
         steps = np.eye(3) * blur_mm / 2
         level = self._levels[blur_mm]
         rises = [sample(level, points_mm + step) - sample(level, points_mm - step) for step in steps]
@@ -95,25 +100,25 @@ def superimpose(
 ) -> Match | None:
     """Refines the matrix ``start`` on points of the first scan. None if the fields share too few of them.
 
-    Without ``blurs_mm`` it only judges the start.
+    If ``blurs_mm`` is empty, it only measures the agreement at the start.
     """
     matrix = start
     shared = points_mm[in_both(first, second, points_mm, start)]
     for blur_mm in blurs_mm:
-        if len(shared) >= LEAST_POINTS:
-            # Coarse detail has few independent places.
-            some = shared[:: max(1, min(round(blur_mm**2), len(shared) // (10 * LEAST_POINTS)))]
+        if len(shared) >= MIN_POINTS:
+            # A blurred image has few independent samples, so fewer points are needed.
+            some = shared[:: max(1, min(round(blur_mm**2), len(shared) // (10 * MIN_POINTS)))]
             matrix = _refine(first.at(some, blur_mm), second, some, matrix, blur_mm, turning)
             shared = points_mm[in_both(first, second, points_mm, matrix)]
-    if len(shared) < LEAST_POINTS:
+    if len(shared) < MIN_POINTS:
         return None
     return Match(matrix, _agreement(first.texture(shared), second.texture(apply(matrix, shared)), shared))
 
 
 def _agreement(here: np.ndarray, there: np.ndarray, points_mm: np.ndarray) -> float:
-    """The median correlation of small cubes, so that surgery on less than half of them does not count.
+    """Return the median correlation in small cubes, so that surgery in under half of them has no effect.
 
-    A cube weighs as much as it has to show in the first scan.
+    Each cube is weighted by the amount of texture that it has in the first scan.
     """
     cubes = ((points_mm - points_mm.min(axis=0)) / CUBE_MM).astype(int)
     cubes = np.ravel_multi_index(cubes.T, cubes.max(axis=0) + 1)
@@ -125,7 +130,7 @@ def _agreement(here: np.ndarray, there: np.ndarray, points_mm: np.ndarray) -> fl
 
 
 def _refine(
-    wanted: np.ndarray,
+    fixed: np.ndarray,
     second: Detail,
     points_mm: np.ndarray,
     matrix: np.ndarray,
@@ -133,16 +138,16 @@ def _refine(
     turning: bool,
 ) -> np.ndarray:
     """Gauss-Newton steps on the motion, with a gain and an offset between the two grey scales."""
-    basis = np.column_stack([wanted, np.ones(len(wanted))])
-    weights = np.ones(len(wanted))
+    basis = np.column_stack([fixed, np.ones(len(fixed))])
+    weights = np.ones(len(fixed))
     for _ in range(_STEPS):
         moved = apply(matrix, points_mm)
-        seen = second.at(moved, blur_mm)
-        slope = second.slope(moved, blur_mm)
+        moving = second.at(moved, blur_mm)
+        gradient = second.gradient(moved, blur_mm)
         centre = moved.mean(axis=0)
-        residuals = seen - basis @ _solve(basis, seen, weights)
+        residuals = moving - basis @ _solve(basis, moving, weights)
         weights = 1 / (1 + (residuals / (_CAUCHY * np.median(np.abs(residuals)) + 1e-20)) ** 2)
-        design = np.column_stack([slope, np.cross(moved - centre, slope) * turning, basis])
+        design = np.column_stack([gradient, np.cross(moved - centre, gradient) * turning, basis])
         shift, turn = _solve(design, -residuals, weights)[:6].reshape(2, 3)
         step = about(centre, Rotation.from_rotvec(turn).as_matrix(), shift)
         matrix = step @ matrix

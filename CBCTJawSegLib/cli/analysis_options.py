@@ -1,11 +1,10 @@
-"""What ``measure``, ``export``, ``compare`` and ``print`` share."""
+"""The options that ``measure``, ``export``, ``compare`` and ``print`` share."""
 
 import argparse
-from collections.abc import Mapping
 from pathlib import Path
 
 FRAMES = ("frankfort", "occlusal")
-"""Those of the library, named here so that ``--help`` need not import it."""
+"""The head frames are listed again here, so that ``--help`` need not import the library."""
 
 
 def add_result_argument(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +24,3 @@ def add_output_options(parser: argparse.ArgumentParser, *, required: bool = True
 
 def add_label_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label", default="", metavar="TEXT", help="names the case in the report")
-
-
-def print_backups(backups: Mapping[str, str]) -> None:
-    from ..analysis.findings import describe_backups
-
-    for line in describe_backups(backups):
-        print(line)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import JawSegError
 from ..core.structures import STRUCTURES
-from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
-from .options import add_run_options, positive_int
+from .options import add_map_option, add_run_options, positive_int
 from .progress_bar import progress_bar
+from .scan_options import add_scan_options, scan_options
 
 if TYPE_CHECKING:
     from ..atlases.entry import Entry
@@ -56,16 +56,6 @@ def add_parser(subparsers: Any) -> None:
     add_run_options(check)
 
 
-def add_map_option(parser: argparse.ArgumentParser, flag: str, whose: str) -> None:
-    parser.add_argument(
-        flag,
-        nargs="+",
-        action="extend",
-        metavar="VALUES=NAME",
-        help=f"what the values of {whose} mean, as in 1,3-4=mandible 2=maxilla 11-28=upper_teeth",
-    )
-
-
 def _add(args: argparse.Namespace) -> int:
     from ..atlases.library import AlreadyAdded, Library
 
@@ -107,7 +97,8 @@ def _import(args: argparse.Namespace) -> int:
 
     def report(outcome: "Imported") -> None:
         which = "a file" if outcome.status == "unpaired" else f"pair {next(numbers)}"
-        if args.file_names or sys.stdout.isatty():  # Anything else may be a log, and names may be patients'.
+        # Output that is not a terminal may be a log, and file names may be those of patients.
+        if args.file_names or sys.stdout.isatty():
             which = str(outcome.file.relative_to(folder))
         if not args.quiet:
             tqdm.write(f"{outcome.status:<9}{which}: {outcome.detail}")

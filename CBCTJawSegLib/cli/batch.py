@@ -5,17 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import JawSegError
-from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
 from .options import (
-    add_builtin_options,
+    add_cohort_options,
     add_folder_options,
-    add_method_options,
-    add_run_options,
     chosen_parameters,
     mesh_formats,
 )
 from .progress_bar import progress_bar
+from .scan_options import add_scan_options, scan_options
 
 
 def add_parser(subparsers: Any) -> None:
@@ -33,14 +31,6 @@ def add_parser(subparsers: Any) -> None:
     add_cohort_options(parser)
     add_scan_options(parser)
     parser.set_defaults(run=run)
-
-
-def add_cohort_options(parser: argparse.ArgumentParser) -> None:
-    """What ``batch`` and ``validate`` share."""
-    add_builtin_options(parser)
-    add_method_options(parser)
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    add_run_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -64,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
             progress=progress,
             cancel=interrupted.is_set,
         )
-    # Cases go by number here, since their names may be those of patients and this may be a log.
+    # Cases are numbered here, because their names may be those of patients and the output may be logged.
     for number, outcome in enumerate(batch.outcomes, 1):
         for note in outcome.notes:
             print(f"Case {number}: {note}")

@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from .analysis_options import add_label_option, add_output_options, print_backups
-from .inspect import add_scan_options, scan_options
+from .analysis_options import add_label_option, add_output_options
 from .interrupts import interrupted
 from .options import add_run_options
 from .progress_bar import progress_bar
+from .scan_options import add_scan_options, scan_options
+from .summary import print_backups
 
 _SCANS = ("first", "second")
 

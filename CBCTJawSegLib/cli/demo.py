@@ -18,6 +18,7 @@ SCAN = "simulated_scan.nrrd"
 TRUTH = "simulated_truth.nii.gz"
 VOXEL_RANGE_MM = 0.3, 4.0
 _SEGMENTING_FROM = 0.08
+"""Where on the progress bar the simulation ends and the segmentation begins."""
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.structures import EXTRAS
-from .atlas import add_map_option
+from .options import add_map_option, add_tolerance_option
+from .summary import figure
 
 _COLUMNS = {
     "dice": "Dice",
@@ -44,12 +45,6 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(run=run)
 
 
-def add_tolerance_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--tolerance", type=float, default=1.0, metavar="MM", help="of surface Dice (default: 1)"
-    )
-
-
 def run(args: argparse.Namespace) -> int:
     from ..evaluation.evaluate import check_output, evaluate, save_evaluation
 
@@ -70,10 +65,6 @@ def run(args: argparse.Namespace) -> int:
     report = evaluation.to_dict()
     print(json.dumps(report, indent=2) if args.json else _in_words(report))
     return 0
-
-
-def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
 
 
 def _in_words(report: dict[str, Any]) -> str:

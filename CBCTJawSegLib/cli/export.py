@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from .analysis_options import FRAMES, add_result_argument, print_backups
-from .inspect import add_scan_options, scan_options
+from .analysis_options import FRAMES, add_result_argument
 from .options import add_folder_options, mesh_formats
+from .scan_options import add_scan_options, scan_options
+from .summary import print_backups
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

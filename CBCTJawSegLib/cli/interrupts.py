@@ -1,4 +1,4 @@
-"""Makes Ctrl-C, and a polite kill, end a command cleanly."""
+"""Makes Ctrl-C and SIGTERM end a command cleanly."""
 
 import signal
 import threading
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 interrupted = threading.Event()
-"""Pass ``interrupted.is_set`` as ``cancel``: numba's compiler can swallow a KeyboardInterrupt."""
+"""Pass ``interrupted.is_set`` as ``cancel``, because numba's compiler can swallow a KeyboardInterrupt."""
 
 
 @contextmanager
 def clean_interrupts() -> Iterator[None]:
-    """SIGINT and SIGTERM end the block with KeyboardInterrupt, even if a library turns it into another."""
+    """End the block with KeyboardInterrupt on a signal, even if a library turns that into another error."""
 
     def interrupt(*_: object) -> None:
         interrupted.set()

@@ -7,10 +7,10 @@ from ..core.errors import InputError
 from ..core.landmark_types import Landmarks
 from ..core.system.atomic import check_writable, explain_write_errors
 from ..writing.landmarks import write_landmarks
-from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
 from .options import add_run_options
 from .progress_bar import progress_bar
+from .scan_options import add_scan_options, scan_options
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

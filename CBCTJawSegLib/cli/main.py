@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    # Searching the imported libraries for garbage, as they load and again at the exit, takes over a second.
+    # Garbage collection would scan the libraries as they load, and again at exit, which takes over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     share_one_heap()
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except JawSegError as error:
         return _fail(str(error))
     except OSError as error:
-        # Not str(error), which holds the path and so perhaps the patient's name.
+        # The error's own text is not shown, because it holds the path and so perhaps the patient's name.
         return _fail(f"A file cannot be read or written: {error.strerror or type(error).__name__}.")
     except MemoryError:
         return _fail("There is not enough memory for this scan. Close other programs, or crop the scan.")

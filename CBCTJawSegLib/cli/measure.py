@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from .analysis_options import add_label_option, add_output_options, add_result_argument, print_backups
-from .inspect import add_scan_options, scan_options
+from .analysis_options import add_label_option, add_output_options, add_result_argument
+from .scan_options import add_scan_options, scan_options
+from .summary import print_backups
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -32,6 +33,6 @@ def run(args: argparse.Namespace) -> int:
             save_measurements(measured, args.output, label=args.label, overwrite=args.overwrite).backups
         )
     for one in measured.measurements.values():
-        text = one.text.replace("°", " deg").replace("³", "3")  # Not every console can show them.
+        text = one.text.replace("°", " deg").replace("³", "3")  # Not every console can show these signs.
         print(f"{one.name:<36}{text:>11}  {one.remark}".rstrip())
     return 0

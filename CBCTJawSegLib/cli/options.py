@@ -12,20 +12,20 @@ if TYPE_CHECKING:
 
 
 def positive_int(text: str) -> int:
-    """An argparse type."""
+    """Parse an argument that must be a whole number of 1 or more."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    """``--threads`` and ``--quiet``."""
+    """Add ``--threads`` and ``--quiet``."""
     parser.add_argument("--threads", type=positive_int, metavar="N", help="cores to use (default: all)")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
 
 def add_method_options(parser: argparse.ArgumentParser) -> None:
-    """The options that :func:`chosen_parameters` reads."""
+    """Add the options that :func:`chosen_parameters` reads."""
     parser.add_argument(
         "--method",
         type=str.lower,
@@ -52,14 +52,14 @@ def add_builtin_options(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_parameters(args: argparse.Namespace) -> Parameters:
-    """Those of ``--params``, overridden by the other options."""
+    """Return the parameters of the file ``--params``, overridden by the other options."""
     values = (Parameters.load(args.params) if args.params else Parameters()).to_dict()
     given = {name: getattr(args, name) for name in ("method", "teeth", "structures") if getattr(args, name)}
     return Parameters.from_dict(values | given)
 
 
 def add_folder_options(parser: argparse.ArgumentParser) -> None:
-    """``--output``, ``--overwrite`` and ``--mesh``, which :func:`mesh_formats` reads."""
+    """Add ``--output``, ``--overwrite``, and ``--mesh``, which :func:`mesh_formats` reads."""
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the result's folder")
     parser.add_argument(
         "--overwrite",
@@ -89,7 +89,7 @@ def _mesh_list(text: str) -> list[str]:
 
 
 def case_settings(args: argparse.Namespace, **more: Any) -> "Settings":
-    """From the options for the method, the folder and the run."""
+    """Collect the settings of a run from the options for the method, the folder and the threads."""
     from ..pipeline.case import Settings
 
     return Settings(
@@ -98,4 +98,28 @@ def case_settings(args: argparse.Namespace, **more: Any) -> "Settings":
         overwrite=args.overwrite,
         threads=args.threads,
         **more,
+    )
+
+
+def add_map_option(parser: argparse.ArgumentParser, flag: str, whose: str) -> None:
+    parser.add_argument(
+        flag,
+        nargs="+",
+        action="extend",
+        metavar="VALUES=NAME",
+        help=f"what the values of {whose} mean, as in 1,3-4=mandible 2=maxilla 11-28=upper_teeth",
+    )
+
+
+def add_cohort_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that ``batch`` and ``validate`` share."""
+    add_builtin_options(parser)
+    add_method_options(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add_run_options(parser)
+
+
+def add_tolerance_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tolerance", type=float, default=1.0, metavar="MM", help="of surface Dice (default: 1)"
     )

@@ -2,10 +2,11 @@
 
 import argparse
 
-from .analysis_options import FRAMES, add_output_options, add_result_argument, print_backups
+from .analysis_options import FRAMES, add_output_options, add_result_argument
 from .interrupts import interrupted
 from .options import add_run_options, positive_int
 from .progress_bar import progress_bar
+from .summary import print_backups
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
 from ..core.progress import Progress
-from .inspect import add_scan_options, scan_options
 from .interrupts import interrupted
 from .options import (
     add_builtin_options,
@@ -16,6 +15,7 @@ from .options import (
     case_settings,
 )
 from .progress_bar import progress_bar
+from .scan_options import add_scan_options, scan_options
 from .summary import print_summary
 
 if TYPE_CHECKING:
@@ -79,7 +79,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _previous(args: argparse.Namespace) -> "Result | None":
-    """A result that was asked for must open. One that is to be replaced need not, but its edits must."""
+    """Load the earlier result whose corrections are kept, with the edits in its files.
+
+    One that was named with ``--previous`` must open. One that ``--overwrite`` replaces may be damaged or
+    absent, but if it opens, its edits must be readable too, so that they are not lost unnoticed.
+    """
     from ..reading.edited import with_edits
     from ..reading.result import load_result
 

@@ -1,11 +1,11 @@
-"""What ``segment`` and ``demo`` print at the end. It holds no path, since one may name the patient."""
+"""What several commands print. None of it holds a path, because a path may name the patient."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..core.formats import names
 from ..core.formats.notices import SIMULATED
 from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
-from .analysis_options import print_backups
 
 if TYPE_CHECKING:
     from ..core.result import Result
@@ -37,3 +37,15 @@ def print_summary(result: "Result", backups: dict[str, str]) -> None:
         print(f"  - {concern}")
     print_backups(backups)
     print(f"Look at {names.HTML_REPORT} or {names.PREVIEW} in the output folder.")
+
+
+def figure(value: float | None) -> str:
+    """Format a score for a table, with a dash for a missing one."""
+    return "-" if value is None else f"{value:.3f}"
+
+
+def print_backups(backups: Mapping[str, str]) -> None:
+    from ..analysis.findings import describe_backups
+
+    for line in describe_backups(backups):
+        print(line)

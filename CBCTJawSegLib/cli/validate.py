@@ -6,13 +6,13 @@ from typing import Any
 
 from ..core.errors import JawSegError
 from ..core.parameters import METHODS
-from .batch import add_cohort_options
-from .evaluate import add_tolerance_option, figure
 from .interrupts import interrupted
-from .options import chosen_parameters, positive_int
+from .options import add_cohort_options, add_tolerance_option, chosen_parameters, positive_int
 from .progress_bar import progress_bar
+from .summary import figure
 
-_MOST_LINES = 60
+_MAX_ROWS = 60
+"""A longer table is cut down to the first and the best variant."""
 
 
 def add_parser(subparsers: Any) -> None:
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
             cancel=interrupted.is_set,
         )
     rows = validation.summary
-    if len(rows) > _MOST_LINES:
+    if len(rows) > _MAX_ROWS:
         rows = [row for row in rows if row["variant"] in (rows[0]["variant"], validation.best_name)]
     width = max(len(row["variant"]) for row in rows)
     print(f"{'':<{width + 14}}{'Cases':>6}{'Dice':>8}{'SD':>8}{'Mean, mm':>10}{'HD95, mm':>10}")

@@ -1,6 +1,7 @@
-"""CBCTJawSeg on MRML nodes, for Slicer's console and for plain ``slicer-core``. No widget is needed.
+"""Turns MRML nodes into the library's values and back, for the panel, Slicer's console and ``slicer-core``.
 
-Slicer's RAS becomes the library's LPS here and nowhere else. Names load on first use.
+Slicer's RAS coordinates become the library's LPS here and nowhere else. The functions for scripts are in
+:mod:`.scripting`, which is imported only when one of them is first used.
 """
 
 from importlib import import_module

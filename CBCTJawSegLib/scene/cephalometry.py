@@ -21,7 +21,7 @@ from .volumes import (
 ROLE = "CephalometricPoints"
 _GLYPH_PERCENT = 2.0
 _COLOUR = (1.0, 0.88, 0.3)
-"""Unlike that of the 15, which steer the segmentation."""
+"""The colour of the points, which sets them apart from the 15 landmarks that guide the segmentation."""
 
 
 def points_of(volume: Node) -> Node | None:
@@ -37,7 +37,7 @@ def landmarks_of(volume: Node) -> Landmarks:
     for role, labels in ((markups.ROLE, DEFINITIONS), (ROLE, CEPHALOMETRIC)):
         node = references.current(volume, role)
         if node is not None and references.fits(node, volume):
-            marks = {label: markups.status_of(node, label) for label in labels}
+            marks = {label: markups.landmark_of(node, label) for label in labels}
             landmarks |= {
                 n: moved_landmark(to_lps, m) for n, m in marks.items() if m != markups.NOT_FOUND_YET
             }
@@ -50,20 +50,23 @@ def frame_of(volume: Node, name: str | None = None) -> HeadFrame:
 
 
 def has_misplaced_edits(volume: Node) -> bool:
-    """Whether points were placed before the scan was moved or changed, and so lie in the wrong places."""
+    """Return whether the user placed points before the scan was moved or changed, so that they lie wrong."""
     node = points_of(volume)
-    return node is not None and not references.fits(node, volume) and bool(_by_hand(node))
+    return node is not None and not references.fits(node, volume) and bool(_edited_labels(node))
 
 
 def show_found(volume: Node, found: Landmarks, to_lps: np.ndarray, fingerprint: str) -> Node:
-    """Put points that were found on the segmentation of that fingerprint in the list. Edited ones stay."""
+    """Put newly found points in the list, except where the user has edited them.
+
+    ``fingerprint`` is that of the segmentation that they were found on.
+    """
     references.follow_scan(volume)
     node = points_of(volume) or _add_points(volume)
     to_node = RAS_TO_LPS @ np.linalg.inv(to_lps)
-    kept = _by_hand(node)
+    kept = _edited_labels(node)
     stored = {n: astuple(moved_landmark(to_node, found[n])) for n in CEPHALOMETRIC}
     references.attach(node, volume, ROLE)
-    references.note(node, found=stored, found_on=fingerprint)
+    references.update_record(node, found=stored, found_on=fingerprint)
     for label in CEPHALOMETRIC:
         if node.GetControlPointIndexByLabel(label) < 0:
             node.SetFixedNumberOfControlPoints(False)
@@ -71,12 +74,12 @@ def show_found(volume: Node, found: Landmarks, to_lps: np.ndarray, fingerprint: 
         if label not in kept:
             markups.reset(node, label)
     node.SetFixedNumberOfControlPoints(True)
-    _doubt_too(volume, found, to_lps)
+    _mark_doubtful_landmarks(volume, found, to_lps)
     return node
 
 
-def _doubt_too(volume: Node, found: Landmarks, to_lps: np.ndarray) -> None:
-    """Measuring may cast doubt on one of the 15, such as a root tip that makes its tooth too long."""
+def _mark_doubtful_landmarks(volume: Node, found: Landmarks, to_lps: np.ndarray) -> None:
+    """Mark any of the 15 landmarks that measuring has put in doubt, such as the tip of an overlong root."""
     now = landmarks_of(volume)
     doubted = {
         label: found[label]
@@ -94,11 +97,11 @@ def _add_points(volume: Node) -> Node:
     return node
 
 
-def _by_hand(node: Node) -> list[str]:
-    return [label for label in CEPHALOMETRIC if markups.status_of(node, label).status in markups.BY_HAND]
+def _edited_labels(node: Node) -> list[str]:
+    return [label for label in CEPHALOMETRIC if markups.landmark_of(node, label).status in markups.BY_HAND]
 
 
-class Gauge:
+class LiveMeasurements:
     """Measures one state of a segmentation, quickly enough to follow a point as it is dragged."""
 
     def __init__(self, segmentation: Node) -> None:
@@ -112,6 +115,6 @@ class Gauge:
         return measure_landmarks(landmarks_of(self._volume), self._condyles)
 
     def is_outdated(self) -> bool:
-        """Whether the points were found on another state of the segmentation."""
+        """Return whether the segmentation has been edited since the points were found."""
         points = points_of(self._volume)
         return points is None or references.record(points).get("found_on") != self._fingerprint

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..core.result import Canal
 from ..core.structures import CANALS, EXTRAS
-from . import references, results
-from .volumes import Node, moved
+from . import references
+from .volumes import Node, moved_point
 
 _ROLES = {side: f"{side}Canal" for side in CANALS}
 _GLYPH_PERCENT = 1.2
@@ -37,7 +37,7 @@ def canals_of(volume: Node, to_lps: np.ndarray) -> tuple[Canal, ...]:
     for side, role in _ROLES.items():
         curve = references.current(volume, role)
         if curve is not None and len(rows := points_of(curve)) > 1:
-            points = tuple(moved(to_lps, row[:3]) for row in rows)
+            points = tuple(moved_point(to_lps, row[:3]) for row in rows)
             seen = tuple(bool(row[3]) for row in rows)
             canals.append(Canal(side, points, seen, references.record(curve)["radius_mm"]))
     return tuple(canals)
@@ -50,7 +50,7 @@ def show_canals(volume: Node, canals: tuple[Canal, ...], to_lps: np.ndarray) -> 
         if (earlier := references.current(volume, role)) is not None:
             if is_edited(earlier):
                 continue
-            results.remove(earlier)
+            references.remove(earlier)
         if side in traced:
             _add_curve(volume, traced[side], np.linalg.inv(to_lps))
 
@@ -60,7 +60,7 @@ def _add_curve(volume: Node, canal: Canal, to_node: np.ndarray) -> None:
     curve = references.add_node(volume, "vtkMRMLMarkupsCurveNode", _ROLES[side], f"{side.lower()} canal")
     curve.SetCurveTypeToLinear()
     for point_mm, seen in zip(canal.points_mm, canal.seen, strict=True):
-        index = curve.AddControlPoint(moved(to_node, point_mm))
+        index = curve.AddControlPoint(moved_point(to_node, point_mm))
         curve.SetNthControlPointSelected(index, seen)
     seen_part, inferred_part = (EXTRAS["canals"][value] for value in CANALS[side])
     display = curve.GetDisplayNode()
@@ -68,4 +68,4 @@ def _add_curve(volume: Node, canal: Canal, to_node: np.ndarray) -> None:
     display.SetColor(inferred_part.colour)
     display.SetGlyphScale(_GLYPH_PERCENT)
     display.SetPropertiesLabelVisibility(False)
-    references.note(curve, found=points_of(curve), radius_mm=canal.radius_mm)
+    references.update_record(curve, found=points_of(curve), radius_mm=canal.radius_mm)

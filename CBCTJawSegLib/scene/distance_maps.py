@@ -1,4 +1,4 @@
-"""Distance maps as coloured models. While a scan has any, they stand in for its segmentation in 3D."""
+"""Shows distance maps as coloured models. While one is shown, the scan's segmentation is hidden in 3D."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ ROLE = "DistanceMap"
 
 
 def maps_of(volume: Node) -> dict[str, Node]:
-    """By what they show: ``ASYMMETRY_MAP``, or a jaw's change."""
+    """Return the scan's maps by name, which is ``ASYMMETRY_MAP`` or, for example, "mandible change"."""
     return {references.record(model)["shows"]: model for model in references.nodes_of(volume, ROLE)}
 
 
@@ -25,7 +25,7 @@ def legend_of(model: Node) -> str:
 
 
 def show_maps(volume: Node, surfaces: Mapping[str, ColouredSurface], to_lps: np.ndarray) -> list[Node]:
-    """They replace the scan's earlier maps. ``to_lps`` is the scan's matrix when they were made."""
+    """Replace the scan's maps with these. ``to_lps`` is the matrix that the scan had when they were made."""
     remove_maps(volume)
     models = [_add_model(volume, name, surface, np.linalg.inv(to_lps)) for name, surface in surfaces.items()]
     show_only(volume)
@@ -35,25 +35,29 @@ def show_maps(volume: Node, surfaces: Mapping[str, ColouredSurface], to_lps: np.
 def remove_maps(volume: Node) -> None:
     for model in references.nodes_of(volume, ROLE):
         colours = model.GetDisplayNode() and model.GetDisplayNode().GetColorNode()
-        results.remove(model)
+        references.remove(model)
         if colours is not None and references.role_of(colours):
             volume.GetScene().RemoveNode(colours)
     show_only(volume)
 
 
 def show_only(volume: Node) -> None:
-    """Hide other scans' maps, which would look like this one's, and the bones that would hide its own."""
+    """Hide other scans' maps, which could be taken for this one's, and the bones that would cover its own.
+
+    What was hidden here is noted, so that a visibility that the user has chosen is otherwise left alone.
+    """
     for node in references.all_nodes(volume.GetScene()):
         display = node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode()
         ours = references.scan_of(node) is volume
         if display and references.role_of(node) == ROLE:
-            if ours == references.record(node).get("set_aside", False):
-                references.note(node, set_aside=not ours)
+            set_aside = not ours
+            if set_aside != references.record(node).get("set_aside", False):
+                references.update_record(node, set_aside=set_aside)
                 display.SetVisibility(ours)
         elif display and references.role_of(node) == results.ROLE and ours:
             hidden = any(model.GetDisplayVisibility() for model in maps_of(volume).values())
             if hidden != references.record(node).get("behind_maps", False):
-                references.note(node, behind_maps=hidden)
+                references.update_record(node, behind_maps=hidden)
                 display.SetVisibility3D(not hidden)
 
 
@@ -62,7 +66,7 @@ def _add_model(volume: Node, name: str, surface: ColouredSurface, to_node: np.nd
     points = vtk.vtkPoints()
     cells = vtk.vtkCellArray()
     mesh = vtk.vtkPolyData()
-    smooth = vtk.vtkPolyDataNormals()
+    normals = vtk.vtkPolyDataNormals()
     points.SetData(numpy_to_vtk(apply(to_node, surface.vertices_mm), deep=True))
     cells.SetData(3, numpy_to_vtkIdTypeArray(triangles.astype(np.int64).ravel(), deep=True))
     distances = numpy_to_vtk(surface.distances_mm, deep=True)
@@ -70,13 +74,13 @@ def _add_model(volume: Node, name: str, surface: ColouredSurface, to_node: np.nd
     mesh.SetPoints(points)
     mesh.SetPolys(cells)
     mesh.GetPointData().SetScalars(distances)
-    smooth.SetInputData(mesh)
-    smooth.SplittingOff()
-    smooth.ConsistencyOff()
-    smooth.Update()
+    normals.SetInputData(mesh)
+    normals.SplittingOff()
+    normals.ConsistencyOff()
+    normals.Update()
     model = references.add_node(volume, "vtkMRMLModelNode", ROLE, name)
-    model.SetAndObservePolyData(smooth.GetOutput())
-    references.note(model, shows=name, legend=surface.legend)
+    model.SetAndObservePolyData(normals.GetOutput())
+    references.update_record(model, shows=name, legend=surface.legend)
     display = model.GetDisplayNode()
     display.SetActiveScalar("distance_mm", vtk.vtkAssignAttribute.POINT_DATA)
     display.SetAndObserveColorNodeID(_add_colours(volume.GetScene(), surface).GetID())

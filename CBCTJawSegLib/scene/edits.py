@@ -13,7 +13,7 @@ from ..core.structures import Structure
 from ..geometry import Grid, Volume
 from ..pipeline.edits import CHANGE_KINDS, changes_between, edits_since, pack_delivered
 from . import references, results, segments
-from .volumes import Node, ijk_to_ras
+from .volumes import Node, ijk_to_ras, voxel_mm3
 
 CHANGES = "Changes"
 _DELIVERED = "CBCTJawSeg.Delivered"
@@ -39,7 +39,7 @@ def store_delivered(
     packed = pack_delivered(labels, edits, strokes)
     data = zlib.compress(np.ascontiguousarray(_upright(packed, node)).data, 1)
     node.SetAttribute(_DELIVERED, b64encode(data).decode())
-    references.note(node, holds_edits=edits is not None)
+    references.update_record(node, holds_edits=edits is not None)
 
 
 def has_edits(node: Node) -> bool:
@@ -62,12 +62,12 @@ def edits_of(node: Node | None, strokes: np.ndarray | None) -> np.ndarray | None
 
 
 def drop_edits(node: Node) -> None:
-    """The node stays as it is, but the next run takes nothing over from it."""
+    """Make the next run take no edits over from this result. The segments stay as they are."""
     node.RemoveAttribute(_DELIVERED)
 
 
 def show_changes(node: Node, earlier: Node) -> dict[str, float]:
-    """Outline where a rerun's result differs from the earlier one. Returns the volumes by kind."""
+    """Outline where a rerun's result differs from the earlier one. Returns each kind of change in mm³."""
     volume = results.scan_of(node)
     changes = changes_between(results.labels_of(earlier), results.labels_of(node))
     hide_changes(volume)
@@ -75,15 +75,15 @@ def show_changes(node: Node, earlier: Node) -> dict[str, float]:
         return {}
     shown = references.add_node(volume, "vtkMRMLSegmentationNode", CHANGES, "changes")
     segments.fill(shown, volume, changes, _CHANGE_SEGMENTS)
-    references.note(shown, fingerprint=segments.fingerprint(shown))
-    volumes = np.bincount(changes[changes > 0], minlength=len(CHANGE_KINDS) + 1) * results.voxel_mm3(volume)
+    references.update_record(shown, fingerprint=segments.fingerprint(shown))
+    volumes = np.bincount(changes[changes > 0], minlength=len(CHANGE_KINDS) + 1) * voxel_mm3(volume)
     return {kind: float(volumes[value]) for value, kind in CHANGE_KINDS.items()}
 
 
 def hide_changes(volume: Node) -> None:
     for node in references.nodes_of(volume, CHANGES):
         if not results.is_edited(node):
-            results.remove(node)
+            references.remove(node)
 
 
 def _upright(array: np.ndarray, node: Node) -> np.ndarray:

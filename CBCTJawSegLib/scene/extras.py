@@ -45,11 +45,11 @@ def add_extras(volume: Node, result: Result, to_lps: np.ndarray, later: results.
         if earlier is not None and edited:
             earlier.SetDisplayVisibility(False)
         elif earlier is not None:
-            results.remove(earlier)
+            references.remove(earlier)
         node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLES[name], name)
         fill(node, name, labels, guesses, later)
-        references.note(node, fingerprint=segments.fingerprint(node), renumbered=renumbered)
-        references.note(node, notes=result.anatomy.notes, narrowest_mm2=result.anatomy.narrowest_mm2)
+        references.update_record(node, fingerprint=segments.fingerprint(node), renumbered=renumbered)
+        references.update_record(node, notes=result.anatomy.notes, narrowest_mm2=result.anatomy.narrowest_mm2)
         if name == "skin":
             node.GetDisplayNode().SetOpacity(_SKIN_OPACITY)
     if "canals" in result.extras:
@@ -66,7 +66,7 @@ def fill(
         for value in guesses:
             structures[value] = replace(structures[value], name=structures[value].name + GUESS)
     segments.fill(node, results.scan_of(node), labels, structures)
-    later(lambda: results.show_in_3d(node))
+    later(lambda: segments.show_in_3d(node))
 
 
 def values_of(node: Node, name: str) -> dict[str, int]:
@@ -126,4 +126,4 @@ def _follow_curves(volume: Node) -> None:
         node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLES["canals"], "canals")
     labels = canal_labels(curves.canals_of(volume, RAS_TO_LPS), grid_of(volume, RAS_TO_LPS))
     fill(node, "canals", labels.array)
-    references.note(node, curves=points, fingerprint=segments.fingerprint(node), notes=notes)
+    references.update_record(node, curves=points, fingerprint=segments.fingerprint(node), notes=notes)

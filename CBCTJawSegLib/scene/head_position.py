@@ -4,7 +4,7 @@ import numpy as np
 import slicer.util
 
 from ..anatomy.cephalometry.planes import PLANE_MM, HeadFrame, plane_poses
-from . import cephalometry, references, results
+from . import cephalometry, references
 from .volumes import RAS_TO_LPS, Node
 
 _PLANES = {
@@ -18,7 +18,7 @@ _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
 
 
 def straighten_views(volume: Node, frame: str | None = None) -> HeadFrame:
-    """Turn the slice and 3D views into the "frankfort" or "occlusal" frame; by default the better."""
+    """Turn the views into the "frankfort" or the "occlusal" frame; by default, the first that is defined."""
     head = cephalometry.frame_of(volume, frame)
     flip = RAS_TO_LPS[:3, :3]
     _turn(volume.GetScene(), flip @ head.axes.T @ flip, flip @ head.head_to_scan[:3, 3])
@@ -26,7 +26,7 @@ def straighten_views(volume: Node, frame: str | None = None) -> HeadFrame:
 
 
 def restore_views(scene: Node) -> None:
-    """Back to the scanner's axes."""
+    """Turn the views back to the scanner's axes."""
     _turn(scene, np.eye(3), None)
 
 
@@ -37,7 +37,10 @@ def views_are_turned(scene: Node) -> bool:
 
 
 def _turn(scene: Node, head_to_ras: np.ndarray, origin_ras: np.ndarray | None) -> None:
-    """Each view stays the kind that it is nearest to, and passes through the origin."""
+    """Turn the views to the head's axes, and move the slices through the origin if one is given.
+
+    Each slice view becomes axial, sagittal or coronal, whichever it is nearest to.
+    """
     for node in list(scene.GetNodesByClass("vtkMRMLSliceNode")):
         now = slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS())
         presets = [
@@ -64,14 +67,15 @@ def show_planes(volume: Node, shown: bool = True) -> dict[str, Node]:
     poses = plane_poses(cephalometry.landmarks_of(volume)) if shown else {}
     nodes = planes_of(volume)
     for name in nodes.keys() - poses.keys():
-        results.remove(nodes.pop(name))
+        references.remove(nodes.pop(name))
     for name, pose in poses.items():
-        node = nodes[name] = nodes.get(name) or _add_plane(volume, name)
+        node = nodes.get(name) or _add_plane(volume, name)
+        nodes[name] = node
         x, y, normal, centre = (RAS_TO_LPS @ pose)[:3].T.tolist()
         if references.record(node).get("pose") != [x, y, normal, centre]:
             node.SetCenterWorld(centre)
             node.SetAxesWorld(x, y, normal)
-            references.note(node, pose=[x, y, normal, centre])
+            references.update_record(node, pose=[x, y, normal, centre])
     return nodes
 
 
@@ -90,10 +94,7 @@ def _add_plane(volume: Node, name: str) -> Node:
     display = node.GetDisplayNode()
     display.SetSelectedColor(_PLANES[name])
     display.SetFillOpacity(_PLANE_OPACITY)
-    for hide in (
-        display.SetHandlesInteractive,
-        display.SetPropertiesLabelVisibility,
-        display.SetNormalVisibility,
-    ):
-        hide(False)
+    display.SetHandlesInteractive(False)
+    display.SetPropertiesLabelVisibility(False)
+    display.SetNormalVisibility(False)
     return node

@@ -20,15 +20,16 @@ from ..reading.landmark_names import known_label
 from ..reading.landmarks import read_landmarks
 from ..writing.landmarks import write_landmarks
 from . import references
-from .volumes import RAS_TO_LPS, Node, ijk_to_ras, moved, moved_landmark, node_to_lps, voxels_of
+from .volumes import RAS_TO_LPS, Node, ijk_to_ras, moved_landmark, moved_point, node_to_lps, voxels_of
 
 ROLE = "Landmarks"
 BY_HAND = ("edited", "skipped")
+"""The statuses that only the user gives to a landmark."""
 NOT_FOUND_YET = Landmark(None, "absent", 0.0)
 _GLYPH_PERCENT = 2.0
-"""Of the view. Slicer's 3 hides the tooth that a point lies on."""
+"""A point's size, as a percentage of the view. Slicer's default of 3 hides the tooth that it lies on."""
 _COLOUR = (1.0, 0.25, 0.55)
-"""Unlike that of any structure."""
+"""The colour of the points, which differs from that of every structure."""
 
 GivenLandmarks = Node | LandmarksLike | str | PathLike[str] | None
 
@@ -49,18 +50,18 @@ def landmarks_node(volume: Node) -> Node:
     return node
 
 
-def status_of(node: Node | None, label: str) -> Landmark:
+def landmark_of(node: Node | None, label: str) -> Landmark:
     """The landmark as it is now, in the LPS coordinates of the node itself."""
     index = -1 if node is None else node.GetControlPointIndexByLabel(label)
     return NOT_FOUND_YET if index < 0 else _point(node, index)
 
 
 def edited_labels(node: Node | None) -> list[str]:
-    return [label for label in DEFINITIONS if status_of(node, label).status in BY_HAND]
+    return [label for label in DEFINITIONS if landmark_of(node, label).status in BY_HAND]
 
 
 def world_position(node: Node | None, label: str) -> list[float] | None:
-    if node is None or status_of(node, label).position_mm is None:
+    if node is None or landmark_of(node, label).position_mm is None:
         return None
     position = [0.0, 0.0, 0.0]
     node.GetNthControlPointPositionWorld(node.GetControlPointIndexByLabel(label), position)
@@ -68,7 +69,9 @@ def world_position(node: Node | None, label: str) -> list[float] | None:
 
 
 def landmarks_for(volume: Node, given: GivenLandmarks = None) -> Landmarks:
-    """What to tell the library, in its coordinates. By default it is the scan's own point list."""
+    """Return the given landmarks in the library's coordinates. By default they are the scan's own
+    point list.
+    """
     node = references.current(volume, ROLE) if given is None else given
     if node is None:
         return {}
@@ -83,7 +86,7 @@ def landmarks_for(volume: Node, given: GivenLandmarks = None) -> Landmarks:
             "These landmarks were placed on another scan, or on this one before it was moved or changed. "
             "Reset them; or, if they are right, save them and load them again."
         )
-    return _read(node, volume)
+    return _read_list(node, volume)
 
 
 def show_found(volume: Node, found: Landmarks, to_lps: np.ndarray) -> Node:
@@ -97,18 +100,18 @@ def show_found(volume: Node, found: Landmarks, to_lps: np.ndarray) -> Node:
     }
     kept = edited_labels(node)
     known = references.record(node).get("found", {})
-    references.note(node, found=known | {label: astuple(mark) for label, mark in automatic.items()})
+    references.update_record(node, found=known | {label: astuple(mark) for label, mark in automatic.items()})
     for label in automatic.keys() - kept:
         reset(node, label)
     return node
 
 
-def put(node: Node, label: str, landmark: Landmark) -> None:
+def set_point(node: Node, label: str, landmark: Landmark) -> None:
     """Set a point from a landmark in the LPS coordinates of the node itself."""
     index = node.GetControlPointIndexByLabel(label)
     node.SetNthControlPointDescription(index, describe(landmark))
     if landmark.position_mm is not None:
-        node.SetNthControlPointPosition(index, *moved(RAS_TO_LPS, landmark.position_mm))
+        node.SetNthControlPointPosition(index, *moved_point(RAS_TO_LPS, landmark.position_mm))
     elif landmark.status == "skipped":
         node.SetNthControlPointPositionMissing(index)
     else:
@@ -116,20 +119,20 @@ def put(node: Node, label: str, landmark: Landmark) -> None:
 
 
 def skip(node: Node, label: str) -> None:
-    put(node, label, Landmark(None, "skipped"))
+    set_point(node, label, Landmark(None, "skipped"))
 
 
 def reset(node: Node, label: str) -> None:
-    """Back to what the detection said; unplaced if it has not looked for this one."""
+    """Put a point back where it was found automatically, or unplace it if it has not been looked for."""
     found = references.record(node).get("found", {}).get(label)
-    put(node, label, Landmark(*found) if found else NOT_FOUND_YET)
+    set_point(node, label, Landmark(*found) if found else NOT_FOUND_YET)
 
 
 def reset_all(volume: Node) -> None:
     node = landmarks_node(volume)
     if not references.fits(node, volume):
         references.attach(node, volume, ROLE)
-        references.note(node, found={})
+        references.update_record(node, found={})
     for label in DEFINITIONS:
         reset(node, label)
 
@@ -139,22 +142,25 @@ def load(volume: Node, path: str | PathLike[str]) -> None:
     landmarks = read_landmarks(path)
     to_lps = node_to_lps(volume)
     to_index = np.linalg.inv(to_lps @ ijk_to_ras(volume))
-    indices = np.array([moved(to_index, mark.position_mm) for mark in landmarks.values() if mark.position_mm])
+    indices = np.array(
+        [moved_point(to_index, mark.position_mm) for mark in landmarks.values() if mark.position_mm]
+    )
     if len(indices) and not ((indices > -1) & (indices < voxels_of(volume).shape[::-1])).all(axis=1).any():
         raise InputError("None of these landmarks lies inside this scan. Are they of another one?")
     reset_all(volume)
     node = show_found(volume, landmarks, to_lps)
     for label, mark in landmarks.items():
         if mark.status in BY_HAND:
-            put(node, label, moved_landmark(RAS_TO_LPS @ np.linalg.inv(to_lps), mark))
+            set_point(node, label, moved_landmark(RAS_TO_LPS @ np.linalg.inv(to_lps), mark))
 
 
 def save(volume: Node, path: str | PathLike[str]) -> None:
     with keeping_edits(Path(path)) as file:
-        write_landmarks(_read(landmarks_node(volume), volume), file)
+        write_landmarks(_read_list(landmarks_node(volume), volume), file)
 
 
-def _read(node: Node, volume: Node) -> Landmarks:
+def _read_list(node: Node, volume: Node) -> Landmarks:
+    """Read any point list by its labels and world positions, into the library's coordinates for this scan."""
     to_lps = node_to_lps(volume)
     landmarks = {}
     for index in range(node.GetNumberOfControlPoints()):
@@ -169,7 +175,7 @@ def _read(node: Node, volume: Node) -> Landmarks:
             local = [0.0, 0.0, 0.0]
             node.GetNthControlPointPositionWorld(index, world)
             volume.TransformPointFromWorld(world, local)
-            mark = replace(mark, position_mm=moved(to_lps, local))
+            mark = replace(mark, position_mm=moved_point(to_lps, local))
         landmarks[label] = mark
     if node.GetNumberOfControlPoints() and not landmarks:
         raise InputError(f"No point has the label of a landmark. Known: {', '.join(DEFINITIONS)}.")
@@ -181,7 +187,9 @@ def _point(node: Node, index: int) -> Landmark:
     status = node.GetNthControlPointPositionStatus(index)
     description = node.GetNthControlPointDescription(index)
     if status == node.PositionDefined:
-        return from_description(description, moved(RAS_TO_LPS, node.GetNthControlPointPositionVector(index)))
+        return from_description(
+            description, moved_point(RAS_TO_LPS, node.GetNthControlPointPositionVector(index))
+        )
     if status == node.PositionMissing:
         return Landmark(None, "skipped")
     return from_description(description, None) if description.startswith(get_args(Status)) else NOT_FOUND_YET

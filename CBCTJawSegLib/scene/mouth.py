@@ -29,8 +29,8 @@ def open_mouth(segmentation: Node, degrees: float) -> None:
     if not degrees:
         close_mouth(segmentation)
         return
-    turn = segmentation.GetNodeReference(_TURN) or _hang_lower_jaw(segmentation)
-    references.note(turn, degrees=degrees)
+    turn = segmentation.GetNodeReference(_TURN) or _copy_lower_jaw(segmentation)
+    references.update_record(turn, degrees=degrees)
     point, axis = np.array(references.record(turn)["hinge"]) @ _FLIP
     opening = RAS_TO_LPS @ Hinge(point, axis).opening(degrees) @ RAS_TO_LPS
     slicer.util.updateTransformMatrixFromArray(turn, opening)
@@ -40,23 +40,23 @@ def close_mouth(segmentation: Node) -> None:
     hidden = references.record(segmentation).get("hidden_for_mouth")
     if hidden is None:
         return
-    references.note(segmentation, hidden_for_mouth=None)
+    references.update_record(segmentation, hidden_for_mouth=None)
     if display := segmentation.GetDisplayNode():
         for segment_id in hidden:
             display.SetSegmentVisibility3D(segment_id, True)
     for node in filter(None, [*copies(segmentation), segmentation.GetNodeReference(_TURN)]):
-        results.remove(node)
+        references.remove(node)
 
 
 def close_others(scene: Node, segmentation: Node | None) -> None:
-    """Close every mouth but this one, also those whose segmentation has been deleted."""
+    """Close every mouth except this segmentation's, including any whose segmentation has been deleted."""
     for node in references.all_nodes(scene):
         if node is not segmentation and references.role_of(node) == results.ROLE:
             close_mouth(node)
     ours = [*copies(segmentation), segmentation.GetNodeReference(_TURN)] if segmentation else []
     for node in references.all_nodes(scene):
         if references.role_of(node) == ROLE and node not in ours:
-            results.remove(node)
+            references.remove(node)
 
 
 def copies(segmentation: Node) -> list[Node]:
@@ -64,8 +64,9 @@ def copies(segmentation: Node) -> list[Node]:
     return [segmentation.GetNthNodeReference(_COPY, index) for index in range(count)]
 
 
-def _hang_lower_jaw(segmentation: Node) -> Node:
-    close_mouth(segmentation)  # in case somebody has deleted the transform
+def _copy_lower_jaw(segmentation: Node) -> Node:
+    """Replace the lower surfaces in 3D with copies under a new transform, and return that transform."""
+    close_mouth(segmentation)  # Copies may be left over if the user has deleted the transform.
     scene = segmentation.GetScene()
     display = segmentation.GetDisplayNode()
     turn = scene.AddNewNodeByClass("vtkMRMLLinearTransformNode", "Opened mouth")
@@ -93,9 +94,9 @@ def _hang_lower_jaw(segmentation: Node) -> Node:
         display.SetSegmentVisibility3D(segment_id, False)
         hidden.append(segment_id)
         points.append(vtk_to_numpy(surface.GetPoints().GetData()))
-    references.note(segmentation, hidden_for_mouth=hidden)
+    references.update_record(segmentation, hidden_for_mouth=hidden)
     hinge = find_hinge(np.concatenate(points or [np.zeros((1, 3))]) @ _FLIP)
-    references.note(turn, hinge=(np.array([hinge.point_mm, hinge.axis]) @ _FLIP).tolist())
+    references.update_record(turn, hinge=(np.array([hinge.point_mm, hinge.axis]) @ _FLIP).tolist())
     return turn
 
 

@@ -1,4 +1,4 @@
-"""Placing landmarks with the mouse: one of them, or all in turn."""
+"""Places landmarks with the mouse: one of them, or all in turn."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ class MousePlacement:
     """Steps through ``labels``. Each click in a view places the current one; call :meth:`update` often."""
 
     def __init__(self, volume: Node, labels: Sequence[str], node: Node | None = None) -> None:
-        """``node`` is the point list, if not that of the scan's 15 landmarks."""
+        """``node`` is the point list to place in. By default it is that of the scan's 15 landmarks."""
         self.node = node or markups.landmarks_node(volume)
         self.labels = list(labels)
         self.step = -1
@@ -27,16 +27,17 @@ class MousePlacement:
         return self.labels[self.step] if self.step < len(self.labels) else None
 
     def update(self) -> None:
+        """Go on to the next landmark if the current one has been placed, or end if placing was broken off."""
         if self.label is None:
             return
         if self.node.GetScene() is None or self.node.GetControlPointIndexByLabel(self.label) < 0:
             self.step = len(self.labels)
-        elif markups.status_of(self.node, self.label).position_mm is not None:
+        elif markups.landmark_of(self.node, self.label).position_mm is not None:
             self._advance()
         elif (
             self._interaction.GetCurrentInteractionMode() != self._interaction.Place
             or self._selection.GetActivePlaceNodeID() != self.node.GetID()
-        ):  # Escape, a right click, or another tool
+        ):  # The user has left place mode, with Escape, a right click or another tool.
             self._put_back()
             self.step = len(self.labels)
 
@@ -59,16 +60,16 @@ class MousePlacement:
 
     def _put_back(self) -> None:
         if self.label is not None:
-            markups.put(self.node, self.label, self._before)
+            markups.set_point(self.node, self.label, self._before)
 
     def _advance(self) -> None:
         self._interaction.SwitchToViewTransformMode()
         self.step += 1
         if self.label is None:
             return
-        self._before = markups.status_of(self.node, self.label)
+        self._before = markups.landmark_of(self.node, self.label)
         self.earlier_position = markups.world_position(self.node, self.label)
-        markups.put(self.node, self.label, markups.NOT_FOUND_YET)
+        markups.set_point(self.node, self.label, markups.NOT_FOUND_YET)
         self.node.SetDisplayVisibility(True)
         self.node.SetControlPointPlacementStartIndex(self.node.GetControlPointIndexByLabel(self.label))
         self._selection.SetReferenceActivePlaceNodeClassName(self.node.GetClassName())
@@ -77,4 +78,5 @@ class MousePlacement:
 
 
 def _singleton(scene: Node, class_name: str) -> Node:
+    """Return the scene's only node of this class. A bare scene may lack it, and then gets one."""
     return scene.GetFirstNodeByClass(class_name) or scene.AddNewNodeByClass(class_name)

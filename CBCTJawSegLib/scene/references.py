@@ -1,7 +1,8 @@
-"""Which scan each point list, strokes node and result belongs to. All of it is saved with the scene.
+"""Records which scan each of our nodes belongs to, and what its role is. All of it is saved with the scene.
 
-A node's reference says which volume that is. Because a volume's voxels or geometry can be replaced in place,
-the node also keeps a few of the scan's grey values and where they were.
+A node refers to its scan's volume node. But a volume's voxels or geometry can be replaced in place, so the
+node also keeps *probes*: a few of the scan's grey values, with their positions. The probes, and anything else
+that we store in a node, are in its *record*, which is an attribute that holds JSON.
 """
 
 import json
@@ -19,17 +20,17 @@ _RECORD = "CBCTJawSeg.Record"
 _SCAN = "CBCTJawSegScan"
 _SCAN_TRANSFORM = "CBCTJawSegScanTransform"
 _PROBES = 24
-"""Noise alone makes it all but impossible for two scans to agree in so many voxels."""
+"""The number of probes. Noise alone makes it all but impossible for two scans to agree in so many voxels."""
 _MIDDLE = (0.25, 0.75)
-"""Of each axis. Outside it, two scans may both hold the same padding."""
+"""Probes are taken from this part of each axis. Outside it, two scans may hold the same padding."""
 _TOLERANCE_VOXELS = 0.1
-"""Far above the rounding of a saved geometry, and below any move that matters."""
+"""How far a probe may be from a voxel's centre: more than saving rounds by, and less than any real move."""
 
 Probes = list[list[float]]
 
 
 def add_node(volume: Node, class_name: str, role: str, suffix: str) -> Node:
-    """A new node for this scan, named after it and under its transform."""
+    """Add a node for this scan, named after it and under its transform. It becomes the current one."""
     scene = volume.GetScene()
     node = scene.AddNewNodeByClass(class_name, scene.GenerateUniqueName(f"{volume.GetName()} {suffix}"))
     node.CreateDefaultDisplayNodes()
@@ -43,10 +44,11 @@ def give_role(node: Node, role: str) -> None:
 
 
 def attach(node: Node, volume: Node, role: str) -> None:
+    """Tie a node to the scan as it is now."""
     give_role(node, role)
     node.SetNodeReferenceID(_SCAN, volume.GetID())
     _take_transform(node, volume)
-    note(node, probes=probes_of(volume))
+    update_record(node, probes=probes_of(volume))
 
 
 def all_nodes(scene: Node) -> list[Node]:
@@ -65,7 +67,7 @@ def current(volume: Node, role: str) -> Node | None:
 
 
 def make_current(node: Node) -> None:
-    note(node, turn=1 + max(record(other).get("turn", 0) for other in all_nodes(node.GetScene())))
+    update_record(node, turn=1 + max(record(other).get("turn", 0) for other in all_nodes(node.GetScene())))
 
 
 def role_of(node: Node) -> str | None:
@@ -77,12 +79,13 @@ def scan_of(node: Node) -> Node | None:
 
 
 def record(node: Node) -> dict[str, Any]:
+    """Return what we have stored in a node."""
     values = json.loads(node.GetAttribute(_RECORD) or "{}")
     check_version(values.get("version", FORMAT_VERSION))
     return values
 
 
-def note(node: Node, **values: Any) -> None:
+def update_record(node: Node, **values: Any) -> None:
     node.SetAttribute(_RECORD, json.dumps(record(node) | values | {"version": FORMAT_VERSION}))
 
 
@@ -95,7 +98,7 @@ def check_version(version: int) -> None:
 
 
 def fits(node: Node, volume: Node) -> bool:
-    """False if the node was made for another scan, or for this one before it was changed."""
+    """Return False if the node was made for another scan, or for this one before it was changed."""
     return role_of(node) is None or matches(record(node)["probes"], volume)
 
 
@@ -115,7 +118,7 @@ def show_only(volume: Node) -> None:
 
 
 def probes_of(volume: Node) -> Probes:
-    """Rows of r, a, s and grey value, from the middle of the scan."""
+    """Sample the middle of the scan. Each row is a RAS position and the grey value there."""
     voxels = voxels_of(volume)
     ijk = (np.random.default_rng(0).uniform(*_MIDDLE, (_PROBES, 3)) * voxels.shape[::-1]).astype(int)
     ras = apply(ijk_to_ras(volume), ijk)
@@ -123,7 +126,10 @@ def probes_of(volume: Node) -> Probes:
 
 
 def matches(probes: Probes, volume: Node) -> bool:
-    """By place, not by index: Slicer reverses the slices of a left-handed volume when it loads it."""
+    """Return whether the scan still has the probes' grey values.
+
+    They are looked up by position, because Slicer reverses the slices of a left-handed volume on loading.
+    """
     if volume.GetImageData() is None:
         return False
     voxels = voxels_of(volume)
@@ -142,3 +148,12 @@ def matches(probes: Probes, volume: Node) -> bool:
 def _take_transform(node: Node, volume: Node) -> None:
     node.SetNodeReferenceID(_SCAN_TRANSFORM, volume.GetTransformNodeID())
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+
+
+def remove(node: Node) -> None:
+    """Remove a node from the scene, with its display and storage nodes."""
+    scene = node.GetScene()
+    helpers = [node.GetNthDisplayNode(index) for index in range(node.GetNumberOfDisplayNodes())]
+    for part in filter(None, [node, node.GetStorageNode(), *helpers]):
+        if scene.IsNodePresent(part):
+            scene.RemoveNode(part)

@@ -10,12 +10,16 @@ from ..core.system.process import POLL_SECONDS
 from ..worker.job import Job
 from .volumes import Node
 
-_LEAST_PROGRESS = 0.05
-"""The pace of less than this much of a run says little about the rest."""
+_MIN_PROGRESS = 0.05
+"""The time left is estimated only once this share of the run is done."""
 
 
 class Run:
-    """The panel polls it, and scripts wait for it. Closing ``scene`` or deleting ``volume`` cancels it."""
+    """A running job, which the panel polls and scripts wait for.
+
+    ``finish`` takes the job's value, puts it in the scene, and returns the outcome. Closing ``scene`` or
+    deleting ``volume`` cancels the job.
+    """
 
     def __init__(
         self,
@@ -43,8 +47,8 @@ class Run:
         return self._job.process.fraction
 
     def seconds_left(self) -> float | None:
-        """From the pace since the first report; None until there is enough to go by."""
-        if self._first_report is None or self.fraction - self._first_report[1] < _LEAST_PROGRESS:
+        """Estimate the time left from the pace since the first report, or return None if it is too early."""
+        if self._first_report is None or self.fraction - self._first_report[1] < _MIN_PROGRESS:
             return None
         since, start = self._first_report
         return (time.monotonic() - since) * (1 - self.fraction) / (self.fraction - start)
@@ -58,7 +62,7 @@ class Run:
         return running
 
     def result(self) -> Any:
-        """Once it has stopped: put the outcome in the scene and return it, or raise what went wrong."""
+        """Once the job has stopped, put its outcome in the scene and return it, or raise its error."""
         self._stop_observing()
         return self._finish(self._job.result())
 

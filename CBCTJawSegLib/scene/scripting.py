@@ -119,7 +119,7 @@ def measure_segmentation(
 ) -> Measurements:
     """Find the cephalometric points that the user has not placed, and return the measurements by key."""
     analyse(catalogue.POINTS, segmentation_node, progress=progress, cancel=cancel)
-    return cephalometry.Gauge(segmentation_node).measurements()
+    return cephalometry.LiveMeasurements(segmentation_node).measurements()
 
 
 def show_asymmetry(segmentation_node: Node, *, progress: _Progress = None, cancel: _Cancel = None) -> Node:
@@ -193,7 +193,7 @@ def open_scan(
     **options: Any,
 ) -> Node:
     """Load a scan through our reader; ``options`` are those of ``reading.scan.open_scan``."""
-    opened = operations.start_open(_or_the_applications(scene), path, **options).wait(progress, cancel)
+    opened = operations.start_open(_scene_or_default(scene), path, **options).wait(progress, cancel)
     if opened.volume is None:
         raise InputError(opened.notes[0].replace("--series ", "series="))
     for note in opened.notes:
@@ -205,7 +205,7 @@ def load_demo(
     scene: Node | None = None, *, progress: _Progress = None, cancel: _Cancel = None, **options: Any
 ) -> Node:
     """Add a scan that is simulated from the head model; ``options`` are ``seed`` and ``voxel_mm``."""
-    return operations.start_demo(_or_the_applications(scene), **options).wait(progress, cancel)
+    return operations.start_demo(_scene_or_default(scene), **options).wait(progress, cancel)
 
 
 def segment_folder(
@@ -223,7 +223,7 @@ def install_packages(
         operations.start_install(wheels).wait(progress, cancel)
 
 
-def _or_the_applications(scene: Node | None) -> Node:
+def _scene_or_default(scene: Node | None) -> Node:
     scene = scene or getattr(slicer, "mrmlScene", None)
     if scene is None:
         raise InputError("Outside the Slicer application, give the scene as well.")

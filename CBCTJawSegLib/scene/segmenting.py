@@ -17,6 +17,7 @@ from ..reading.landmark_checks import check_landmarks
 from ..worker import tasks
 from ..worker.job import HeldArguments, Job, ResidentWorker
 from . import edits, extras, markups, references, results
+from .probabilities import add_probabilities
 from .run import Run
 from .strokes import painted_strokes
 from .volumes import (
@@ -100,7 +101,7 @@ def start_segment(
         _last_run.keep(volume, result)
         markups.show_found(volume, {n: m for n, m in result.landmarks.items() if n in DEFINITIONS}, to_lps)
         if probabilities:
-            results.add_probabilities(volume, result, to_lps)
+            add_probabilities(volume, result, to_lps)
         extras.add_extras(volume, result, to_lps, later)
         node = results.add_result(volume, result, to_lps, later)
         edits.store_delivered(node, sitk.GetArrayViewFromImage(result.labels), edited, painted)

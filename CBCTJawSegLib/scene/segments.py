@@ -1,4 +1,4 @@
-"""Segmentation nodes to and from label arrays on a scan's grid."""
+"""Converts between segmentation nodes and label arrays on a scan's grid."""
 
 import zlib
 from collections.abc import Mapping
@@ -16,7 +16,11 @@ from .volumes import Node, ijk_to_ras, voxels_of
 LABELMAP = "Binary labelmap"
 SURFACE = "Closed surface"
 _STEPS_PER_MM = 7
-"""Coarse enough to survive saving, and a prime, so that few round coordinates lie between two steps."""
+"""A fingerprint rounds positions to this many steps in a millimetre, so that saving does not change it.
+
+It is a prime, so that few round coordinates lie halfway between two steps. One on half a millimetre does, and
+there the rounding errors of saving can still change the fingerprint.
+"""
 
 
 def names(node: Node) -> dict[str, str]:
@@ -53,7 +57,9 @@ def fill(node: Node, volume: Node, labels: np.ndarray, structures: Structures) -
 
 
 def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.ndarray:
-    """The segments as they are now, with the value given for each ID. Where two overlap, the later wins."""
+    """Return the segments as one array, each with the value given for its ID. The later one wins an
+    overlap.
+    """
     labels = np.zeros(voxels_of(volume).shape, np.uint8)
     between = vtk.vtkGeneralTransform()
     parents = node.GetParentTransformNode(), volume.GetParentTransformNode()
@@ -76,7 +82,7 @@ def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.nd
             if parents[0] is not parents[1]:
                 resample.TransformOrientedImage(source, between)
             if not resample.ResampleOrientedImageToReferenceOrientedImage(source, grid, labelmap):
-                continue  # it lies wholly outside the scan
+                continue  # The segment lies wholly outside the scan.
         start = np.array(labelmap.GetExtent()[4::-2])
         voxels = _voxels(labelmap)
         low = np.clip(start, 0, labels.shape)
@@ -88,7 +94,10 @@ def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.nd
 
 
 def fingerprint(node: Node) -> str:
-    """Changes with any edit of a segment, but not on saving. Scenes store it, so the recipe must stay."""
+    """Return a checksum that changes with any edit of a segment, but not when the scene is saved.
+
+    Saved scenes hold these checksums, so the way in which it is calculated must not change.
+    """
     segmentation = node.GetSegmentation()
     parts: list[object] = [node.GetName()]
     for segment_id in segmentation.GetSegmentIDs():
@@ -109,3 +118,27 @@ def fingerprint(node: Node) -> str:
 
 def _voxels(labelmap: Node) -> np.ndarray:
     return vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1])
+
+
+def show_in_3d(node: Node) -> None:
+    """Build the 3D surfaces. That blocks the application, so it uses surface nets, which are five times as
+    fast as Slicer's default.
+    """
+    register_surface_conversion()
+    rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule
+    for setting in (
+        rule.GetConversionMethodParameterName(),
+        rule.GetSurfaceNetInternalSmoothingParameterName(),
+    ):
+        node.GetSegmentation().SetConversionParameter(setting, "1")
+    node.CreateClosedSurfaceRepresentation()
+
+
+def register_surface_conversion() -> None:
+    """Register the conversion from labels to surfaces. The application does so itself, but slicer-
+    core not.
+    """
+    factory = slicer.vtkSegmentationConverterFactory.GetInstance()
+    rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule
+    if not any(isinstance(known, rule) for known in factory.GetConverterRules()):
+        factory.RegisterConverterRule(rule())

@@ -12,7 +12,7 @@ _DEFAULTS = {"library": "", "with_builtin": True, "probabilities": False}
 
 
 class Settings:
-    """The scan, the names in ``_DEFAULTS`` and every field of :class:`Parameters`, as ``settings[name]``.
+    """Gives the chosen ``scan``, and as ``settings[name]`` the ``_DEFAULTS`` and the fields of Parameters.
 
     Only what differs from the default is stored, so a later release's better defaults reach old scenes.
     """
@@ -42,7 +42,9 @@ class Settings:
         return Parameters(**{field.name: self[field.name] for field in fields(Parameters)})
 
     def atlas_options(self) -> dict[str, Any]:
-        """The arguments for a run. A path that is copied from Windows' Explorer comes in quotes."""
+        """Return a run's arguments for the atlas library. Windows' Explorer puts quotes around a
+        copied path.
+        """
         library = self["library"].strip().strip('"')
         return {"atlases": library, "with_builtin": self["with_builtin"]} if library else {}
 

@@ -23,7 +23,7 @@ _COLOURS = {
     TOOTH_STROKE: (0.0, 0.9, 0.3),
     NOT_BONE_STROKE: (0.85, 0.0, 0.85),
 }
-"""Stronger than the structures' own, over which they are painted."""
+"""The strokes' colours are stronger than those of the structures that they are painted over."""
 
 
 def strokes_for(volume: Node) -> Node:

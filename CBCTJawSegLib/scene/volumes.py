@@ -1,4 +1,4 @@
-"""Volume nodes to and from SimpleITK images."""
+"""Converts between volume nodes and SimpleITK images, and between Slicer's RAS and the library's LPS."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,14 +24,16 @@ RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSED = [2, 1, 0, 3]
 """The columns that turn a matrix for Slicer's index (i, j, k) into one for an array's, and back."""
 _WINDOW_PERCENTILES = [2, 99.7]
-"""From air to enamel. Slicer's automatic window suits soft tissue, and shows bone and teeth as white."""
+"""The display window runs from air to enamel. Slicer's automatic one would show bone and teeth as white."""
 _MAX_IGNORED_WARP_VOXELS = 0.5
-"""A warp that leaves each voxel's centre inside that voxel changes no label. Slicer's DICOM loader adds such
-a one as soon as a slice is 0.001 mm off."""
+"""A smaller warp than this changes no label, and is ignored.
+
+Slicer's DICOM loader adds such a warp as soon as a slice's position is 0.001 mm off.
+"""
 _WARP_SAMPLES = 9
-"""Along each side of every slice: about a B-spline's control points, and quick enough for a refresh."""
+"""A warp is measured at this many points along each side of every slice, which is quick enough to repeat."""
 _MAX_SHEAR = 1e-4
-"""The cosine between two axes that still count as square: above the rounding of a stored matrix."""
+"""Two axes count as perpendicular if their cosine is below this, which allows for a rounded matrix."""
 
 
 def check_volume(volume: Node) -> None:
@@ -53,7 +55,7 @@ def is_simulated(volume: Node) -> bool:
 
 
 def ijk_to_ras(volume: Node) -> np.ndarray:
-    """From an index of the voxel array to the volume's own coordinates, before any parent transform."""
+    """Return the matrix from a voxel index to the volume's own coordinates, before any parent transform."""
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     start = np.eye(4)
@@ -67,7 +69,7 @@ def is_warped(volume: Node) -> bool:
 
 
 def node_to_lps(volume: Node) -> np.ndarray:
-    """From the volume's own RAS coordinates to the LPS coordinates that the library works in.
+    """Return the matrix from the volume's own RAS coordinates to the LPS coordinates of the library.
 
     A parent transform that moves, turns, mirrors or scales the scan is applied, so that up and left are
     where the user sees them. A warp is not: the scan is segmented as it is, and the result is warped with it.
@@ -76,13 +78,15 @@ def node_to_lps(volume: Node) -> np.ndarray:
     return RAS_TO_LPS if parent is None else RAS_TO_LPS @ parent
 
 
-def moved(matrix: np.ndarray, point: Sequence[float]) -> Point:
+def moved_point(matrix: np.ndarray, point: Sequence[float]) -> Point:
     x, y, z = apply(matrix, tuple(point)).tolist()
     return x, y, z
 
 
 def moved_landmark(matrix: np.ndarray, mark: Landmark) -> Landmark:
-    return mark if mark.position_mm is None else replace(mark, position_mm=moved(matrix, mark.position_mm))
+    return (
+        mark if mark.position_mm is None else replace(mark, position_mm=moved_point(matrix, mark.position_mm))
+    )
 
 
 def image_from_volume(volume: Node, to_lps: np.ndarray) -> sitk.Image:
@@ -115,7 +119,8 @@ def add_volume(scene: Node, image: sitk.Image, name: str, to_lps: np.ndarray = R
     slicer.util.updateVolumeFromArray(volume, voxels)
     if image.HasMetaDataKey(SIMULATED_KEY):
         volume.SetAttribute(SIMULATED_KEY, image.GetMetaData(SIMULATED_KEY))
-    scene.AddNode(volume)  # Only now: a node selector takes it at once, and the views are fitted to it.
+    # It is added only when complete, because a node selector takes it at once and the views are fitted to it.
+    scene.AddNode(volume)
     volume.CreateDefaultDisplayNodes()
     sample = voxels[::3, ::3, ::3]
     if len(inside := sample[sample > sample.min()]):
@@ -130,7 +135,7 @@ def voxels_of(volume: Node) -> np.ndarray:
 
 
 def _parent_matrix(volume: Node) -> np.ndarray | None:
-    """The linear ones among the volume's transforms as one; None if that is not what the user sees."""
+    """Combine the volume's linear transforms into one matrix. Returns None if the scan is bent or sheared."""
     to_world = np.eye(4)
     parent = volume.GetParentTransformNode()
     if parent is None:
@@ -141,8 +146,10 @@ def _parent_matrix(volume: Node) -> np.ndarray | None:
         parent = parent.GetParentTransformNode()
     axes = (to_world @ ijk_to_ras(volume))[:3, :3]
     lengths = np.linalg.norm(axes, axis=0)
-    square = np.all(np.abs(axes.T @ axes - np.diag(lengths**2)) <= _MAX_SHEAR * np.outer(lengths, lengths))
-    return to_world if square and _warp_voxels(volume, to_world) < _MAX_IGNORED_WARP_VOXELS else None
+    perpendicular = np.all(
+        np.abs(axes.T @ axes - np.diag(lengths**2)) <= _MAX_SHEAR * np.outer(lengths, lengths)
+    )
+    return to_world if perpendicular and _warp_voxels(volume, to_world) < _MAX_IGNORED_WARP_VOXELS else None
 
 
 def _warp_voxels(volume: Node, to_world: np.ndarray) -> float:
@@ -160,3 +167,14 @@ def _warp_voxels(volume: Node, to_world: np.ndarray) -> float:
     transform.TransformPoints(own, seen)
     to_index = np.linalg.pinv(to_world @ ijk_to_ras(volume))
     return float(np.abs(apply(to_index, vtk_to_numpy(seen.GetData())) - ijk).max())
+
+
+def voxel_mm3(volume: Node) -> float:
+    return abs(float(np.linalg.det(node_to_lps(volume) @ ijk_to_ras(volume))))
+
+
+def in_world(volume: Node, point_mm: Point) -> list[float]:
+    """Return the RAS position in the views of a point in the library's coordinates."""
+    world = [0.0, 0.0, 0.0]
+    volume.TransformPointToWorld(moved_point(np.linalg.inv(node_to_lps(volume)), point_mm), world)
+    return world

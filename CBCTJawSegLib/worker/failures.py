@@ -16,6 +16,6 @@ class PackagesMissing(JawSegError):
 
 
 def public_details(error: BaseException) -> str:
-    """Versions, and what the worker noted on the error or else where it arose. No patient data."""
+    """Return the versions and the worker's details of an error, or else where it arose. No patient data."""
     versions = f"CBCTJawSeg {__version__}, Python {platform.python_version()}, {platform.platform()}"
     return f"{versions}\n{getattr(error, 'worker_details', None) or failure_from(error).where}"

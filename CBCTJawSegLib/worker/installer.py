@@ -18,9 +18,9 @@ from . import packages
 from .failures import PackagesMissing
 
 _PIP_SHARE = 0.95
-"""Of the progress bar. The rest is for trying the packages."""
+"""The share of the progress bar that pip takes. The rest is for trying the packages out."""
 _MEASURING_SECONDS = 0.5
-"""Between two counts of what pip has written, which is thousands of files."""
+"""How often pip's files are measured for the progress bar. There are thousands, so it takes a while."""
 
 
 def install(
@@ -35,15 +35,15 @@ def install(
     if wheels is not None and not any(wheels.glob("*.whl")):
         raise PackagesMissing("That folder holds no packages (.whl files).")
 
-    work = Path(tempfile.gettempdir())  # the job's own; pip downloads and unpacks there too
-    draft = work / "packages"
+    work = Path(tempfile.gettempdir())  # This is the job's own folder, where pip also downloads and unpacks.
+    staging = work / "packages"
     log = work / "pip.log"
     command = [sys.executable, "-m", "pip", "install", "--no-user", "--no-compile", "--no-warn-conflicts"]
     with (
         log.open("wb") as output,
         subprocess.Popen(
             [*command, *pip_arguments(requirements, wheels)],
-            env=os.environ | {"PIP_TARGET": str(draft)},  # Slicer's launcher garbles a path in an argument.
+            env=os.environ | {"PIP_TARGET": str(staging)},  # Slicer's launcher garbles a path in an argument.
             stdout=output,
             stderr=output,
         ) as pip,
@@ -54,17 +54,18 @@ def install(
             unpacking = wheels is not None or b"Installing collected packages" in log.read_bytes()
             progress("Unpacking the packages" if unpacking else "Downloading the packages", _PIP_SHARE * done)
             time.sleep(_MEASURING_SECONDS)
-    print(said := log.read_text("utf-8", "replace"))
+    pip_output = log.read_text("utf-8", "replace")
+    print(pip_output)
     if pip.returncode:
-        raise PackagesMissing(f"{_cause(said, wheels)} Nothing was changed; you can try again.")
+        raise PackagesMissing(f"{_cause(pip_output, wheels)} Nothing was changed; you can try again.")
 
-    with contextlib.closing(JobProcess(first_on_path=[draft, *sys.path])) as process:
+    with contextlib.closing(JobProcess(first_on_path=[staging, *sys.path])) as process:
         trial = process.run(try_packages, None, Progress(progress, None, "Trying the packages", _PIP_SHARE))
     if isinstance(trial, Failure):
         print(trial.where)
         raise PackagesMissing("The packages do not run on this computer, so they were removed again.")
-    if not folder.is_dir():  # a second Slicer may have been quicker
-        rename(draft, folder)
+    if not folder.is_dir():  # A second Slicer may have installed them meanwhile.
+        rename(staging, folder)
 
 
 def try_packages(_job: None, _progress: ProgressCallback) -> None:
@@ -76,18 +77,19 @@ def try_packages(_job: None, _progress: ProgressCallback) -> None:
 
 def pip_arguments(requirements: Sequence[str], wheels: Path | None = None) -> list[str]:
     source = [] if wheels is None else ["--no-index", "--find-links", wheels.as_uri()]
-    manners = ["--no-input", "--disable-pip-version-check", "--progress-bar", "off"]
-    return ["--only-binary", ":all:", *manners, *source, *requirements]
+    unattended = ["--no-input", "--disable-pip-version-check", "--progress-bar", "off"]
+    return ["--only-binary", ":all:", *unattended, *source, *requirements]
 
 
-def _cause(said: str, wheels: Path | None) -> str:
-    errors = [line.removeprefix("ERROR: ") for line in said.splitlines() if line.startswith("ERROR: ")]
-    last = (errors or said.splitlines() or ["pip stopped"])[-1].rstrip(".")
-    if "No space left" in said:
+def _cause(pip_output: str, wheels: Path | None) -> str:
+    """Explain in one sentence why pip failed."""
+    errors = [line.removeprefix("ERROR: ") for line in pip_output.splitlines() if line.startswith("ERROR: ")]
+    last = (errors or pip_output.splitlines() or ["pip stopped"])[-1].rstrip(".")
+    if "No space left" in pip_output:
         return "The disk is full."
     if wheels is not None:
         return f"The folder lacks a package for this computer, or one is damaged: {last}."
-    if "Retrying" in said or "from versions: none" in said or "timed out" in said:
+    if "Retrying" in pip_output or "from versions: none" in pip_output or "timed out" in pip_output:
         return (
             "The packages could not be downloaded. Check the internet connection and any proxy, "
             "or install them from a folder."
@@ -99,6 +101,6 @@ def _size_mb(folder: Path) -> float:
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
-            with contextlib.suppress(OSError):  # pip moves files while we count
+            with contextlib.suppress(OSError):  # pip moves files while they are counted.
                 total += os.path.getsize(os.path.join(parent, name))
     return total / 1e6

@@ -63,7 +63,7 @@ def available() -> bool:
 
 
 def worker_folder() -> Path | None:
-    """The folder to put first on the worker's path; None if this Python has all that it needs."""
+    """Return the folder to put first on the worker's path, or None if this Python has all the packages."""
     if not available():
         raise PackagesMissing(
             "The packages that CBCTJawSeg calculates with are not installed. "
@@ -75,10 +75,10 @@ def worker_folder() -> Path | None:
 def _is_met(requirement: str) -> bool:
     name, minimum = requirement.split(">=")
     try:
-        return _numbers(metadata.version(name)) >= _numbers(minimum)
+        return _version_numbers(metadata.version(name)) >= _version_numbers(minimum)
     except metadata.PackageNotFoundError:
         return False
 
 
-def _numbers(version: str) -> list[int]:
+def _version_numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]

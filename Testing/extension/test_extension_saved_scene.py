@@ -12,7 +12,7 @@ import pytest
 from scene_tools import point
 
 from CBCTJawSegLib import scene
-from CBCTJawSegLib.scene import markups, references, results, strokes
+from CBCTJawSegLib.scene import markups, references, reruns, results, strokes
 
 VOXEL_MM3 = 2.5**3
 VOXELS = {"maxilla": 9754, "mandible": 3096, "upper_teeth": 312, "lower_teeth": 362}
@@ -45,5 +45,5 @@ def test_a_scene_of_0_1_0_opens_whole(app, real_worker, folder):
 
     (report,) = scene.export_segmentation(latest, folder / "out", "html")
     assert "Metal: streaks may distort the surface here." in report.read_text("utf-8")
-    results.retire_earlier(latest, None)
+    reruns.retire_earlier(latest, None)
     assert references.nodes_of(scan, results.ROLE) == [edited, latest]

@@ -26,7 +26,7 @@ from CBCTJawSegLib import scene
 from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.core.structures import STRUCTURES
-from CBCTJawSegLib.scene import markups, mouth, references, results
+from CBCTJawSegLib.scene import markups, mouth, references, reruns, results
 
 pytestmark = pytest.mark.usefixtures("worker")
 CORNER = np.s_[1:4, 2:6, 3:8]
@@ -179,7 +179,7 @@ def test_landmarks_of_one_scan_are_not_applied_to_another(load, worker):
         scene.segment_volume(first)
     markups.reset_all(first)
     assert scene.detect_landmarks(first) is points
-    assert markups.status_of(points, "Me").status == "automatic"
+    assert markups.landmark_of(points, "Me").status == "automatic"
 
 
 def test_landmarks_and_results_follow_a_transform_that_is_applied_later(load, worker):
@@ -206,7 +206,7 @@ def test_landmark_files_keep_the_statuses_and_belong_to_their_scan(load, folder)
     markups.save(volume, folder / "points.mrk.json")
     markups.load(again, folder / "points.mrk.json")
     for label in DEFINITIONS:
-        saved, loaded = (markups.status_of(markups.landmarks_node(scan), label) for scan in (volume, again))
+        saved, loaded = (markups.landmark_of(markups.landmarks_node(scan), label) for scan in (volume, again))
         assert (loaded.status, loaded.position_mm) == (saved.status, pytest.approx(saved.position_mm))
     again.SetOrigin(500, 500, 500)
     with pytest.raises(InputError, match="inside this scan"):
@@ -282,7 +282,7 @@ def test_what_is_edited_is_still_known_after_saving_and_reopening(core, load, fo
     assert scene.quality_of(plain).concerns == quality.concerns
     assert markups.edited_labels(markups.landmarks_node(volume)) == ["N", "Me"]
     newest = scene.segment_volume(volume)
-    results.retire_earlier(newest, None)
+    reruns.retire_earlier(newest, None)
     assert references.nodes_of(volume, results.ROLE) == [edited, newest]
 
 

@@ -16,12 +16,15 @@ from .probing import Block, heights_mm
 
 _CENTRE_MM = (0.0, -11.0, -17.0)
 _REACH_MM = (19.0, 25.0, 21.0)
-"""From condylion, along left, back and up: room for the process, the notch and the coronoid's rear slope."""
+"""The centre, relative to condylion, and the half-sides of the box that is measured, along left, back and up.
+
+The box holds the condylar process, the sigmoid notch and the rear slope of the coronoid process.
+"""
 _STEP_MM = 0.6
 NOTCH_WIDTH_MM = 1.5
 """The rim of the notch is thin and ragged, so its outline is smoothed over this much."""
-LEAST_RISE_MM = 1.5
-"""The outline rises this much again toward the coronoid process, or it shows no notch."""
+MIN_RISE_MM = 1.5
+"""A dip in the outline counts as the notch only if the outline rises this much on both sides of it."""
 
 
 def measure_labels(landmarks: Landmarks, labels: sitk.Image) -> Measurements:
@@ -30,7 +33,9 @@ def measure_labels(landmarks: Landmarks, labels: sitk.Image) -> Measurements:
 
 
 def condyle_volumes(labels: Volume) -> CondyleVolume:
-    """Measures on these labels. It remembers, so that dragging another point costs nothing."""
+    """Return a function that measures a condyle on these labels. It caches, so dragging other points is
+    quick.
+    """
 
     @lru_cache(maxsize=4)
     def volume(pose: bytes) -> float:
@@ -42,8 +47,8 @@ def condyle_volumes(labels: Volume) -> CondyleVolume:
 
 def _volume_mm3(labels: Volume, top_mm: np.ndarray, axes: np.ndarray) -> float:
     block = Block(top_mm + _CENTRE_MM @ axes, axes, _REACH_MM, _STEP_MM)
-    share = block.share(labels, MANDIBLE)
-    outline = heights_mm(block, share.max(axis=0))
+    occupancy = block.occupancy(labels, MANDIBLE)
+    outline = heights_mm(block, occupancy.max(axis=0))
     back = block.offsets_mm(1)
     seen = np.flatnonzero(np.isfinite(outline) & (back <= -_CENTRE_MM[1]))
     if len(seen) < 3 or back[seen[-1]] < -_CENTRE_MM[1] - 3:
@@ -51,7 +56,7 @@ def _volume_mm3(labels: Volume, top_mm: np.ndarray, axes: np.ndarray) -> float:
     smooth = ndimage.gaussian_filter1d(outline[seen], NOTCH_WIDTH_MM / _STEP_MM, mode="nearest")
     rise = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1]) - smooth
     notch = int(rise.argmax())
-    if rise[notch] < LEAST_RISE_MM:
+    if rise[notch] < MIN_RISE_MM:
         raise Undefined("no sigmoid notch was found")
     above = np.clip((block.offsets_mm(2) - smooth[notch]) / _STEP_MM + 0.5, 0, 1)
-    return float((share[:, seen[notch] :] * above).sum() * _STEP_MM**3)
+    return float((occupancy[:, seen[notch] :] * above).sum() * _STEP_MM**3)

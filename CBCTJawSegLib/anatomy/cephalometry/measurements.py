@@ -45,76 +45,87 @@ Measurements = dict[str, Measurement]
 """By key, such as "SNA_deg"."""
 
 
-def _turn_deg(drawing: Construction, start: np.ndarray, end: np.ndarray) -> float:
+def _lateral_angle_deg(construction: Construction, start: np.ndarray, end: np.ndarray) -> float:
     """The angle in the lateral view. It is positive from forward to down, and from down to back."""
-    left = drawing.leftward()
-    start, end = (direction(way - (way @ left) * left) for way in (start, end))
+    left = construction.leftward()
+    start, end = (direction(vector - (vector @ left) * left) for vector in (start, end))
     return float(np.degrees(np.arctan2(np.cross(start, end) @ left, start @ end)))
 
 
-def _at_nasion(first: str, second: str, drawing: Construction) -> float:
-    drawing.points(first, "N", second)
-    return _turn_deg(drawing, drawing.way("N", first), drawing.way("N", second))
+def _angle_at_nasion(first: str, second: str, construction: Construction) -> float:
+    construction.points(first, "N", second)
+    return _lateral_angle_deg(construction, construction.vector("N", first), construction.vector("N", second))
 
 
-def _mandibular_line(drawing: Construction) -> np.ndarray:
-    """Forward, from between the gonions to menton."""
-    menton, right, left = drawing.points("Me", "RGo", "LGo")
+def _mandibular_line(construction: Construction) -> np.ndarray:
+    """Return the vector from the midpoint of the gonions to menton."""
+    menton, right, left = construction.points("Me", "RGo", "LGo")
     return menton - (right + left) / 2
 
 
-def _mandibular_to_frankfort(drawing: Construction) -> float:
-    line = _mandibular_line(drawing)
-    up = drawing.frankfort().normal
-    return _turn_deg(drawing, np.cross(drawing.leftward(), up) * np.linalg.norm(line), line)
+def _mandibular_to_frankfort(construction: Construction) -> float:
+    line = _mandibular_line(construction)
+    up = construction.frankfort().normal
+    return _lateral_angle_deg(
+        construction, np.cross(construction.leftward(), up) * np.linalg.norm(line), line
+    )
 
 
-def _mandibular_to_sn(drawing: Construction) -> float:
-    return _turn_deg(drawing, drawing.way("S", "N"), _mandibular_line(drawing))
+def _mandibular_to_sn(construction: Construction) -> float:
+    return _lateral_angle_deg(construction, construction.vector("S", "N"), _mandibular_line(construction))
 
 
-def _upper_incisor(drawing: Construction) -> float:
-    return _turn_deg(drawing, drawing.way("UR1R", "UR1O"), drawing.way("N", "S"))
+def _upper_incisor(construction: Construction) -> float:
+    return _lateral_angle_deg(
+        construction, construction.vector("UR1R", "UR1O"), construction.vector("N", "S")
+    )
 
 
-def _lower_incisor(drawing: Construction) -> float:
-    return _turn_deg(drawing, -_mandibular_line(drawing), drawing.way("LR1R", "LR1O"))
+def _lower_incisor(construction: Construction) -> float:
+    return _lateral_angle_deg(
+        construction, -_mandibular_line(construction), construction.vector("LR1R", "LR1O")
+    )
 
 
-def _interincisal(drawing: Construction) -> float:
-    return _turn_deg(drawing, drawing.way("LR1O", "LR1R"), drawing.way("UR1O", "UR1R")) % 360
+def _interincisal(construction: Construction) -> float:
+    return (
+        _lateral_angle_deg(
+            construction, construction.vector("LR1O", "LR1R"), construction.vector("UR1O", "UR1R")
+        )
+        % 360
+    )
 
 
-def _along_occlusal(start: str, end: str, drawing: Construction) -> float:
-    """How far ``end`` is in front of ``start``."""
-    way = drawing.way(start, end)
-    forward = np.cross(drawing.leftward(), drawing.occlusal().normal)
-    return float(way @ forward / np.linalg.norm(forward))
+def _along_occlusal(start: str, end: str, construction: Construction) -> float:
+    """Return how far ``end`` is in front of ``start``, along the occlusal plane."""
+    vector = construction.vector(start, end)
+    forward = np.cross(construction.leftward(), construction.occlusal().normal)
+    return float(vector @ forward / np.linalg.norm(forward))
 
 
-def _overbite(drawing: Construction) -> float:
-    return float(drawing.way("UR1O", "LR1O") @ drawing.occlusal().normal)
+def _overbite(construction: Construction) -> float:
+    return float(construction.vector("UR1O", "LR1O") @ construction.occlusal().normal)
 
 
-def _cant(drawing: Construction) -> float:
-    rise = direction(drawing.way("UR6MB", "UL6MB")) @ drawing.frankfort().normal
+def _cant(construction: Construction) -> float:
+    rise = direction(construction.vector("UR6MB", "UL6MB")) @ construction.frankfort().normal
     return -float(np.degrees(np.arcsin(np.clip(rise, -1, 1))))
 
 
-def _chin_deviation(drawing: Construction) -> float:
-    return drawing.midsagittal().height_mm(drawing.middle("Me"))
+def _chin_deviation(construction: Construction) -> float:
+    return construction.midsagittal().height_mm(construction.middle("Me"))
 
 
-def _length(start: str, end: str, drawing: Construction) -> float:
-    return float(np.linalg.norm(drawing.way(start, end)))
+def _length(start: str, end: str, construction: Construction) -> float:
+    return float(np.linalg.norm(construction.vector(start, end)))
 
 
-def _condyle(label: str, volume: CondyleVolume | None, drawing: Construction) -> float:
-    top = drawing.middle(label)
-    up = drawing.frankfort().normal
+def _condyle(label: str, volume: CondyleVolume | None, construction: Construction) -> float:
+    top = construction.middle(label)
+    up = construction.frankfort().normal
     if volume is None:
         raise Undefined("lacks the segmentation")
-    back = np.cross(up, drawing.leftward())
+    back = np.cross(up, construction.leftward())
     back /= np.linalg.norm(back)
     return volume(top, np.array([np.cross(back, up), back, up]))
 
@@ -122,9 +133,9 @@ def _condyle(label: str, volume: CondyleVolume | None, drawing: Construction) ->
 def measure_landmarks(landmarks: Landmarks, condyle_volume: CondyleVolume | None = None) -> Measurements:
     """Every measurement, always under the same keys and in the same order."""
     rules: dict[str, tuple[str, Callable[[Construction], float]]] = {
-        "SNA_deg": ("SNA", partial(_at_nasion, "A", "S")),
-        "SNB_deg": ("SNB", partial(_at_nasion, "B", "S")),
-        "ANB_deg": ("ANB", partial(_at_nasion, "A", "B")),
+        "SNA_deg": ("SNA", partial(_angle_at_nasion, "A", "S")),
+        "SNB_deg": ("SNB", partial(_angle_at_nasion, "B", "S")),
+        "ANB_deg": ("ANB", partial(_angle_at_nasion, "A", "B")),
         "Wits_mm": ("Wits (+ A in front)", partial(_along_occlusal, "B", "A")),
         "FMA_deg": ("Mandibular plane to Frankfort", _mandibular_to_frankfort),
         "SN_MP_deg": ("Mandibular plane to SN", _mandibular_to_sn),
@@ -144,13 +155,13 @@ def measure_landmarks(landmarks: Landmarks, condyle_volume: CondyleVolume | None
     }
     measured = {}
     for key, (name, rule) in rules.items():
-        drawing = Construction(landmarks)
+        construction = Construction(landmarks)
         unit = {"deg": "°", "mm": "mm", "mm3": "mm³"}[key.split("_")[-1]]
         try:
-            value = rule(drawing)
+            value = rule(construction)
         except Undefined as cause:
             measured[key] = Measurement(name, unit, None, note=str(cause))
         else:
-            doubtful = tuple(label for label in drawing.used if landmarks[label].status == "doubtful")
+            doubtful = tuple(label for label in construction.used if landmarks[label].status == "doubtful")
             measured[key] = Measurement(name, unit, value, doubtful)
     return measured

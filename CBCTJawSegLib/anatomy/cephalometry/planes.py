@@ -12,7 +12,7 @@ FrameName = Literal["frankfort", "occlusal"]
 FRAMES: tuple[FrameName, ...] = get_args(FrameName)
 PLANE_MM = 140.0
 """The side of a plane as it is drawn."""
-LEAST_SPAN_MM = 1.0
+MIN_SPAN_MM = 1.0
 """Points that are closer together than this, or to one line, give no direction."""
 
 
@@ -38,7 +38,7 @@ class Plane:
 
 
 class Construction:
-    """Draws on a set of landmarks, and notes in ``used`` which of them it has drawn on."""
+    """Constructs lines and planes from landmarks, and lists in ``used`` the landmarks that they rest on."""
 
     def __init__(self, landmarks: Landmarks) -> None:
         self._landmarks = landmarks
@@ -56,12 +56,12 @@ class Construction:
     def middle(self, *labels: str) -> np.ndarray:
         return self.points(*labels).mean(axis=0)
 
-    def way(self, start: str, end: str) -> np.ndarray:
+    def vector(self, start: str, end: str) -> np.ndarray:
         first, second = self.points(start, end)
         return second - first
 
     def frankfort(self) -> Plane:
-        """Through both orbitales and porions, by least squares. Three of them will do."""
+        """Fit a plane to both orbitales and both porions by least squares. Three of them are enough."""
         around = "ROr", "LOr", "LPo", "RPo"
         present = [label for label in around if self.has(label)]
         points = self.points(*(present if len(present) >= 3 else around))
@@ -70,47 +70,56 @@ class Construction:
         return Plane(points.mean(axis=0), normal * np.sign(normal @ rough.normal))
 
     def midsagittal(self) -> Plane:
-        """Through nasion and basion, at right angles to the Frankfort plane."""
-        back = self.way("N", "Ba")
+        """Return the plane through nasion and basion that is perpendicular to the Frankfort plane."""
+        back = self.vector("N", "Ba")
         up = self.frankfort().normal
         return Plane(self.middle("N"), direction(np.cross(back, up)))
 
     def occlusal(self) -> Plane:
-        """The bisected plane: halfway between the incisors' edges, and between the first molars' cusps."""
+        """Return the bisected plane, halfway between the upper and lower incisal edges and first
+        molar cusps.
+        """
         self.points("UR1O", "LR1O", "UR6MB", "LR6MB", "UL6MB", "LL6MB")
         right = self.middle("UR6MB", "LR6MB")
         left = self.middle("UL6MB", "LL6MB")
         return _through(self.middle("UR1O", "LR1O"), left, right)
 
     def mandibular(self) -> Plane:
-        """Through menton and both gonions."""
+        """Return the plane through menton and both gonions."""
         return _through(*self.points("Me", "LGo", "RGo"))
 
     def leftward(self) -> np.ndarray:
-        """The direction of the lateral view: across the midsagittal plane, or else along the best pair."""
+        """Return the patient's left: the midsagittal plane's normal, or else along the best
+        bilateral pair.
+        """
         if self.has("N", "Ba") and sum(map(self.has, ("ROr", "LOr", "RPo", "LPo"))) >= 3:
             return self.midsagittal().normal
         pairs = ("ROr", "LOr"), ("UR6MB", "UL6MB"), ("RGo", "LGo"), ("LR6MB", "LL6MB")
-        return direction(self.way(*next((pair for pair in pairs if self.has(*pair)), pairs[0])))
+        return direction(self.vector(*next((pair for pair in pairs if self.has(*pair)), pairs[0])))
 
 
 def direction(vector_mm: np.ndarray) -> np.ndarray:
     length_mm = np.linalg.norm(vector_mm)
-    if not length_mm >= LEAST_SPAN_MM:
+    if not length_mm >= MIN_SPAN_MM:
         raise Undefined("its points coincide or lie on a line")
     return vector_mm / length_mm
 
 
 def _through(front: np.ndarray, left: np.ndarray, right: np.ndarray) -> Plane:
-    """The points run anticlockwise seen from above."""
+    """Return the plane through three points. Its normal points up if they run anticlockwise from above."""
     return Plane(front, direction(np.cross(direction(left - front), right - front)))
 
 
 def reference_planes(landmarks: Landmarks) -> dict[str, Plane]:
     """Those of "frankfort", "midsagittal", "occlusal" and "mandibular" that the landmarks give."""
-    drawing = Construction(landmarks)
+    construction = Construction(landmarks)
     planes = {}
-    for draw in (drawing.frankfort, drawing.midsagittal, drawing.occlusal, drawing.mandibular):
+    for draw in (
+        construction.frankfort,
+        construction.midsagittal,
+        construction.occlusal,
+        construction.mandibular,
+    ):
         try:
             planes[draw.__name__] = draw()
         except Undefined:
@@ -119,14 +128,14 @@ def reference_planes(landmarks: Landmarks) -> dict[str, Plane]:
 
 
 def plane_poses(landmarks: Landmarks) -> dict[str, np.ndarray]:
-    """To draw each plane by: a 4 x 4 matrix with its two sides, its normal, and its middle, as columns."""
+    """Return a 4 x 4 matrix for drawing each plane. Its columns are two sides, the normal and the centre."""
     poses = {}
     placed = [point.position_mm for point in landmarks.values() if point.position_mm is not None]
     for name, plane in reference_planes(landmarks).items():
-        drawing = Construction(landmarks)
+        construction = Construction(landmarks)
         middle = np.mean(placed, axis=0)
         poses[name] = np.eye(4)
-        along = drawing.frankfort().normal if name == "midsagittal" else drawing.leftward()
+        along = construction.frankfort().normal if name == "midsagittal" else construction.leftward()
         side = np.cross(plane.normal, along)
         side /= max(float(np.linalg.norm(side)), 1e-9)
         middle -= plane.height_mm(middle) * plane.normal
@@ -138,7 +147,7 @@ def plane_poses(landmarks: Landmarks) -> dict[str, np.ndarray]:
 class HeadFrame:
     """The head held straight: x to its left, y to its back, z up, in millimetres.
 
-    ``scan_to_head`` is a 4 x 4 matrix that only turns and shifts. It rests on the ``doubtful`` landmarks.
+    ``scan_to_head`` is a rigid 4 x 4 matrix. ``doubtful`` lists the doubtful landmarks that it rests on.
     """
 
     name: FrameName
@@ -156,7 +165,7 @@ class HeadFrame:
 
 
 def head_frame(landmarks: Landmarks, name: str | None = None) -> HeadFrame:
-    """The frame of that name; without one, Frankfort's if the landmarks give it, and else the occlusal one.
+    """Return the named frame. The default is the Frankfort frame if it is defined, and else the occlusal one.
 
     "frankfort" has z = 0 on that plane, x = 0 on the midsagittal plane, and y = 0 between the porions.
     "occlusal" is for small fields: z = 0 on that plane, x = 0 through ANS and PNS, and y = 0 at the incisors.
@@ -173,20 +182,22 @@ def head_frame(landmarks: Landmarks, name: str | None = None) -> HeadFrame:
 
 
 def _frame(landmarks: Landmarks, name: FrameName) -> HeadFrame:
-    drawing = Construction(landmarks)
+    construction = Construction(landmarks)
     if name == "frankfort":
-        level = drawing.frankfort()
-        middle = drawing.midsagittal()
-        origin = drawing.middle(*(label for label in ("RPo", "LPo") if drawing.has(label)))
+        level = construction.frankfort()
+        middle = construction.midsagittal()
+        origin = construction.middle(*(label for label in ("RPo", "LPo") if construction.has(label)))
     else:
-        level = drawing.occlusal()
-        middle = Plane(drawing.middle("ANS"), direction(np.cross(drawing.way("ANS", "PNS"), level.normal)))
+        level = construction.occlusal()
+        middle = Plane(
+            construction.middle("ANS"), direction(np.cross(construction.vector("ANS", "PNS"), level.normal))
+        )
         origin = level.point_mm
     origin = origin - level.height_mm(origin) * level.normal - middle.height_mm(origin) * middle.normal
     matrix = np.eye(4)
     matrix[:3, :3] = middle.normal, np.cross(level.normal, middle.normal), level.normal
     matrix[:3, 3] = -matrix[:3, :3] @ origin
-    return HeadFrame(name, matrix, tuple(n for n in drawing.used if landmarks[n].status == "doubtful"))
+    return HeadFrame(name, matrix, tuple(n for n in construction.used if landmarks[n].status == "doubtful"))
 
 
 def head_axes(landmarks: Landmarks, of_model: np.ndarray) -> tuple[str, np.ndarray]:

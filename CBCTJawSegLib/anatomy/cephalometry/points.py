@@ -16,7 +16,8 @@ from ...core.structures import MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume
 from . import features
 from .features import Found, Site
-from .placement import Field, Placement
+from .field import Field
+from .placement import Placement
 from .planes import Construction, Undefined
 
 IN_MODEL_MM = {
@@ -46,23 +47,23 @@ _FINDERS: dict[str, Callable[[Site], Found]] = {
     "RCo": features.condylion,
     "LCo": features.condylion,
 }
-_BY_GREY = ("RPo", "LPo", "S")
+_NEED_GREY_VALUES = ("RPo", "LPo", "S")
 _ON_CHIN = ("Pog", "Gn", "B")
-"""These are sought above menton, along the mandible's own axes: they stay put when the mouth opens."""
+"""These are sought above menton along the mandible's own axes, so that an open mouth does not shift them."""
 INCISOR_LENGTHS_MM = {"UR1R": ("UR1O", 14.0, 30.0), "LR1R": ("LR1O", 13.0, 28.0)}
 """Incisors are about 23 and 21 mm long. A root tip that gives a length beyond these is on something else."""
 EDGE_MM = 1.5
 """A point this near the edge of the field may be where the scan cuts the bone off."""
 DOUBTFUL_CONFIDENCE = 0.4
-USUAL_MISS_MM = 6.0
-"""The confidence is a half this far from where the model has the point."""
+MAX_USUAL_OFFSET_MM = 6.0
+"""A point that is further than this from where the model has it is doubtful. Here its confidence is 0.5."""
 
 
 def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) -> Landmarks:
     """The result's landmarks and the 11 cephalometric ones. Edited and skipped points stay as they are.
 
-    Without the ``scan`` its field and its grey values are not known. Points that were absent then stay so,
-    and sella and the porions are kept if the result has them.
+    Without the ``scan``, its field of view and its grey values are not known. Points that were absent then
+    stay absent, and sella and the porions are kept if the result has them.
     """
     labels = Volume(label_array(result.labels), Grid.of(result.labels))
     grey = None if scan is None else Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
@@ -74,7 +75,7 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
         earlier = landmarks.get(label)
         settled = earlier is not None and (
             earlier.status in ("edited", "skipped")
-            or (scan is None and (earlier.status == "absent" or label in _BY_GREY))
+            or (scan is None and (earlier.status == "absent" or label in _NEED_GREY_VALUES))
         )
         if not settled:
             bone = MAXILLA if CEPHALOMETRIC[label].jaw == "upper" else MANDIBLE
@@ -85,7 +86,7 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
                 guess_mm = guess_mm + ((menton - guess_mm) @ own_axes[0]) * own_axes[0]
             site = Site(labels, grey, bone, guess_mm, own_axes, placement, landmarks)
             landmarks[label] = _find(_FINDERS[label], site, field)
-        if label == "LPo":
+        if label == "LPo":  # Both porions are known now, so the remaining points use the Frankfort plane.
             with suppress(Undefined):
                 axes = _levelled(axes, Construction(landmarks).frankfort().normal)
     _doubt_roots(landmarks)
@@ -93,16 +94,18 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
 
 
 def _doubt_roots(landmarks: Landmarks) -> None:
-    drawing = Construction(landmarks)
+    """Mark an incisor's root tip as doubtful if it gives the tooth an implausible length."""
+    construction = Construction(landmarks)
     for root, (edge, shortest_mm, longest_mm) in INCISOR_LENGTHS_MM.items():
-        if drawing.has(root, edge) and landmarks[root].status == "automatic":
-            length_mm = np.linalg.norm(drawing.way(root, edge))
+        if construction.has(root, edge) and landmarks[root].status == "automatic":
+            length_mm = np.linalg.norm(construction.vector(root, edge))
             if not shortest_mm <= length_mm <= longest_mm:
                 note = f"the tooth would be {length_mm:.0f} mm long"
                 landmarks[root] = Landmark(landmarks[root].position_mm, "doubtful", DOUBTFUL_CONFIDENCE, note)
 
 
 def _levelled(axes: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """Turn the axes so that ``up`` is up, unless that is over 25 degrees away from their own."""
     back = np.cross(up, axes[0])
     back /= np.linalg.norm(back)
     return np.array([np.cross(back, up), back, up]) if up @ axes[2] > 0.9 else axes
@@ -117,9 +120,9 @@ def _find(finder: Callable[[Site], Found], site: Site, field: Field) -> Landmark
         return Landmark(None, "absent", 0.0, doubt)
     if field.depth_mm(position) < EDGE_MM:
         return outside
-    miss_mm = float(np.linalg.norm(position - site.guess_mm))
-    confidence = 1 / (1 + (miss_mm / USUAL_MISS_MM) ** 4)
-    doubt = doubt or ("far from its usual place" if miss_mm > USUAL_MISS_MM else "")
+    offset_mm = float(np.linalg.norm(position - site.guess_mm))
+    confidence = 1 / (1 + (offset_mm / MAX_USUAL_OFFSET_MM) ** 4)
+    doubt = doubt or ("far from its usual place" if offset_mm > MAX_USUAL_OFFSET_MM else "")
     x, y, z = (round(float(mm), 3) for mm in position)
     if doubt:
         return Landmark((x, y, z), "doubtful", round(min(confidence, DOUBTFUL_CONFIDENCE), 2), doubt)

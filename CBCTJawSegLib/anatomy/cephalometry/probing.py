@@ -1,4 +1,4 @@
-"""Looks at a jaw along the head's axes, between the voxels, and finds the ends of its surface."""
+"""Resamples a jaw along the head's axes, and finds the extreme points of its surface between the voxels."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,19 @@ from ...geometry import Grid, Volume
 
 STEP_MM = 0.4
 SOFTNESS_MM = 0.3
-"""Places this near an extreme share in it. On a flat stretch the point is then its middle, and repeats."""
+"""An extreme point is averaged over the places within about this distance of the extreme.
+
+On a flat stretch it is then the middle of that stretch, which is repeatable from scan to scan.
+"""
 LOOSE_MM3 = 25.0
 """A loose piece under this size is noise or a bracket, and carries no landmark."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """A box around ``centre_mm``. The rows of ``axes`` are its directions, in the order of the array's."""
+    """A box of samples around ``centre_mm``. The rows of ``axes`` are its directions, and ``reach_mm`` its
+    half-sides.
+    """
 
     centre_mm: np.ndarray
     axes: np.ndarray
@@ -40,7 +45,7 @@ class Block:
         return Grid(tuple(len(self.offsets_mm(axis)) for axis in range(3)), matrix)
 
     def values(self, volume: Volume, outside: float = 0.0) -> np.ndarray:
-        """Trilinear float32 samples."""
+        """Sample a volume trilinearly, as float32."""
         grid = self.grid
         to_source = volume.grid.mm_to_index @ grid.index_to_mm
         if volume.array.size == 0:
@@ -49,20 +54,20 @@ class Block:
             volume.array, to_source, output_shape=grid.shape, output=np.float32, order=1, cval=outside
         )
 
-    def share(self, labels: Volume, jaw: int) -> np.ndarray:
-        """How far each sample is within a jaw or its teeth, from 0 to 1."""
+    def occupancy(self, labels: Volume, jaw: int) -> np.ndarray:
+        """Return how much of each sample lies within a jaw or its teeth, from 0 to 1."""
         near = labels.crop(labels.grid.box_around(self.grid.corners_mm(), 1.0))
-        share = self.values(near.with_array(mask_of(near.array, jaw).view(np.uint8)))
-        pieces, _ = ndimage.label(share > 0.25)
-        share[(np.bincount(pieces.ravel()) * self.step_mm**3 < LOOSE_MM3)[pieces]] = 0
-        return share
+        occupancy = self.values(near.with_array(mask_of(near.array, jaw).view(np.uint8)))
+        pieces, _ = ndimage.label(occupancy > 0.25)
+        occupancy[(np.bincount(pieces.ravel()) * self.step_mm**3 < LOOSE_MM3)[pieces]] = 0
+        return occupancy
 
 
-def heights_mm(block: Block, share: np.ndarray) -> np.ndarray:
+def heights_mm(block: Block, occupancy: np.ndarray) -> np.ndarray:
     """How far the bone reaches along the block's last axis, in each column; minus infinity without bone."""
-    inside = share >= 0.5
-    last = share.shape[-1] - 1 - inside[..., ::-1].argmax(axis=-1)
-    padded = np.concatenate([share, share[..., -1:]], axis=-1)
+    inside = occupancy >= 0.5
+    last = occupancy.shape[-1] - 1 - inside[..., ::-1].argmax(axis=-1)
+    padded = np.concatenate([occupancy, occupancy[..., -1:]], axis=-1)
     here, beyond = (np.take_along_axis(padded, last[..., None] + step, axis=-1)[..., 0] for step in (0, 1))
     between = np.clip((here - 0.5) / np.maximum(here - beyond, 1e-6), 0, 1)
     return np.where(inside.any(axis=-1), block.offsets_mm(2)[last] + between * block.step_mm, -np.inf)
@@ -75,14 +80,14 @@ def soft_peak(values: np.ndarray, positions: ArrayLike, softness: float = SOFTNE
 
 
 def summit(
-    block: Block, share: np.ndarray, *, softness_mm: float = SOFTNESS_MM
+    block: Block, occupancy: np.ndarray, *, softness_mm: float = SOFTNESS_MM
 ) -> tuple[np.ndarray, bool] | None:
     """The point of the bone that is furthest along the block's last axis, if there is bone.
 
-    The flag is true for a real summit, and false where the bone runs on beyond the block, along that axis or
-    the one before it.
+    The flag is true if it is a real peak. It is false if the bone runs on beyond the block along either of
+    the last two axes.
     """
-    heights = heights_mm(block, share)
+    heights = heights_mm(block, occupancy)
     if not np.isfinite(heights).any():
         return None
     first = block.offsets_mm(0)[:, None]
