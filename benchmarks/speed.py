@@ -139,7 +139,7 @@ def _write_slice(image: sitk.Image, path: Path) -> None:
 
 
 def library(bench: Bench) -> Figures:
-    """A real CT, without and with 30 real atlases. The first run with them learns their lesson."""
+    """A real CT, without and with 30 real atlases. The first run with them learns their correction."""
     first_atlases(bench, 30)
     scan = bench.data / f"{CT}.nii.gz"
     out = bench.file("speed", "ct")
