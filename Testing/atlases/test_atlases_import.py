@@ -63,7 +63,7 @@ def test_what_cannot_be_paired_is_named(tmp_path):
     assert causes == {"1_ct.nii": "label", "2_seg.nii": "scan", "3_ct.nii": "scans,"}
 
 
-def test_an_nnunet_data_set_needs_no_map_and_does_not_teach_to_drop_skull_or_crowns(
+def test_an_nnunet_data_set_needs_no_map_and_its_crowns_and_partial_maxilla_are_not_learned(
     tmp_path, inline, capsys, caplog
 ):
     names = {

@@ -93,13 +93,16 @@ def test_a_full_cache_is_left_empty(tmp_path, counting, monkeypatch):
         ("writing/a.onnx", False),
     ],
 )
-def test_the_digests_cover_code_and_weights(tmp_path, monkeypatch, changed, generated_atlases_too):
-    def digests():
-        return code.code_digest.__wrapped__(), code.imported_code_digest.__wrapped__("model/generate.py")
-
-    before = digests()
-    copy = shutil.copytree(code.PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+def test_the_digests_cover_code_and_weights(tmp_path, changed, generated_atlases_too):
+    before = code.code_digest(), code.imported_code_digest("model/generate.py")
+    copy = shutil.copytree(
+        code.PACKAGE, tmp_path / "CBCTJawSegLib", ignore=shutil.ignore_patterns("__pycache__")
+    )
     with (copy / changed).open("ab") as file:
         file.write(b"\n")
-    monkeypatch.setattr(code, "PACKAGE", copy)
-    assert [a != b for a, b in zip(before, digests(), strict=True)] == [True, generated_atlases_too]
+    script = (
+        "from CBCTJawSegLib.core.system import code\n"
+        "print(code.code_digest(), code.imported_code_digest('model/generate.py'))"
+    )
+    after = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
+    assert [a != b for a, b in zip(before, after, strict=True)] == [True, generated_atlases_too]

@@ -11,10 +11,10 @@ pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace
 
 
 def sockets_opened(folder, *arguments):
-    """By Python with these arguments, for a user whose home folder is ``folder / "home"``."""
+    """Runs Python with these arguments and the home folder ``folder / "home"``, and lists its sockets."""
     (folder / "home").mkdir()
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
-    # onnxruntime keeps quiet on a build server, and a user's computer is none.
+    # onnxruntime sends nothing from a build server, so the run must look like one on a user's computer.
     environment = {name: value for name, value in environment.items() if name not in ("CI", "GITHUB_ACTIONS")}
     environment |= {"HOME": str(folder / "home"), "CBCTJAWSEG_CACHE": str(folder / "cache")}
     trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=socket", "--output", folder / "trace"]
@@ -33,6 +33,6 @@ def test_a_default_run_opens_no_socket_and_stores_no_device_id(tmp_path):
 
 
 def test_the_installers_trial_of_the_packages_stores_no_device_id(tmp_path):
-    trial = "from CBCTJawSegLib.worker.installer import _try_out; _try_out(None, print)"
+    trial = "from CBCTJawSegLib.worker.installer import try_packages; try_packages(None, print)"
     assert sockets_opened(tmp_path, "-c", trial) == []
     assert [path for path in (tmp_path / "home").rglob("*") if path.is_file()] == []

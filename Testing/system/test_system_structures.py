@@ -17,11 +17,11 @@ NAMES = {
 
 
 @pytest.mark.parametrize(("value", "name"), [(v, name) for v, names in NAMES.items() for name in names])
-def test_other_tools_names(value, name):
+def test_the_names_that_other_tools_give_are_understood(value, name):
     assert value_named(name) == value
 
 
-def test_our_own_names():
+def test_our_own_names_and_keys_are_understood():
     for value, structure in STRUCTURES.items():
         assert value_named(structure.name) == value_named(structure.key, for_atlas=True) == value
 
@@ -31,6 +31,6 @@ def test_an_atlas_learns_neither_a_small_maxilla_nor_that_crowns_are_background(
     assert [value_named(name, for_atlas=True) for name in names] == [None, NO_DATA, NO_DATA, NO_DATA, 2]
 
 
-def test_the_names_of_strokes():
+def test_a_strokes_name_gives_its_kind():
     names = "Not bone", "not_bone", "Lower teeth", "Maxilla strokes", "Cyst"
     assert [stroke_named(name) for name in names] == [5, 5, 2, 1, None]

@@ -1,4 +1,4 @@
-"""numpy's OpenBLAS hung under wine when several of the writers' threads each asked it for threads."""
+"""The writers give BLAS one thread. OpenBLAS can hang on Windows if several threads each ask it for more."""
 
 from concurrent.futures import ThreadPoolExecutor
 

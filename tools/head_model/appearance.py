@@ -62,7 +62,9 @@ def bone_greys(members: Sequence[Member], part: str, mean: Shape, teeth_mm: Volu
 
 
 def air_share(members: Sequence[Member], mean: Shape, teeth_mm: Volume) -> Volume:
-    """Returns the share of the heads and their mirror images with air at each place. It is 0 near the teeth.
+    """Returns the share of the heads and their mirror images with air at each place.
+
+    It is 0 near the teeth.
     """
     grid = _symmetric_grid(mean.bone.grid, 1.2)
     total, weight = np.zeros((2, *grid.shape), np.float32)

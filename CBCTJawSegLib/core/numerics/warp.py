@@ -31,7 +31,9 @@ class Warp:
         return apply(self.matrix, points + sample(self.field, points))
 
     def to_model(self, scan_mm: ArrayLike) -> np.ndarray:
-        """Inverts the warp by a damped fixed-point iteration. It converges for stretches of up to threefold.
+        """Inverts the warp by a damped fixed-point iteration.
+
+        It converges for stretches of up to threefold.
         """
         goal = apply(np.linalg.inv(self.matrix), np.asarray(scan_mm, np.float32).reshape(-1, 3))
         field = np.ascontiguousarray(self.field.array)
