@@ -8,22 +8,21 @@ from functools import partial
 import numpy as np
 import SimpleITK as sitk
 
-from CBCTJawSegLib import Parameters
-from CBCTJawSegLib.convex.prior import make_prior
-from CBCTJawSegLib.convex.refine import convex_segmentation
+from CBCTJawSegLib import Parameters, classify_tissues, draw_labels, fuse_atlases
 from CBCTJawSegLib.core.filters import downsample
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import JAW_OF, MANDIBLE, MAXILLA
 from CBCTJawSegLib.core.system.threads import using_threads
 from CBCTJawSegLib.fusion.fuse import fuse
-from CBCTJawSegLib.fusion.patient_atlas import carry_all, generated, patient_atlas
+from CBCTJawSegLib.fusion.patient_atlas import PatientAtlas
+from CBCTJawSegLib.fusion.prior import make_prior
+from CBCTJawSegLib.fusion.probabilities import carry_all, fused_probabilities, generated
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.labelling import label_scan, most_probable
 from CBCTJawSegLib.model.atlas import Placement
 from CBCTJawSegLib.model.distances import model_distances_mm
-from CBCTJawSegLib.registration.alignment import Alignment
-from CBCTJawSegLib.registration.prepare import prepare
+from CBCTJawSegLib.registration.alignment import align_head
+from CBCTJawSegLib.registration.head import Alignment
 
 from .bench import Bench, Figures, means
 from .simulated import SEEDS
@@ -57,17 +56,22 @@ def _placements(grid: Grid, alignment: Alignment) -> list[Placement]:
 def _measure(bench: Bench, seed: int) -> Figures:
     case = bench.simulated(seed)
     parameters = Parameters()
-    ready = prepare(Volume.of(sitk.ReadImage(case / "scan.nii.gz")), {}, parameters)
+    ready = align_head(sitk.ReadImage(case / "scan.nii.gz"), parameters)
     grey = ready.scan.grey
     onto = Resampler(ready.scan.grey.grid)
     truth = np.array(JAW_OF, np.uint8)[onto.labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array]
     blocks = _blocks(truth)
 
+    def jaws_in_blocks(atlas: PatientAtlas, method: str) -> np.ndarray:
+        tissues = classify_tissues(ready.whole_scan, atlas.region_mm, known=ready.tissues)
+        labels = draw_labels(ready, atlas, tissues, Parameters(method=method)).labels
+        return np.array(JAW_OF, np.uint8)[labels.array[blocks]]
+
     coarse = downsample(grey, parameters.fusion_voxel_mm)
-    probabilities, _ = patient_atlas(coarse, _placements(coarse.grid, ready.alignment), parameters)
+    probabilities, _ = fused_probabilities(coarse, _placements(coarse.grid, ready.alignment), parameters)
     probabilities = np.stack([onto.values(coarse.with_array(share)).array for share in probabilities])
     found = {
-        f"{name}_shortcuts": label_scan(ready, grey, Parameters(method=method)).labels.array[blocks]
+        f"{name}_shortcuts": jaws_in_blocks(fuse_atlases(ready, Parameters(method=method)), method)
         for name, method in (("step_1", "sparse"), ("result", "full"))
     }
 
@@ -75,10 +79,8 @@ def _measure(bench: Bench, seed: int) -> Figures:
     aligned, _ = carry_all(fine, generated(parameters))
     probabilities[:, blocks] = fuse(grey, aligned, parameters, where=blocks, exact=True)[:, blocks]
     prior = make_prior(probabilities, grey.grid, fine[0].away_mm, fine[0].near, np.zeros_like(blocks))
-    found["step_1_exact"] = most_probable(grey, prior, teeth=False).array[blocks]
-    found["result_exact"] = convex_segmentation(grey, prior, parameters, appearance=ready.appearance).array[
-        blocks
-    ]
+    found["step_1_exact"] = jaws_in_blocks(PatientAtlas(prior, {}), "sparse")
+    found["result_exact"] = jaws_in_blocks(PatientAtlas(prior, {}), "full")
     return {
         f"{name}_{how}": dice(labels == jaw, truth[blocks] == jaw)
         for name, jaw in (("mandible", MANDIBLE), ("maxilla", MAXILLA))

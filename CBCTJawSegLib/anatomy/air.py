@@ -14,7 +14,8 @@ from ..core.structures import PHARYNX, SINUSES
 from ..geometry import Grid, Volume, apply
 from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
-from ..registration.prepare import Prepared
+from ..networks.tissues import Tissues, region_of
+from ..registration.head import AlignedHead
 
 AIR = -0.5
 """The grey of the skin's surface."""
@@ -46,17 +47,27 @@ class AirSpaces:
     narrowest_at_mm: Point | None
 
 
-def find_air(ready: Prepared) -> AirSpaces:
-    """In the uncut scan, as the pharynx may reach below the jaws."""
-    scan = ready.scan
-    skull = ready.alignment.head["upper"]
+def air_region_mm(head: AlignedHead) -> np.ndarray:
+    """Return scan points that span the region whose tissues :func:`find_air` needs."""
+    return region_of(_search_grids(head)[1])
+
+
+def _search_grids(head: AlignedHead) -> tuple[Grid, Grid]:
+    """Return the grid that is searched for air, as it lies in the model and as it lies in the scan."""
     box = Grid.spanning(*AROUND_MM, VOXEL_MM)
-    grid = Grid(box.shape, _unstretched(skull.matrix) @ box.index_to_mm)
-    if ready.appearance is None:
-        part = ready.uncut.crop(ready.uncut.grid.box_around(grid.corners_mm(), 1))
+    return box, Grid(box.shape, _unstretched(head.alignment.head["upper"].matrix) @ box.index_to_mm)
+
+
+def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
+    """Find the sinuses and the pharynx. It uses the whole scan, since the pharynx reaches below the jaws."""
+    scan = head.whole_scan
+    skull = head.alignment.head["upper"]
+    box, grid = _search_grids(head)
+    if tissues is None:
+        part = scan.grey.crop(scan.grey.grid.box_around(grid.corners_mm(), 1))
         part = part.with_array(np.clip(-part.array, 0, 1))
     else:
-        part = ready.appearance.air(grid)
+        part = tissues.air(grid)
     onto = Resampler(grid)
     # The padding looks like air, and the rim of the field is known only to a voxel of the trust.
     beyond = np.pad(scan.field.array[:, 1:-1, 1:-1] == 0, ((0, 0), (1, 1), (1, 1)), constant_values=True)

@@ -7,18 +7,18 @@ from os import PathLike
 
 import numpy as np
 
+from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.errors import InputError
 from ..core.landmark_types import Landmarks
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import STRUCTURES
-from ..fusion.patient_atlas import AtlasLoader
+from ..fusion.probabilities import AtlasLoader
 from ..geometry import apply
-from ..labelling import Labelled
 from ..model.atlas import Atlas
+from ..registration.head import AlignedHead
 from ..registration.linear import fit_landmarks
-from ..registration.prepare import Prepared
 from .correction_cache import learned_corrections
 from .entry import Entry
 from .learned_correction import apply_learned_correction
@@ -82,7 +82,7 @@ class OwnAtlases:
         return [partial(_load, entry) for entry in chosen]
 
     def correct(
-        self, ready: Prepared, builtin: Labelled, progress: Progress = SILENT
+        self, ready: AlignedHead, builtin: Labelled, progress: Progress = SILENT
     ) -> tuple[Segmentation, str]:
         """Applies the learned corrections. Returns the labels, and a sentence on which atlases were used."""
         generated = f"{self.parameters.generated_atlases} generated from the built-in head model"
@@ -94,7 +94,7 @@ class OwnAtlases:
             used = min(most, len(self.entries))
             return builtin.labels, f"{used} {library}; for what they do not label, {generated}"
         progress(0)
-        voxel_mm = _working_voxel_mm(ready.uncut.grid.spacing_mm)
+        voxel_mm = _working_voxel_mm(ready.whole_scan.grey.grid.spacing_mm)
         alike = [
             e
             for e in self.entries

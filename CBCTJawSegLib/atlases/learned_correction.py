@@ -20,7 +20,7 @@ from ..core.sampling import sample
 from ..core.structures import BACKGROUND, JAW_OF, STRUCTURES, TEETH_OF
 from ..core.system.threads import thread_map
 from ..geometry import Arrays, Volume
-from ..networks.tissues import STEP
+from ..networks.odds import STEP
 from .training_data import FOUND, GREY, KNOWN, LABELLED, NEAR_SHARE, FoundStructure, map_grid
 
 FOLDS = 3

@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from ..anatomy.quality.places import pieces
 from ..anatomy.quality.regions import region_at
+from ..convex.labelling import draw_labels
 from ..core.errors import InputError
 from ..core.filters import dilate, downsample
 from ..core.intensity import to_bytes
@@ -19,11 +20,14 @@ from ..core.sampling import Resampler, sample
 from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
 from ..core.system.code import imported_code_digest
 from ..core.system.threads import thread_map, using_threads
+from ..fusion.patient_atlas import fuse_atlases
 from ..geometry import Volume, apply
-from ..labelling import label_scan
 from ..model.atlas import REACH_MM, Atlas, Layer
 from ..model.distances import model_distances_mm
-from ..registration.prepare import Prepared, as_image, prepare, upright_view, users_landmarks
+from ..networks.tissues import classify_tissues
+from ..registration.alignment import align_head
+from ..registration.head import AlignedHead
+from ..registration.prepare import as_image, upright_view
 from ..registration.templates import templates
 from .training_data import FoundStructure, training_arrays
 
@@ -62,9 +66,7 @@ def prepare_atlas(
         marks = upright_view(labels)
         steps = Progress(progress, cancel)
         parameters = Parameters(teeth=True)
-        ready = prepare(
-            upright_view(image), users_landmarks(landmarks), parameters, progress=steps.part(0, 0.6)
-        )
+        ready = align_head(image, parameters, landmarks=landmarks, progress=steps.part(0, 0.6))
         grey = downsample(ready.scan.grey, VOXEL_MM)
         layers = {}
         for value in sorted(structures):
@@ -80,7 +82,10 @@ def prepare_atlas(
             carried.array[dilate(carried.array == NO_DATA, margin)] = NO_DATA
             carried.array[onto.values(ready.scan.field, outside=0).array < 0.1] = NO_DATA
             layers[jaw] = Layer(part.with_array(to_bytes(part.array)), carried, warp)
-        builtin = label_scan(ready, ready.scan.grey, parameters, progress=steps.part(0.6, 0.95))
+        fused = fuse_atlases(ready, parameters, progress=steps.part(0.6, 0.83, "Fusing the atlases"))
+        tissues = classify_tissues(ready.whole_scan, fused.region_mm, known=ready.tissues)
+        refining = steps.part(0.83, 0.95, "Refining the surfaces")
+        builtin = draw_labels(ready, fused, tissues, parameters, progress=refining)
         theirs = Resampler(builtin.labels.grid).labels(marks)
         arrays = Atlas(layers, structures).to_arrays()
         found_structures = [FoundStructure(ready, builtin, value) for value in sorted(structures)]
@@ -111,7 +116,7 @@ def _doubts(structure: FoundStructure, labels: Volume) -> Iterator[str]:
             yield f"{region}: the labels {words} {mm3 / 1000:.1f} ml, against what the scan seems to show."
 
 
-def _check_on_bone(labels: Volume, value: int, ready: Prepared) -> None:
+def _check_on_bone(labels: Volume, value: int, ready: AlignedHead) -> None:
     """Raises InputError unless the label lies on bone, and where the model expects that structure."""
     voxels = np.argwhere(labels.array == value)
     points = apply(labels.grid.index_to_mm, voxels[:: len(voxels) // 20000 + 1])

@@ -5,14 +5,14 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from ..convex.labelling import Labelled
 from ..core.filters import blur, dilate
 from ..core.numerics.labels import mask_of
 from ..core.sampling import Resampler, sample
 from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
 from ..geometry import Grid, Volume, apply, bounding_box
-from ..labelling import Labelled
 from ..model.distances import model_distances_mm
-from ..registration.prepare import Prepared
+from ..registration.head import AlignedHead
 
 MAP_MM = 1.5
 """The voxel size of the maps in model space, in which the atlases are averaged."""
@@ -47,7 +47,7 @@ def _model_distance_mm(value: int) -> Volume:
 class FoundStructure:
     """One structure in one scan, as the built-in method found it."""
 
-    ready: Prepared
+    ready: AlignedHead
     builtin: Labelled
     value: int
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..core.filters import local_mean
 from ..core.sampling import Resampler
 from ..geometry import Volume
-from ..networks.tissues import Tissues, logit, to_steps
+from ..networks.odds import TissueOdds, logit, to_steps
 
 GREYS = (-0.2, 1.8)
 """Values are cut off here: air and metal would each stretch their class's Gaussian over the other class."""
@@ -14,7 +14,7 @@ ROUNDS = 2
 """The models are estimated from step 1, and once more from the memberships that they imply."""
 
 
-def gaussian_tissues(grey: Volume, bone: Volume, teeth: Volume, rho_mm: float) -> Tissues:
+def gaussian_odds(grey: Volume, bone: Volume, teeth: Volume, rho_mm: float) -> TissueOdds:
     """Tissues on the grid of ``grey``, from step 1's probability of ``bone`` and of ``teeth`` within it."""
     values = grey.with_array(grey.array.clip(*GREYS))
     onto = Resampler(grey.grid)
@@ -41,7 +41,7 @@ def gaussian_tissues(grey: Volume, bone: Volume, teeth: Volume, rho_mm: float) -
             np.square((between - other) / other_sigma) - np.square((between - mean) / sigma)
         ) / 2 + np.log(other_sigma / sigma)
 
-    return Tissues(
+    return TissueOdds(
         grey.grid, log_ratio(bone.array, 1.0, (0.7, 0.0)), log_ratio(teeth.array, bone.array, (1.3, 0.7))
     )
 

@@ -10,16 +10,13 @@ from functools import partial, reduce
 import numpy as np
 
 from ..core.filters import dilate, enlarged
-from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..core.system.threads import in_chunks, side_by_side
-from ..geometry import Volume, apply
-from ..networks.appearance import Appearance, uses_network
-from ..networks.tissues import STEP, Tissues, logit, to_log_odds, to_probability
+from ..fusion.prior import BONES, Prior
+from ..geometry import Volume
+from ..networks.odds import STEP, TissueOdds, logit, to_log_odds, to_probability
 from .band import Band
-from .gaussian import gaussian_tissues
-from .prior import BONES, Prior
 from .solver import solve_memberships
 
 CERTAIN = 1e3
@@ -55,34 +52,18 @@ class Segmentation(Volume):
 
 
 def convex_segmentation(
-    grey: Volume,
-    prior: Prior,
-    parameters: Parameters,
-    *,
-    appearance: Appearance | None = None,
-    progress: Progress = SILENT,
+    grey: Volume, prior: Prior, odds: TissueOdds, *, beta: float, progress: Progress = SILENT
 ) -> Segmentation:
-    """Labels on the grid of the normalised scan.
-
-    Give the scan's ``appearance`` to reuse what the network has read of it already.
-    """
-    if uses_network(grey.grid, parameters):
-        near_mm = apply(prior.bone.grid.index_to_mm, 3 * np.argwhere(dilate(prior.near[::3, ::3, ::3], 1)))
-        tissues = (appearance or Appearance(grey)).tissues(grey.grid, near_mm, progress.part(0, 0.3))
-    else:
-        tissues = gaussian_tissues(grey, prior.bone, prior.bone.with_array(prior.teeth), parameters.rho_mm)
-    band, confidence = _dense(grey, tissues, prior, parameters.beta, progress.part(0.3, 0.6))
+    """Label the jaws and their teeth. ``odds`` are the data term, and ``beta`` weights the boundaries."""
+    band, confidence = _dense(grey, odds, prior, beta, progress.part(0, 0.45))
     labels, tooth = side_by_side(
-        lambda: _which_bone(band, tissues, prior, parameters.beta),
-        lambda: _tooth(band, tissues, prior, parameters.beta, confidence) if parameters.teeth else None,
+        lambda: _which_bone(band, odds, prior, beta), lambda: _tooth(band, odds, prior, beta, confidence)
     )
-    progress(0.9)
+    progress(0.85)
     labels[_joint_spaces(band, labels)] = 0
     labels[labels == OTHER_DENSE] = 0
-    loose, parted = side_by_side(
-        lambda: _specks(band, labels), lambda: labels if tooth is None else _with_teeth(band, labels, tooth)
-    )
-    return Segmentation(band.spread(parted * ~loose), grey.grid, confidence)
+    loose, with_teeth = side_by_side(lambda: _specks(band, labels), lambda: _with_teeth(band, labels, tooth))
+    return Segmentation(band.spread(with_teeth * ~loose), grey.grid, confidence)
 
 
 def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, confidence: np.ndarray) -> np.ndarray:
@@ -103,7 +84,7 @@ def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, confidence: n
 
 
 def _dense(
-    grey: Volume, tissues: Tissues, prior: Prior, beta: float, progress: Progress
+    grey: Volume, tissues: TissueOdds, prior: Prior, beta: float, progress: Progress
 ) -> tuple[Band, np.ndarray]:
     """Bone and tooth, marrow included, against everything else; and the margins of that choice."""
     expected = prior.bone.with_array(prior.weight * logit(prior.bone.array, BONE_FLOOR))
@@ -127,7 +108,7 @@ def _dense(
     return Band.where(grey, dense), confidence
 
 
-def _which_bone(band: Band, tissues: Tissues, prior: Prior, beta: float) -> np.ndarray:
+def _which_bone(band: Band, tissues: TissueOdds, prior: Prior, beta: float) -> np.ndarray:
     """Eq. 10 inside the bone, for skull, mandible and the rest. A cut costs least where the scan is dark."""
     costs = band.by_parts(partial(_jaw_class_costs, tissues=tissues, prior=prior))
     bones = BONES[costs.argmin(axis=1)]
@@ -141,7 +122,7 @@ def _which_bone(band: Band, tissues: Tissues, prior: Prior, beta: float) -> np.n
     return bones
 
 
-def _jaw_class_costs(band: Band, tissues: Tissues, prior: Prior) -> np.ndarray:
+def _jaw_class_costs(band: Band, tissues: TissueOdds, prior: Prior) -> np.ndarray:
     """For each of BONES, over that of the cheapest."""
     costs = -np.log(band.sample(prior.bone.with_array(prior.which)) + np.float32(JAW_CLASS_FLOOR))
     if tissues.jaw_classes is not None:
@@ -174,7 +155,7 @@ def _specks(band: Band, labels: np.ndarray) -> np.ndarray:
     return np.bincount(pieces).astype(np.int32)[pieces] < least.astype(np.float32)[labels]
 
 
-def _tooth(band: Band, tissues: Tissues, prior: Prior, beta: float, confidence: np.ndarray) -> np.ndarray:
+def _tooth(band: Band, tissues: TissueOdds, prior: Prior, beta: float, confidence: np.ndarray) -> np.ndarray:
     """Tooth against bone."""
     tooth = band.sample(prior.bone.with_array(prior.dental.view(np.uint8)))[:, 0] > 0.5
     dental = band[tooth]

@@ -35,10 +35,16 @@ STEPS = 60
 
 @dataclass(frozen=True)
 class Normalised:
-    """A normalised scan. ``field`` is coarser: 1 where the scan was measured, 0 outside its field."""
+    """A scan with normalised grey values.
+
+    Attributes:
+        field: The field of view.
+        uses_network: Whether the tissue network classifies this scan. If not, the paper's Eq. 7 does.
+    """
 
     grey: Volume
     field: Volume
+    uses_network: bool = True
 
 
 def to_bytes(grey: np.ndarray) -> np.ndarray:
@@ -91,13 +97,16 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     return Normalised(grey, sparse.with_array(field))
 
 
-def with_bone_at(grey: Volume, level: float) -> None:
-    """Stretch the values above soft tissue, in place, so that ``level`` becomes 1, up to BRIGHTEST."""
+def with_bone_at(grey: Volume, level: float) -> Volume:
+    """Return a copy whose values above soft tissue are scaled so that ``level`` becomes 1."""
+    scaled = np.empty(grey.grid.shape, np.float32)
 
-    def stretch(plane: np.ndarray) -> None:
-        np.add(np.minimum(plane, 0), np.clip(plane / np.float32(level), 0, BRIGHTEST), out=plane)
+    def scale(number: int) -> None:
+        plane = grey.array[number]
+        np.add(np.minimum(plane, 0), np.clip(plane / np.float32(level), 0, BRIGHTEST), out=scaled[number])
 
-    thread_map(stretch, list(grey.array))
+    thread_map(scale, range(len(scaled)))
+    return grey.with_array(scaled)
 
 
 def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:

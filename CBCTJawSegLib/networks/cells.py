@@ -10,6 +10,8 @@ VOXEL_MM = (0.36, 0.6)
 """The voxel sizes that it is trained on."""
 MARGIN = 8
 """It reads this many voxels beyond those that it scores, on each side."""
+STRIDE = 8
+"""The coarsest level has one value for this many voxels, so a block's sides must be multiples of it."""
 KNEE = 2.0
 """Grey values above this, which only metal has, are pressed to a quarter."""
 

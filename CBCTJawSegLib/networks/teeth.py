@@ -11,8 +11,7 @@ from ..core.filters import blur
 from ..core.sampling import Resampler, sample
 from ..core.system.onnx_runtime import load_network
 from ..geometry import Grid, Volume, apply
-from .appearance import STRIDE
-from .cells import MARGIN, to_cells, to_voxels
+from .cells import MARGIN, STRIDE, to_cells, to_voxels
 
 WEIGHTS_FILE = Path(__file__).with_name("teeth.onnx")
 VOXEL_MM = 0.9

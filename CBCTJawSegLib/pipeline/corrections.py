@@ -4,12 +4,13 @@ Unlike the rest of a result's state, they hold for any release: their names and 
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import numpy as np
 import SimpleITK as sitk
 
+from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..convex.strokes import PAINTED_CONFIDENCE, obey_strokes, strokes_on, wanted_labels
 from ..core.errors import InputError
@@ -21,6 +22,7 @@ from ..core.sampling import Resampler
 from ..core.structures import LOWER_TEETH, STROKES, STRUCTURES, TOOTH_STROKE, UPPER_TEETH
 from ..geometry import Arrays, Grid, Volume, apply, bounding_box
 from ..reading.labels import read_strokes
+from ..registration.head import AlignedHead
 from ..registration.prepare import FilePath, upright_view, users_landmarks
 from .edits import ERASED, edits_from
 
@@ -71,19 +73,6 @@ class Corrections:
             self.landmarks | later.landmarks, _over(self.strokes, later.strokes), _over(edits, later.edits)
         )
 
-    def applied(self, labels: Segmentation, grey: Volume) -> Segmentation:
-        """On the grid of the normalised scan."""
-        if self.strokes is not None:
-            labels = obey_strokes(labels, grey, self.strokes)
-        if self.edits is not None:
-            labels = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
-            box = labels.grid.box_around(self.edits.grid.corners_mm(), 1)
-            if labels.array[box].size:
-                edits = Resampler(labels.grid.crop(box)).labels(self.edits).array
-                labels.array[box][edits > 0] = edits[edits > 0] % ERASED
-                labels.confidence[box][edits > 0] = PAINTED_CONFIDENCE
-        return labels
-
     def enforce(self, labels: Volume) -> None:
         """Make labels on the scan's upright grid obey every stroke and edit to the voxel."""
         if self.strokes is not None:
@@ -96,7 +85,7 @@ class Corrections:
         if self.edits is not None:
             part = labels.crop(labels.grid.box_around(self.edits.grid.corners_mm(), 0))
             edits = Resampler(part.grid).labels(self.edits).array
-            part.array[edits > 0] = edits[edits > 0] % ERASED
+            part.array[edits > 0] = _edited_labels(edits[edits > 0])
 
     def to_state(self, digest: str, delivered: Volume) -> dict[str, np.ndarray]:
         """With the upright labels as they are ``delivered``, by which later edits are known."""
@@ -104,6 +93,27 @@ class Corrections:
         for kind, marks in (("strokes", self.strokes), ("edits", self.edits)):
             state |= marks.to_arrays(kind) if marks is not None else {}
         return state
+
+
+def apply_corrections(
+    head: AlignedHead, labelled: Labelled, *, strokes: Volume | None = None, edits: Volume | None = None
+) -> Labelled:
+    """Apply the user's strokes, which spread, and then the edits, which change only their own voxels."""
+    labels = labelled.labels
+    if strokes is not None:
+        labels = obey_strokes(labels, head.scan.grey, strokes)
+    if edits is not None:
+        labels = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
+        box = labels.grid.box_around(edits.grid.corners_mm(), 1)
+        if labels.array[box].size:
+            edited = Resampler(labels.grid.crop(box)).labels(edits).array
+            labels.array[box][edited > 0] = _edited_labels(edited[edited > 0])
+            labels.confidence[box][edited > 0] = PAINTED_CONFIDENCE
+    return replace(labelled, labels=labels)
+
+
+def _edited_labels(edits: np.ndarray) -> np.ndarray:
+    return np.where(edits == ERASED, 0, edits)
 
 
 def scan_digest(scan: Volume) -> str:

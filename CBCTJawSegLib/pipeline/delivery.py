@@ -1,23 +1,90 @@
-"""From the working grid to label images on the scan's own."""
+"""Carries the labels from the working grid to the scan's own, and assembles the result."""
 
 from ctypes import POINTER, c_uint8
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..anatomy.survey import Survey
+from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.filters import in_slabs
+from ..core.numerics.warp import Warp
+from ..core.result import Quality, Result
 from ..core.sampling import Resampler
 from ..core.structures import JAW_OF
 from ..geometry import Grid, Volume
+from ..reading.scan import SIMULATED_KEY
+from ..registration.head import AlignedHead
 from .corrections import Corrections
+from .request import Request
+
+DISPLACEMENT_VOXEL_MM = 4
 
 
-class LabelImage:
-    """An empty ``image`` like the scan, to be filled through its ``upright`` view while this lives.
+@dataclass(frozen=True)
+class Images:
+    """The images of a :class:`Result`, and the part of its state that holds the user's corrections."""
 
-    SimpleITK's own views are read-only, and a copy of a large scan's labels takes most of a gigabyte.
+    labels: sitk.Image
+    extras: dict[str, sitk.Image]
+    probabilities: dict[str, sitk.Image]
+    transforms: dict[str, sitk.Image]
+    corrections_state: dict[str, np.ndarray]
+
+
+def draw_images(request: Request, head: AlignedHead, labelled: Labelled, survey: Survey) -> Images:
+    """Draw the labels and the further label maps on the scan's own grid."""
+    labels = _on_scan(labelled.labels, request.image, request.corrections)
+    extras = {name: _LabelImage(request.image) for name in survey.maps}
+    for name, draw in survey.maps.items():
+        draw(extras[name].upright, labels.upright)
+    if not request.parameters.teeth:
+        for plane in labels.stored:
+            plane[plane > 0] = np.array(JAW_OF, np.uint8)[plane[plane > 0]]
+    return Images(
+        labels=labels.image,
+        extras={name: extra.image for name, extra in extras.items()},
+        probabilities={name: volume.to_image() for name, volume in labelled.probabilities.items()},
+        transforms={
+            name: _displacements(head.alignment.head[jaw], head.scan.grey.grid)
+            for name, jaw in (("maxilla", "upper"), ("mandible", "lower"))
+        },
+        corrections_state=request.corrections.to_state(request.digest, labels.upright),
+    )
+
+
+def assemble_result(
+    request: Request,
+    images: Images,
+    survey: Survey,
+    quality: Quality,
+    atlases: str,
+    state: dict[str, np.ndarray],
+    seconds: dict[str, float],
+) -> Result:
+    return Result(
+        labels=images.labels,
+        extras=images.extras,
+        anatomy=survey.anatomy,
+        landmarks=survey.landmarks | request.landmarks,
+        probabilities=images.probabilities,
+        transforms=images.transforms,
+        quality=quality,
+        parameters=request.parameters,
+        atlases=atlases,
+        seconds=seconds,
+        simulated=request.image.HasMetaDataKey(SIMULATED_KEY),
+        state=state | images.corrections_state,
+    )
+
+
+class _LabelImage:
+    """An empty label ``image`` on the scan's grid, with writable views in ``stored`` and ``upright`` order.
+
+    SimpleITK's own views are read-only, and a copy of a large scan's labels takes most of a gigabyte. The
+    views are valid only while the image lives.
     """
 
     def __init__(self, scan: sitk.Image) -> None:
@@ -28,8 +95,8 @@ class LabelImage:
         self.upright = Volume(self.stored, Grid.of(scan)).upright()
 
 
-def on_scan(labels: Segmentation, scan: sitk.Image, corrections: Corrections) -> LabelImage:
-    out = LabelImage(scan)
+def _on_scan(labels: Segmentation, scan: sitk.Image, corrections: Corrections) -> _LabelImage:
+    out = _LabelImage(scan)
     upright = out.upright
     if np.allclose(labels.grid.spacing_mm, upright.grid.spacing_mm):
         upright.array[upright.grid.box_of(labels.grid)] = labels.array
@@ -45,15 +112,8 @@ def on_scan(labels: Segmentation, scan: sitk.Image, corrections: Corrections) ->
     return out
 
 
-def deliver(
-    labels: LabelImage, found: Survey, teeth: bool, corrections: Corrections, digest: str
-) -> tuple[sitk.Image, dict[str, sitk.Image], dict[str, np.ndarray]]:
-    """The labels, the further maps, and the state of the corrections."""
-    extras = {name: LabelImage(labels.image) for name in found.maps}
-    for name, draw in found.maps.items():
-        draw(extras[name].upright, labels.upright)
-    if not teeth:
-        for plane in labels.stored:
-            plane[plane > 0] = np.array(JAW_OF, np.uint8)[plane[plane > 0]]
-    images = {name: extra.image for name, extra in extras.items()}
-    return labels.image, images, corrections.to_state(digest, labels.upright)
+def _displacements(warp: Warp, scan: Grid) -> sitk.Image:
+    """Return the displacement field that takes points of the scan to the model."""
+    grid = scan.scaled(np.maximum(DISPLACEMENT_VOXEL_MM / scan.spacing_mm, 1))
+    points = grid.points_mm()
+    return Volume(warp.to_model(points) - points, grid).to_image()

@@ -1,104 +1,123 @@
-"""What a result remembers, so that a rerun on the same scan redoes only what an edit can have changed."""
+"""Stores a run's registration and labels in its result's ``state``, and reads them back for a rerun."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler
 from ..core.structures import JAWS
-from ..core.system.code import code_digest
-from ..core.system.digests import digest
 from ..geometry import Arrays, Box, Volume
-from ..labelling import Labelled
-from ..registration.alignment import Alignment, Automatic
+from ..registration.automatic import Registration
+from ..registration.head import AlignedHead, Alignment
 from ..registration.templates import templates
 
 STILL_MM = 0.1
 """The atlases count as unmoved where they have moved less than this."""
+REPLACED_MARGIN_MM = 2
+"""Earlier labels are replaced up to this far around the place where the atlases have moved."""
+CONTEXT_MARGIN_MM = 12
+"""They are computed on a wider part of the scan, so that the edge of that part does not show."""
 BONES = ("maxilla", "mandible")
 
 
-def key(*things: Any) -> np.ndarray:
-    """Equal only for the same things, code and weights."""
-    return np.frombuffer(bytes.fromhex(digest(code_digest(), *things)), np.uint8)
-
-
 @dataclass(frozen=True)
-class Memory:
-    """The state of an earlier result, and this run's keys: one for its registration, one for its labels."""
+class EarlierLabels:
+    """An earlier run's labels, without corrections, and the part of them that is out of date.
 
-    state: Arrays
-    registration_key: np.ndarray
-    labelling_key: np.ndarray
+    Attributes:
+        outdated: The box in which a landmark has moved the atlases; None if the labels still hold everywhere.
+        context: The wider box that has to be labelled in order to replace the outdated one.
+    """
 
-    def automatic(self) -> Automatic | None:
-        if not np.array_equal(self.state.get("registration_key", ()), self.registration_key):
-            return None
-        warps = {jaw: Warp.from_arrays(self.state, f"automatic_{jaw}") for jaw in JAWS}
-        return warps, {jaw: float(self.state[f"bone_fit_{jaw}"]) for jaw in JAWS}
+    labelled: Labelled
+    outdated: Box | None = None
+    context: Box | None = None
 
-    def labelled(self) -> Labelled | None:
-        if not np.array_equal(self.state.get("labelling_key", ()), self.labelling_key):
-            return None
-        stored = {name: Volume.from_arrays(self.state, f"probability_{name}") for name in BONES}
-        labels = Volume.from_arrays(self.state, "labels")
-        return Labelled(
-            Segmentation(labels.array.copy(), labels.grid, self.state["margins"].copy()),
-            {name: v.with_array(v.array / np.float32(255)) for name, v in stored.items()},
-        )
-
-    def changed_mm(self, alignment: Alignment) -> np.ndarray:
-        """Scan points (n, 3) where the atlases have moved."""
-        points = []
-        for name, now in _tracks(alignment).items():
-            before = self.state[name]
-            moved = np.linalg.norm(now - before, axis=1) > STILL_MM
-            points += [now[moved], before[moved]]
-        return np.concatenate(points)
-
-    def remember(self, alignment: Alignment, labelled: Labelled) -> dict[str, np.ndarray]:
-        """``labelled`` is as the atlases and the scan have it, before any stroke or edit."""
-        state = {
-            "labelling_key": self.labelling_key,
-            "margins": labelled.labels.confidence,
-            **labelled.labels.to_arrays("labels"),
-        }
-        state |= _tracks(alignment)
-        for name, volume in labelled.probabilities.items():
-            state |= volume.with_array((volume.array * 255 + 0.5).astype(np.uint8)).to_arrays(
-                f"probability_{name}"
-            )
-        for jaw, warp in (alignment.automatic or {}).items():
-            state |= Warp(warp.matrix, warp.field.with_array(warp.field.array.astype(np.float16))).to_arrays(
-                f"automatic_{jaw}"
-            )
-            state |= {
-                "registration_key": self.registration_key,
-                f"bone_fit_{jaw}": np.array(alignment.bone_fit[jaw]),
-            }
-        return state
+    def updated(self, part: Labelled) -> Labelled:
+        """Overwrite the outdated box with the new labels of its context, and return the whole."""
+        assert self.outdated is not None
+        labels = self.labelled.labels
+        onto = Resampler(labels.grid.crop(self.outdated))
+        labels.array[self.outdated] = onto.labels(part.labels).array
+        labels.confidence[self.outdated] = onto.values(part.labels.with_array(part.labels.confidence)).array
+        for name, volume in self.labelled.probabilities.items():
+            box = volume.grid.box_around(onto.grid.corners_mm(), 0)
+            volume.array[box] = Resampler(volume.grid.crop(box)).values(part.probabilities[name]).array
+        return self.labelled
 
 
-def _tracks(alignment: Alignment) -> dict[str, np.ndarray]:
-    """Where each warp puts a fixed set of model points."""
-    tracks = {}
-    for jaw in JAWS:
-        points = templates().jaws[jaw].samples[4.0].points_mm
-        for level, warps in (("head", alignment.head), ("teeth", alignment.teeth)):
-            tracks[f"track_{level}_{jaw}"] = warps[jaw].to_scan(points)
-    return tracks
+def store_registration(registration: Registration, key: str) -> dict[str, np.ndarray]:
+    if registration.warps is None:
+        return {}
+    state = {"registration_key": _as_array(key)}
+    for jaw, warp in registration.warps.items():
+        small = Warp(warp.matrix, warp.field.with_array(warp.field.array.astype(np.float16)))
+        state |= small.to_arrays(f"automatic_{jaw}")
+        state[f"bone_fit_{jaw}"] = np.array(registration.bone_fit[jaw])
+    return state
 
 
-def paste(whole: Labelled, part: Labelled, box: Box) -> None:
-    """Overwrite ``box`` of ``whole`` with what was computed on a wider part."""
-    inner = whole.labels.grid.crop(box)
-    whole.labels.array[box] = Resampler(inner).labels(part.labels).array
-    whole.labels.confidence[box] = (
-        Resampler(inner).values(part.labels.with_array(part.labels.confidence)).array
+def stored_registration(state: Arrays, key: str) -> Registration | None:
+    """Return the registration in ``state``, if it was stored with this key."""
+    if not np.array_equal(state.get("registration_key", ()), _as_array(key)):
+        return None
+    warps = {jaw: Warp.from_arrays(state, f"automatic_{jaw}") for jaw in JAWS}
+    return Registration(warps, {jaw: float(state[f"bone_fit_{jaw}"]) for jaw in JAWS})
+
+
+def store_labels(labelled: Labelled, alignment: Alignment, key: str) -> dict[str, np.ndarray]:
+    """Store the labels as they were before any correction, and where the atlases lay."""
+    state = {"labelling_key": _as_array(key), "margins": labelled.labels.confidence}
+    state |= labelled.labels.to_arrays("labels")
+    for name, volume in labelled.probabilities.items():
+        in_bytes = (volume.array * 255 + 0.5).astype(np.uint8)
+        state |= volume.with_array(in_bytes).to_arrays(f"probability_{name}")
+    return state | _tracked_points(alignment)
+
+
+def stored_labels(state: Arrays, head: AlignedHead, key: str) -> EarlierLabels | None:
+    """Return the labels in ``state``, if they were stored with this key and lie on the head's grid."""
+    if not np.array_equal(state.get("labelling_key", ()), _as_array(key)):
+        return None
+    grid = head.scan.grey.grid
+    labels = Volume.from_arrays(state, "labels")
+    if not np.allclose(labels.grid.corners_mm(), grid.corners_mm()):
+        return None
+    in_bytes = {name: Volume.from_arrays(state, f"probability_{name}") for name in BONES}
+    labelled = Labelled(
+        Segmentation(labels.array.copy(), labels.grid, state["margins"].copy()),
+        {name: volume.with_array(volume.array / np.float32(255)) for name, volume in in_bytes.items()},
     )
-    for name, volume in whole.probabilities.items():
-        within = volume.grid.box_around(inner.corners_mm(), 0)
-        volume.array[within] = Resampler(volume.grid.crop(within)).values(part.probabilities[name]).array
+    moved_mm = _moved_points_mm(state, head.alignment)
+    if not len(moved_mm):
+        return EarlierLabels(labelled)
+    outdated = grid.box_around(moved_mm, REPLACED_MARGIN_MM)
+    if any(side.stop <= side.start for side in outdated):
+        return EarlierLabels(labelled)
+    return EarlierLabels(labelled, outdated, grid.box_around(moved_mm, CONTEXT_MARGIN_MM))
+
+
+def _as_array(key: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(key), np.uint8)
+
+
+def _tracked_points(alignment: Alignment) -> dict[str, np.ndarray]:
+    """Return where each warp puts a fixed set of model points."""
+    return {
+        f"track_{level}_{jaw}": warps[jaw].to_scan(templates().jaws[jaw].span_mm)
+        for jaw in JAWS
+        for level, warps in (("head", alignment.head), ("teeth", alignment.teeth))
+    }
+
+
+def _moved_points_mm(state: Arrays, alignment: Alignment) -> np.ndarray:
+    """Return the old and the new positions (n, 3) of the tracked points that have moved."""
+    points = []
+    for name, now in _tracked_points(alignment).items():
+        before = state[name]
+        moved = np.linalg.norm(now - before, axis=1) > STILL_MM
+        points += [now[moved], before[moved]]
+    return np.concatenate(points)

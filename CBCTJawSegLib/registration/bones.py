@@ -1,62 +1,50 @@
-"""The scan as each jaw's deformation sees it: that jaw's bone, as the appearance network tells it.
+"""The images that each jaw is deformed on to: that jaw's bone, as the tissue network classifies it.
 
-Grey values alone mislead it. Fatty marrow is dark, so the model's mandible collapses on to one of its plates;
-a faint condyle is dimmer than the skull above it; and glare, haze and bite blocks are as bright as bone.
+Grey values alone mislead the deformation. Fatty marrow is dark, so the model's mandible collapses on to one
+cortical plate. A faint condyle is dimmer than the skull above it. Glare, haze and bite blocks are as bright
+as bone.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
 from ..core.filters import downsample
-from ..core.intensity import Normalised
-from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler
 from ..core.structures import JAWS
 from ..core.system.threads import side_by_side, thread_map
 from ..geometry import Volume
-from ..networks.appearance import Appearance
-from ..networks.tissues import PROBABILITIES
+from ..networks.odds import PROBABILITIES
+from ..networks.tissues import Tissues
 from .jaws import Targets
 from .matching import FEATURE_MM, Target, blurred, boneness
-
-BoneTargets = Callable[[np.ndarray], dict[str, Targets]]
-""":func:`bone_targets` of one scan."""
+from .prepare import NormalisedScan
 
 MARROW = 0.6
-"""On the scale of :func:`boneness`, no bone is dimmer than the model's marrow."""
+"""The lowest :func:`boneness` that bone is given. It is that of the model's marrow."""
 OTHER_JAW = 0.5
-"""What the network gives to the other jaw keeps this share of its brightness, in case that is wrong."""
+"""Bone that the network gives to the other jaw keeps this share of its brightness, in case that is wrong."""
 AROUND_MM = 12.0
 """How far the deformation may take a jaw from its pose."""
 
 
-def bone_targets(
-    scan: Normalised,
-    targets: Targets,
-    appearance: Appearance | None,
-    near_mm: np.ndarray,
-    progress: Progress = SILENT,
-) -> dict[str, Targets]:
-    """Each jaw's targets around the scan points ``near_mm``. Without a network they are ``targets``."""
-    grey = scan.grey.crop(scan.grey.grid.box_around(near_mm, AROUND_MM))
-    if appearance is None or not grey.array.size:
-        return dict.fromkeys(JAWS, targets)
-    tissues = appearance.tissues(grey.grid, near_mm, progress)
-    assert tissues.jaw_classes is not None
+def bone_targets(scan: NormalisedScan, tissues: Tissues | None, region_mm: np.ndarray) -> dict[str, Targets]:
+    """Return each jaw's targets around a region. Without tissues, both jaws get the scan's own targets."""
+    grey = scan.grey.crop(scan.grey.grid.box_around(region_mm, AROUND_MM))
+    if tissues is None or not grey.array.size:
+        return dict.fromkeys(JAWS, scan.targets)
+    odds = tissues.odds(grey.grid, region_mm)
+    assert odds.jaw_classes is not None
     dense, brightness = side_by_side(
-        lambda: downsample(grey.with_array(tissues.dense), FEATURE_MM, table=PROBABILITIES),
+        lambda: downsample(grey.with_array(odds.dense), FEATURE_MM, table=PROBABILITIES),
         lambda: np.maximum(boneness(downsample(grey, FEATURE_MM).array), MARROW),
     )
     onto = Resampler(dense.grid)
-    of_mandible = tissues.jaw_classes.with_array(tissues.jaw_classes.array[..., 1])
     bone = dense.array * brightness
-    air = np.minimum(onto.values(targets[1.0].feature).array, 0)
-    lower = onto.values(of_mandible).array
+    air = np.minimum(onto.values(scan.targets[1.0].feature).array, 0)
+    mandible = onto.values(odds.jaw_classes.with_array(odds.jaw_classes.array[..., 1])).array
 
-    def seen_by(jaw: str) -> Targets:
-        foreign = lower if jaw == "upper" else 255 - lower
-        own = Volume(air + bone * (1 - np.float32((1 - OTHER_JAW) / 255) * foreign), dense.grid)
-        return {level: Target(blurred(own, level), target.weight) for level, target in targets.items()}
+    def targets_of(jaw: str) -> Targets:
+        other_jaw = mandible if jaw == "upper" else 255 - mandible
+        own = Volume(air + bone * (1 - np.float32((1 - OTHER_JAW) / 255) * other_jaw), dense.grid)
+        return {level: Target(blurred(own, level), target.weight) for level, target in scan.targets.items()}
 
-    return dict(zip(JAWS, thread_map(seen_by, JAWS), strict=True))
+    return dict(zip(JAWS, thread_map(targets_of, JAWS), strict=True))

@@ -5,7 +5,7 @@ tilt. It has to read the whole field first, so greys are tried before it.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 
@@ -23,8 +23,8 @@ from ..core.system.threads import kernel, thread_map
 from ..geometry import Grid, Volume, about, apply
 from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
-from ..networks.appearance import Appearance
-from ..networks.tissues import PROBABILITIES
+from ..networks.odds import PROBABILITIES
+from ..networks.tissues import Tissues, classify_tissues
 from .jaws import Targets
 from .locate import Pose, locate_jaws
 from .pose import TURNS, USUAL_SIZE
@@ -72,24 +72,33 @@ def field_mm(scan: Normalised) -> float:
     return float(np.median(extent_mm))
 
 
-def find_pose(
-    scan: Normalised, targets: Targets, appearance: Appearance | None, progress: Progress = SILENT
-) -> Pose:
+def search_pose(
+    scan: Normalised, targets: Targets, progress: Progress = SILENT
+) -> tuple[Pose, Tissues | None]:
     """By greys if they are clear, and otherwise by tissues. A head that is turned over is refused."""
     size_mm = field_mm(scan)
     if size_mm < SMALL_MM:
-        return locate_by_tissues(scan, appearance or Appearance(scan.grey), progress)
+        tissues = _all_tissues(scan)
+        return locate_by_tissues(scan, tissues, progress), tissues
     found = locate_jaws(targets, progress=progress.part(0, 0.5))
     check_header(targets, found, progress.part(0.5, 0.7))
-    if appearance is not None and size_mm < LARGE_MM and (found is None or found.score < DOUBTFUL_SCORE):
+    if scan.uses_network and size_mm < LARGE_MM and (found is None or found.score < DOUBTFUL_SCORE):
+        tissues = _all_tissues(scan)
         with suppress(AnatomyError):
-            return locate_by_tissues(scan, appearance, progress.part(0.7, 1))
-    return accepted(found)
+            return locate_by_tissues(scan, tissues, progress.part(0.7, 1)), tissues
+        return accepted(found), tissues
+    return accepted(found), None
 
 
-def locate_by_tissues(scan: Normalised, appearance: Appearance, progress: Progress = SILENT) -> Pose:
+def _all_tissues(scan: Normalised) -> Tissues:
+    tissues = classify_tissues(replace(scan, uses_network=True), scan.grey.grid.scaled(16).points_mm())
+    assert tissues is not None
+    return tissues
+
+
+def locate_by_tissues(scan: Normalised, tissues: Tissues, progress: Progress = SILENT) -> Pose:
     """The pose of the head. One that matches better turned over, or matches nowhere, is refused."""
-    probe, centre_mm = _probe(scan, appearance)
+    probe, centre_mm = _probe(scan, tissues)
     progress(0.3)
     score, to_model = _best(probe, TILTS, 6)
     rivals = [(name, [tilt @ rotation(*turn).T for tilt in TILTS[1::3]]) for name, turn in TURNS.items()]
@@ -114,9 +123,9 @@ def locate_by_tissues(scan: Normalised, appearance: Appearance, progress: Progre
     return Pose(matrices, score, 0.0, 0.0)
 
 
-def _probe(scan: Normalised, appearance: Appearance) -> tuple[Probe, np.ndarray]:
+def _probe(scan: Normalised, classified: Tissues) -> tuple[Probe, np.ndarray]:
     grey = scan.grey
-    tissues = appearance.tissues(grey.grid, grey.grid.scaled(16).points_mm())
+    tissues = classified.odds(grey.grid, grey.grid.scaled(16).points_mm())
     assert tissues.jaw_classes is not None
     dense, tooth = (
         downsample(grey.with_array(odds), 1.0, table=PROBABILITIES) for odds in (tissues.dense, tissues.tooth)

@@ -23,6 +23,7 @@ SETTINGS = {
     "MaximumNumberOfIterations": ["80"],
     "NumberOfResolutions": ["1"],
     "NumberOfHistogramBins": ["16"],
+    # This sampler obeys RandomSeed. The one named "Random" does not, and gives a new answer on every call.
     "ImageSampler": ["RandomSparseMask"],
     # By default elastix erodes the mask, and if nothing is left of it this sampler crashes the process.
     "ErodeMask": ["false"],
@@ -44,9 +45,10 @@ _ONE_AT_A_TIME = Lock()
 def elastix_transform(
     fixed: Volume, moving: Volume, mask: np.ndarray, changes: Mapping[str, list[str]] | None = None
 ) -> PointMap | None:
-    """What takes points of ``fixed`` to ``moving``, by SETTINGS with ``changes``; None for a thin mask.
+    """Return the mapping from points of ``fixed`` to ``moving``, or None if the mask is too thin.
 
-    It runs on one thread, so that it always gives the same answer, and writes no file.
+    ``changes`` override SETTINGS. elastix gets one thread and a fixed seed, so it always gives the same
+    answer. It writes no file.
     """
     if mask.sum() < 1000:
         return None

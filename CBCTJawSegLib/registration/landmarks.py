@@ -9,7 +9,7 @@ from ..core.system.threads import thread_map
 from ..geometry import apply
 from ..model.head_model import head_model
 from ..model.render import occlusal_height_mm
-from .alignment import Alignment
+from .head import Alignment
 from .jaws import Targets
 from .matching import agreement
 from .templates import templates

@@ -19,7 +19,7 @@ VOXEL_MM = 2.0
 """Of the images that elastix gets."""
 LEAST_LANDMARKS = 3
 TEETH_MM3 = 8000.0
-_SETTINGS = {"NumberOfResolutions": ["2"], "MaximumNumberOfIterations": ["150"], "ImageSampler": ["Random"]}
+_SETTINGS = {"NumberOfResolutions": ["2"], "MaximumNumberOfIterations": ["150"]}
 _AFFINE = _SETTINGS | {
     "Transform": ["AffineTransform"],
     "AutomaticScalesEstimation": ["true"],

@@ -1,55 +1,54 @@
-"""The first half of every run: read and check what the caller gave, normalise the scan, align the model."""
+"""The first step: check what the caller gave, and normalise the scan's grey values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
-from ..core.intensity import Normalised, normalise, with_bone_at
+from ..core.intensity import Normalised, normalise
 from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters
-from ..core.progress import SILENT, Progress
 from ..core.system.threads import side_by_side
 from ..geometry import Grid, Volume, apply
-from ..networks.appearance import Appearance, uses_network
+from ..networks.tissues import uses_network
 from ..reading.landmark_checks import as_landmarks, check_landmarks
 from ..reading.landmarks import read_landmarks
 from ..reading.scan import check_scan, read_scan
-from .alignment import Alignment, Automatic, align, bone_level
 from .jaws import Targets
-from .landmarks import detect_landmarks
 from .matching import targets
 from .refusal import check_scale
 from .templates import templates
 
 FilePath = str | PathLike[str]
+LEAST_GUIDING_LANDMARKS = 3
+"""With this many landmarks from the user, the model can be placed even if the jaws are not found."""
+FURTHEST_OUTSIDE_MM = 80
+"""A user may estimate a landmark outside the scan. One that is further out belongs to another scan."""
 
 
-class Greys(NamedTuple):
-    """What depends on the scan alone, whatever a person corrects."""
+@dataclass(frozen=True, kw_only=True)
+class NormalisedScan(Normalised):
+    """A whole normalised scan, with the ``targets`` that the registration matches the model with."""
 
-    scan: Normalised
-    levels: Targets
-    appearance: Appearance | None
+    targets: Targets
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A normalised scan, cut to the head, with the model aligned and the landmarks found.
-
-    ``uncut`` is the whole of it, at the first guess of the level of bone.
-    ``appearance`` holds what the network has read of it so far, or is None if the network is not used.
-    """
-
-    scan: Normalised
-    uncut: Volume
-    appearance: Appearance | None
-    alignment: Alignment
-    landmarks: Landmarks
+def normalise_scan(scan: sitk.Image | FilePath, parameters: Parameters) -> NormalisedScan:
+    """Find the scan's field of view, and scale its grey values: air is -1, soft tissue 0 and bone about 1."""
+    image = as_image(scan)
+    upright = upright_view(image)
+    check_scale(upright.grid, guided=True)
+    # The registration's templates are loaded meanwhile, because neither job keeps all cores busy.
+    normalised, _ = side_by_side(lambda: normalise(upright, voxel_mm=parameters.voxel_mm), templates)
+    return NormalisedScan(
+        grey=normalised.grey,
+        field=normalised.field,
+        uses_network=uses_network(normalised.grey.grid, parameters),
+        targets=targets(normalised),
+    )
 
 
 def as_image(scan: sitk.Image | FilePath) -> sitk.Image:
@@ -60,80 +59,53 @@ def as_image(scan: sitk.Image | FilePath) -> sitk.Image:
 
 
 def upright_view(image: sitk.Image) -> Volume:
-    """The image's own voxels, not a copy: the image must outlive this."""
+    """Return an upright view of the image's voxels. It is no copy, so the image must outlive it."""
     return Volume(sitk.GetArrayViewFromImage(image), Grid.of(image)).upright()
 
 
 def users_landmarks(landmarks: LandmarksLike | FilePath | None) -> Landmarks:
-    """The edited and the skipped ones, checked. Those that an earlier run found are found afresh."""
+    """Check the landmarks, and keep those that the user edited or skipped. The others are found again."""
     if isinstance(landmarks, str | PathLike):
         landmarks = read_landmarks(landmarks, cephalometric=True)
-    later = {}
+    cephalometric = {}
     if isinstance(landmarks, Mapping):
-        later = {n: m for n, m in landmarks.items() if n in CEPHALOMETRIC and isinstance(m, Landmark)}
-        landmarks = {name: mark for name, mark in landmarks.items() if name not in later}
+        cephalometric = {
+            name: mark
+            for name, mark in landmarks.items()
+            if name in CEPHALOMETRIC and isinstance(mark, Landmark)
+        }
+        landmarks = {name: mark for name, mark in landmarks.items() if name not in cephalometric}
     marks = as_landmarks(landmarks or {})
     check_landmarks(marks)
-    return {name: mark for name, mark in (marks | later).items() if mark.status in ("edited", "skipped")}
-
-
-def read_greys(scan: Volume, parameters: Parameters) -> Greys:
-    normalised, _ = side_by_side(lambda: normalise(scan, voxel_mm=parameters.voxel_mm), templates)
-    appearance = Appearance(normalised.grey) if uses_network(normalised.grey.grid, parameters) else None
-    return Greys(normalised, targets(normalised), appearance)
-
-
-def prepare(
-    scan: Volume,
-    users: Landmarks,
-    parameters: Parameters,
-    *,
-    automatic: Automatic | None = None,
-    greys: Callable[[], Greys] | None = None,
-    progress: Progress = SILENT,
-) -> Prepared:
-    """Normalise an upright scan, align the model with it and find its landmarks.
-
-    A rerun gives the ``automatic`` warps, and may have kept the ``greys``.
-    """
-    given = {
-        name: mark.position_mm
-        for name, mark in users.items()
-        if name in DEFINITIONS and mark.position_mm is not None and parameters.use_landmarks
+    return {
+        name: mark for name, mark in (marks | cephalometric).items() if mark.status in ("edited", "skipped")
     }
-    check_scale(scan.grid, guided=len(given) >= 3)
-    check_on_scan(given, scan.grid)
-    progress.part(0, 0.1, "Normalising grey values")(0)
-    normalised, levels, appearance = greys() if greys else read_greys(scan, parameters)
-    finding = progress.part(0.1, 1, "Finding landmarks and registering")
-    finding(0)
-    alignment = align(
-        normalised, levels, given, parameters, earlier=automatic, appearance=appearance, progress=finding
-    )
-    level = bone_level(normalised, alignment)
-    warps = alignment.automatic or alignment.head
-    head_mm = [
-        w[jaw].to_scan(templates().jaws[jaw].samples[4.0].points_mm)
-        for w in (warps, alignment.head)
-        for jaw in w
-    ]
-    grey = normalised.grey.crop(normalised.grey.grid.box_around(np.concatenate(head_mm), 10))
-    grey = grey.with_array(grey.array.copy())
-    with_bone_at(grey, level)
-    cut = Normalised(grey, normalised.field)
-    return Prepared(
-        cut, normalised.grey, appearance, alignment, detect_landmarks(cut, levels, alignment, users)
-    )
 
 
-def check_on_scan(given: Mapping[str, Point], grid: Grid) -> None:
-    """A landmark may be guessed a little beyond the field. Far beyond, it belongs to another scan."""
-    for name, point in given.items():
+def guiding_points(placed: Landmarks, parameters: Parameters) -> dict[str, Point]:
+    """Return the positions of the user's landmarks that the registration is to follow."""
+    if not parameters.use_landmarks:
+        return {}
+    return {
+        name: mark.position_mm
+        for name, mark in placed.items()
+        if name in DEFINITIONS and mark.position_mm is not None
+    }
+
+
+def is_guided(placed: Landmarks, parameters: Parameters) -> bool:
+    """Return whether the user's landmarks are enough to place the model without the pose search."""
+    return len(guiding_points(placed, parameters)) >= LEAST_GUIDING_LANDMARKS
+
+
+def check_geometry(grid: Grid, placed: Landmarks, parameters: Parameters) -> None:
+    """Refuse a scan of impossible size, or landmarks far outside it, before any time is spent."""
+    check_scale(grid, guided=is_guided(placed, parameters))
+    for name, point in guiding_points(placed, parameters).items():
         index = apply(grid.mm_to_index, point)
         beyond_mm = np.linalg.norm((index - index.clip(0, np.array(grid.shape) - 1)) * grid.spacing_mm)
-        if beyond_mm > 80:
+        if beyond_mm > FURTHEST_OUTSIDE_MM:
             raise InputError(
                 f"Landmark {name} lies {beyond_mm:.0f} mm outside the scan. "
-                "It may belong to another scan, or be in RAS "
-                "where LPS is expected."
+                "It may belong to another scan, or be in RAS where LPS is expected."
             )

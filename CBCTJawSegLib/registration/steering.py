@@ -1,4 +1,4 @@
-"""Making the registration obey the landmarks that the user has placed."""
+"""Makes the registration pass through the landmarks that the user has placed."""
 
 from collections.abc import Mapping
 
@@ -8,14 +8,16 @@ from ..core.landmark_types import DEFINITIONS, Point
 from ..core.numerics.warp import Warp
 from ..core.progress import SILENT, Progress
 from ..core.structures import JAWS
-from .automatic import around, levels_for, register
-from .bones import BoneTargets
+from ..networks.tissues import Tissues, classify_tissues
+from .automatic import fit_jaws, levels_for
+from .bones import bone_targets
 from .deformable import fit_deformation
-from .jaws import DISPLACEMENTS_MM, Targets, Warps, other_jaw_mm, unexplained
+from .finding import pose_near
+from .jaws import DISPLACEMENTS_MM, Warps, other_jaw_mm, unexplained
 from .linear import fit_landmarks
-from .locate import pose_jaws
 from .matching import Anchors
 from .pinning import SLACK_MM, falloff, misses_mm, pin
+from .prepare import NormalisedScan
 from .templates import templates
 
 GROSS_MM = 9.0
@@ -25,11 +27,13 @@ GROSS_MM = 9.0
 def anchors_of(
     given: Mapping[str, Point], landmarks_mm: Mapping[str, np.ndarray], *, on_teeth: bool = False
 ) -> dict[str, Anchors]:
-    """The user's landmarks by jaw, each paired with its place in the model."""
+    """Pair each of the user's landmarks with its place in the model, and group the pairs by jaw."""
     anchors = {}
     for jaw in JAWS:
         names = [
-            n for n, d in DEFINITIONS.items() if n in given and d.jaw == jaw and (d.on_tooth or not on_teeth)
+            name
+            for name, definition in DEFINITIONS.items()
+            if name in given and definition.jaw == jaw and (definition.on_tooth or not on_teeth)
         ]
         pairs = np.array([(landmarks_mm[n], given[n]) for n in names], np.float32).reshape(-1, 2, 3)
         anchors[jaw] = Anchors(pairs[:, 0], pairs[:, 1])
@@ -37,37 +41,53 @@ def anchors_of(
 
 
 def steer(
-    targets: Targets,
-    bones: BoneTargets,
+    scan: NormalisedScan,
+    tissues: Tissues | None,
     automatic: Warps | None,
     anchors: dict[str, Anchors],
     progress: Progress = SILENT,
-) -> Warps:
-    """Warps that pass through the user's landmarks. Without ``automatic`` ones, three points are needed.
+) -> tuple[Warps, Tissues | None]:
+    """Return warps that pass through the anchors, and the tissues, extended to where the jaws were moved.
 
-    Small corrections change the automatic warps nearby and nowhere else. After a gross one, the
-    registration starts again from an affine fit to the landmarks.
+    A small correction changes the ``automatic`` warps only near the landmark. After a gross one, or if there
+    are no automatic warps, the registration starts again from an affine fit to the landmarks.
     """
-    if automatic is not None and all((misses_mm(automatic[s], anchors[s]) < GROSS_MM).all() for s in JAWS):
-        return {jaw: _correct(jaw, bones, automatic, anchors[jaw]) for jaw in JAWS}
-    model_mm, scan_mm = (
-        np.concatenate([getattr(anchors[s], name) for s in JAWS]) for name in ("model_mm", "scan_mm")
-    )
+    if automatic is not None and all((misses_mm(automatic[j], anchors[j]) < GROSS_MM).all() for j in JAWS):
+        regions_mm = [_affected_region_mm(jaw, automatic[jaw], anchors[jaw]) for jaw in JAWS]
+        tissues = classify_tissues(scan, np.concatenate(regions_mm), known=tissues)
+        return {jaw: _bend(scan, tissues, jaw, automatic, anchors[jaw]) for jaw in JAWS}, tissues
+    model_mm = np.concatenate([anchors[jaw].model_mm for jaw in JAWS])
+    scan_mm = np.concatenate([anchors[jaw].scan_mm for jaw in JAWS])
     prior = None if automatic is None else automatic["upper"].matrix
     head = fit_landmarks(model_mm, scan_mm.astype(float), trusted=np.ones(len(scan_mm), bool), prior=prior)
-    pose = pose_jaws(targets, head, anchors)
-    warps = register(bones(around(pose)), pose, anchors, progress)
-    return {jaw: pin(warps[jaw], anchors[jaw]) for jaw in JAWS}
+    pose = pose_near(scan, head, anchors)
+    tissues = classify_tissues(scan, pose.region_mm, known=tissues)
+    warps = fit_jaws(bone_targets(scan, tissues, pose.region_mm), pose, anchors, progress)
+    return {jaw: pin(warps[jaw], anchors[jaw]) for jaw in JAWS}, tissues
 
 
-def _correct(jaw: str, bones: BoneTargets, warps: Warps, anchors: Anchors) -> Warp:
-    """Pull the jaw to the landmarks, let it settle on the image around them, and pull it back again."""
-    moved = anchors.model_mm[misses_mm(warps[jaw], anchors) > SLACK_MM]
+def _moved_mm(warp: Warp, anchors: Anchors) -> np.ndarray:
+    """Return the model points of the anchors that the warp misses."""
+    return anchors.model_mm[misses_mm(warp, anchors) > SLACK_MM]
+
+
+def _affected_region_mm(jaw: str, warp: Warp, anchors: Anchors) -> np.ndarray:
+    """Return scan points that span the part of the jaw that bending it to the anchors can move."""
+    moved = _moved_mm(warp, anchors)
+    if not len(moved):
+        return np.empty((0, 3), np.float32)
+    span_mm = templates().jaws[jaw].span_mm
+    return warp.to_scan(span_mm[falloff(span_mm, moved).max(axis=-1) > 0])
+
+
+def _bend(scan: NormalisedScan, tissues: Tissues | None, jaw: str, warps: Warps, anchors: Anchors) -> Warp:
+    """Bend a jaw to the anchors, refit it to the image around them, and bend it to the anchors again."""
+    moved = _moved_mm(warps[jaw], anchors)
     if not len(moved):
         return warps[jaw]
-    nearby_mm = templates().jaws[jaw].samples[4.0].points_mm
-    targets = bones(warps[jaw].to_scan(nearby_mm[falloff(nearby_mm, moved).max(axis=-1) > 0]))[jaw]
-    warp = pinned = pin(warps[jaw], anchors)
+    targets = bone_targets(scan, tissues, _affected_region_mm(jaw, warps[jaw], anchors))[jaw]
+    pinned = pin(warps[jaw], anchors)
+    warp = pinned
     held = fixed_anchors(pinned, anchors)
     other_mm = other_jaw_mm(jaw, templates().jaws, warps)
     for level in levels_for(targets):
@@ -82,6 +102,6 @@ def _correct(jaw: str, bones: BoneTargets, warps: Warps, anchors: Anchors) -> Wa
 
 
 def fixed_anchors(warp: Warp, anchors: Anchors) -> Anchors:
-    """The anchors that a warp was bent for, held where it puts them, so that the image cannot overrule."""
+    """Return tight anchors that hold the bent points where the warp puts them, during a fit to the image."""
     bent = anchors.model_mm[misses_mm(warp, anchors) > 0.8 * SLACK_MM]
     return Anchors(bent, warp.to_scan(bent), tolerance_mm=0.1)

@@ -1,12 +1,17 @@
 """The teeth-level alignment: a landmark fit without deformation, because streaks mislead one there."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from ..core.landmark_types import DEFINITIONS
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler, sample
-from ..geometry import Volume, apply
+from ..geometry import apply
+from ..model.distances import model_distances_mm
 from .linear import fit_landmarks, fit_linear
-from .matching import Anchors, Samples, Target
+from .matching import Anchors, Target
+from .templates import templates
 
 INSIDE_MM = 2.0
 OUTSIDE_MM = 8.0
@@ -14,19 +19,18 @@ OUTSIDE_MM = 8.0
 
 
 def fit_teeth(
-    head: Warp,
-    landmarks_mm: np.ndarray,
-    anchors: Anchors,
-    samples: Samples,
-    target: Target,
-    to_teeth_mm: Volume,
+    jaw: str, head: Warp, landmarks_mm: Mapping[str, np.ndarray], anchors: Anchors, target: Target
 ) -> Warp:
-    """The head-level warp of one jaw, with its teeth region moved by one affine fit instead.
+    """Return a jaw's head-level warp, with the region of its teeth moved by one affine matrix instead.
 
-    The fit is to where ``head`` puts that jaw's tooth landmarks. It is then refined on the image, where
-    metal has little weight and the user's ``anchors`` hold.
+    The matrix is fitted to where ``head`` puts that jaw's tooth landmarks. It is then refined on the image,
+    where metal has little weight and the user's ``anchors`` hold.
     """
-    matrix = fit_landmarks(landmarks_mm, head.to_scan(landmarks_mm).astype(float), prior=head.matrix)
+    on_teeth = [name for name, landmark in DEFINITIONS.items() if landmark.on_tooth and landmark.jaw == jaw]
+    model_mm = np.array([landmarks_mm[name] for name in on_teeth])
+    matrix = fit_landmarks(model_mm, head.to_scan(model_mm).astype(float), prior=head.matrix)
+    samples = templates().jaws[jaw].samples[1.0]
+    to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]
     around = samples.weighted(sample(to_teeth_mm, samples.points_mm) < INSIDE_MM + 1).at_most(12000)
     matrix = fit_linear(around, target, matrix, stretch=0.05, anchors=anchors)
     grid = head.field.grid

@@ -24,6 +24,11 @@ class Template:
     modes: Volume | None = None
 
     @property
+    def span_mm(self) -> np.ndarray:
+        """Model points (n, 3) that span the jaw and its surroundings."""
+        return self.samples[4.0].points_mm
+
+    @property
     def field_grid(self) -> Grid:
         return self.distance_mm.grid
 

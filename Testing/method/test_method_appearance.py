@@ -1,18 +1,21 @@
-"""The appearance models, and the physics of the scans that the network learns from."""
+"""The tissue network, Eq. 7, and the physics of the scans that the network learns from."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
 from CBCTJawSegLib import Parameters
-from CBCTJawSegLib.convex.gaussian import gaussian_tissues
+from CBCTJawSegLib.convex.gaussian import gaussian_odds
+from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.system.code import PACKAGE
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, head_model
-from CBCTJawSegLib.networks import appearance, cells
-from CBCTJawSegLib.networks.appearance import Appearance, uses_network
-from CBCTJawSegLib.networks.tissues import STEP, STRONGEST, to_log_odds
+from CBCTJawSegLib.networks import cells, tissue_network, tissues
+from CBCTJawSegLib.networks.odds import STEP, STRONGEST, to_log_odds
+from CBCTJawSegLib.networks.tissues import classify_tissues, region_of, uses_network
 from tools.appearance.cone_beam import Orbit, project, reconstruct
 from tools.appearance.scanner import Protocol, scan
 
@@ -27,9 +30,14 @@ def hollow_bone(voxel_mm):
     return Volume(np.float32(shell - 0.02 * (away_mm < -1) + noise), grid), away_mm
 
 
+def as_scan(grey):
+    return Normalised(grey, grey.with_array(np.ones_like(grey.array)))
+
+
 def read(grey, grid=None):
     grid = grid or grey.grid
-    return Appearance(grey).tissues(grid, grid.points_mm()[::2, ::2, ::2])
+    region_mm = grid.points_mm()[::2, ::2, ::2]
+    return classify_tissues(as_scan(grey), region_mm).odds(grid, region_mm)
 
 
 @pytest.mark.parametrize("voxel_mm", [0.3, 0.4, 0.9])
@@ -44,12 +52,17 @@ def test_air_that_scatter_has_fogged_is_air_and_marrow_and_cropped_flesh_are_not
     grey, away_mm = hollow_bone(0.4)
     pocket_mm = np.linalg.norm(grey.grid.points_mm() - (16, 20, -12), axis=-1) - 9
     grey.array[...] -= 0.6 * np.clip(np.minimum(-pocket_mm, away_mm - 1), 0, 1)
-    air = Resampler(grey.grid).values(Appearance(grey).air(grey.grid)).array > 0.5
+    air = (
+        Resampler(grey.grid)
+        .values(classify_tissues(as_scan(grey), region_of(grey.grid)).air(grey.grid))
+        .array
+        > 0.5
+    )
     assert air[(pocket_mm < -2) & (away_mm > 2.5)].mean() > 0.9 and air[pocket_mm > 1].mean() < 0.001
 
 
 def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
-    monkeypatch.setattr(appearance, "TILE", 32)
+    monkeypatch.setattr(tissues, "TILE", 32)
     grey = hollow_bone(0.5)[0]
     box = np.s_[3:40, 20:51, 11:30]
     whole = read(grey)
@@ -57,10 +70,24 @@ def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
     assert (part.dense > 0).any() and np.array_equal(part.dense, whole.dense[box])
 
 
+def test_what_is_known_is_not_classified_again_and_stays_as_it_was(monkeypatch):
+    monkeypatch.setattr(tissues, "TILE", 48)
+    scan = as_scan(hollow_bone(0.5)[0])
+    grid = scan.grey.grid
+    corner_mm = grid.corners_mm()[:1] + 1
+    first = classify_tissues(scan, corner_mm)
+    second = classify_tissues(scan, region_of(grid), known=first)
+    assert second.odds(grid, region_of(grid)).dense.max() > 0
+    with pytest.raises(ValueError, match="smaller region"):
+        first.odds(grid, region_of(grid))
+    monkeypatch.setattr(tissues, "classify_block", None)
+    assert classify_tissues(scan, region_of(grid), known=second).tiles.keys() == second.tiles.keys()
+
+
 def test_the_seams_between_tiles_do_not_show(monkeypatch):
     grey = hollow_bone(0.5)[0]
     whole = read(grey).dense > 0
-    monkeypatch.setattr(appearance, "TILE", 48)
+    monkeypatch.setattr(tissues, "TILE", 48)
     assert np.count_nonzero((read(grey).dense > 0) != whole) < 0.02 * whole.sum()
 
 
@@ -69,9 +96,8 @@ def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
     voxels = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8))
     by_jaw_class = rng.normal(0, 2, (2, 3, 4, 3))
     scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), by_jaw_class], axis=-1))
-    odds = np.empty((3, 4, 6, 8), np.int8)
-    jaw_classes = np.empty((2, 3, 4, 3), np.uint8)
-    appearance._unpack(scores, odds, jaw_classes)
+    network = SimpleNamespace(run=lambda output_names, input_feed: [scores])
+    odds, jaw_classes = tissue_network.classify_block(network, np.zeros((20, 22, 24), np.float32))
     chances = special.softmax(voxels, axis=0)
     dense = chances[cells.BONE] + chances[cells.TOOTH]
     expected = special.logit([dense, chances[cells.TOOTH] / dense]).clip(-STRONGEST, STRONGEST)
@@ -87,7 +113,7 @@ def test_the_gaussian_model_estimates_its_means_and_variances():
     bone = np.indices(grid.shape)[0] // 2 % 2 == 0
     values = np.float32(np.where(bone, rng.normal(1.1, 0.25, grid.shape), rng.normal(0.2, 0.1, grid.shape)))
     prior = Volume(np.float32(0.005 + 0.99 * bone), grid)
-    found = gaussian_tissues(Volume(values, grid), prior, prior.with_array(0 * values), rho_mm=10)
+    found = gaussian_odds(Volume(values, grid), prior, prior.with_array(0 * values), rho_mm=10)
     expected = stats.norm.logpdf(values, 1.1, 0.25) - stats.norm.logpdf(values, 0.2, 0.1)
     between = (values > 0.3) & (values < 0.55)
     assert to_log_odds(found.dense)[between] == pytest.approx(expected[between], abs=0.8)
@@ -102,7 +128,7 @@ def test_the_network_is_the_default_but_for_coarse_voxels():
 
 def test_all_the_weights_take_at_most_15_mb():
     files = [path for path in PACKAGE.rglob("*") if path.suffix in (".onnx", ".npz")]
-    assert appearance.WEIGHTS_FILE in files and sum(path.stat().st_size for path in files) < 15e6
+    assert tissue_network.WEIGHTS_FILE in files and sum(path.stat().st_size for path in files) < 15e6
 
 
 def test_a_ball_casts_the_shadow_that_geometry_says_and_is_reconstructed():

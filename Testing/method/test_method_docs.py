@@ -6,19 +6,21 @@ import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib import Parameters
+from CBCTJawSegLib.core.numerics.labels import on_grid
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_python_examples_run_and_the_stages_give_what_segment_gives(tmp_path, monkeypatch):
+def test_the_python_examples_run_and_the_steps_give_what_segment_gives(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S):
         exec(example, names)
     assert names["corrected"].landmarks["RGo"].status == "edited"
-    whole = np.isin(sitk.GetArrayFromImage(names["result"].labels), (2, 4))
-    staged = sitk.GetArrayFromImage(names["labels"]) == 2
-    assert 2 * np.sum(whole & staged) / (whole.sum() + staged.sum()) > 0.98
+    result = names["result"]
+    by_steps = on_grid(names["labels"], result.labels)
+    assert np.array_equal(sitk.GetArrayFromImage(by_steps), sitk.GetArrayFromImage(result.labels))
+    assert names["survey"].landmarks == result.landmarks and names["quality"] == result.quality
 
 
 def test_every_parameter_is_listed_with_its_default():

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-import CBCTJawSegLib.pipeline.segment
 from benchmarks import fields
 from benchmarks.degrade import Degradation
 from CBCTJawSegLib import (
@@ -30,8 +29,8 @@ from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.demo import demo_scan
-from CBCTJawSegLib.networks.appearance import Appearance
-from CBCTJawSegLib.networks.cells import MARGIN
+from CBCTJawSegLib.networks import tissues
+from CBCTJawSegLib.pipeline import steps
 from CBCTJawSegLib.registration import automatic
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import pin
@@ -44,20 +43,17 @@ array = sitk.GetArrayFromImage
 @pytest.fixture(scope="module", autouse=True)
 def tiles():
     """Most tests segment the same scan, or one that differs in a few tiles. Each is read once."""
-    real = Appearance._read
+    real = tissues.classify_block
     known = {}
 
-    def read(self, session, tile):
-        box = tuple(
-            slice(cuts[n] - MARGIN, cuts[n + 1] + MARGIN) for cuts, n in zip(self._cuts, tile, strict=True)
-        )
-        key = (str(box), sha256(self._greys(box).tobytes()).digest())
+    def classify_block(network, grey):
+        key = grey.shape, sha256(grey.tobytes()).digest()
         if key not in known:
-            known[key] = real(self, session, tile)
+            known[key] = real(network, grey)
         return known[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Appearance, "_read", read)
+        patch.setattr(tissues, "classify_block", classify_block)
         yield known
 
 
@@ -159,14 +155,14 @@ def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, 
     edit = {"RGo": np.add(result.landmarks["RGo"].position_mm, (0, 4, 0))}
     fresh = segment(demo.image, landmarks=edit, teeth=True)
     sizes = []
-    real = CBCTJawSegLib.pipeline.segment.label_scan
+    real = steps.fuse_atlases
 
-    def counting(ready, grey, *args, **options):
-        sizes.append(grey.array.size)
-        return real(ready, grey, *args, **options)
+    def counting(head, parameters, *, own, progress):
+        sizes.append(head.scan.grey.array.size)
+        return real(head, parameters, own=own, progress=progress)
 
-    monkeypatch.setattr(CBCTJawSegLib.pipeline.segment, "label_scan", counting)
-    monkeypatch.setattr("CBCTJawSegLib.registration.alignment.find_pose", None)
+    monkeypatch.setattr(steps, "fuse_atlases", counting)
+    monkeypatch.setattr(steps, "find_pose", None)
     again = segment(demo.image, landmarks=edit, previous=result, teeth=True)
     assert 0 < sum(sizes) < 0.4 * array(demo.image).size
     assert min(dice(again.labels, fresh.labels).values()) > 0.985
@@ -257,6 +253,12 @@ def test_the_papers_own_registration_places_an_atlas(demo, result, use_landmarks
     assert dice(found.labels, demo.labels)["mandible"] > (0.8 if use_landmarks else 0.6)
 
 
+def test_the_papers_own_registration_is_repeatable(demo, result):
+    settings = {"method": "vote", "generated_atlases": 1, "fusion_voxel_mm": 2}
+    first, second = (segment(demo.image, registration="paper", previous=result, **settings) for _ in range(2))
+    assert np.array_equal(array(first.labels), array(second.labels))
+
+
 def test_a_small_field_at_the_papers_voxel_size():
     fine = demo_scan(voxel_mm=0.4, half_field_mm=(40, 50, 45))
     centre_mm = np.add(fine.landmarks["LL6MB"].position_mm, (-4, -4, -4))
@@ -312,7 +314,7 @@ def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
 
 
 def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, result, monkeypatch):
-    mend = automatic._tried_from_the_fossae
+    mend = automatic.refit_condyles
 
     def short(warps):
         lowered = warps["lower"].to_scan(automatic.CONDYLES_MM) - np.float32([0, 0, 16])
@@ -320,7 +322,7 @@ def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, 
 
     monkeypatch.setattr(
         automatic,
-        "_tried_from_the_fossae",
+        "refit_condyles",
         lambda seen, warps, given: mend(seen, warps | {"lower": short(warps)}, given),
     )
     found = segment(demo.image, teeth=True)
@@ -328,7 +330,7 @@ def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, 
     height_mm = np.where(mandible, Grid.of(demo.image).points_mm()[..., 2], -np.inf)
     heads = ball(demo.image, Grid.of(demo.image).points_mm()[height_mm == height_mm.max()][0], 7) & mandible
     assert np.mean(array(found.labels)[heads] == 2) > 0.9 and found.quality.verdict == "good"
-    monkeypatch.setattr(automatic, "_tried_from_the_fossae", lambda _seen, warps, _given: short(warps))
+    monkeypatch.setattr(automatic, "refit_condyles", lambda _seen, warps, _given: short(warps))
     found = segment(demo.image, teeth=True)
     assert any("condyle: What looks like mandible" in concern for concern in found.quality.concerns)
 

@@ -85,7 +85,7 @@ def drawn_skull():
     return Resampler(templates().jaws["upper"].field_grid).values(feature)
 
 
-@pytest.mark.parametrize("how", ["elastix", "bumps"])
+@pytest.mark.parametrize("how", ["elastix", "radial basis functions"])
 def test_a_known_deformation_is_recovered_and_no_file_is_written(how, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     template = templates().jaws["upper"]
@@ -168,6 +168,5 @@ def test_the_value_of_the_padding_changes_no_grey(padding):
 
 
 def test_metal_stays_metal_however_dense_the_bone():
-    grey = normalise(Volume.of(coarse_demo().image)).grey
-    with_bone_at(grey, 2.0)
+    grey = with_bone_at(normalise(Volume.of(coarse_demo().image)).grey, 2.0)
     assert 0 < np.count_nonzero(grey.array > METAL) < 1000

@@ -10,7 +10,7 @@ from sklearn.linear_model import ElasticNet
 
 from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.convex.band import Band
-from CBCTJawSegLib.convex.prior import Prior
+from CBCTJawSegLib.convex.gaussian import gaussian_odds
 from CBCTJawSegLib.convex.refine import convex_segmentation
 from CBCTJawSegLib.convex.solver import solve_memberships
 from CBCTJawSegLib.core.intensity import from_bytes, to_bytes
@@ -19,6 +19,7 @@ from CBCTJawSegLib.core.structures import NO_DATA
 from CBCTJawSegLib.fusion.elastic_net import sparse_code
 from CBCTJawSegLib.fusion.fuse import AlignedAtlases, fuse
 from CBCTJawSegLib.fusion.patches import BRIGHTNESS
+from CBCTJawSegLib.fusion.prior import Prior
 from CBCTJawSegLib.geometry import Grid, Volume
 from tools.head_model.enclosure import enclosure
 
@@ -183,6 +184,7 @@ def test_a_crown_that_outgrows_every_atlas_is_still_drawn_and_bone_that_only_the
     lower = np.broadcast_to(np.float32([0, 1, 0]), (*grid.shape, 3))
     prior = Prior(Volume(expected, grid), lower, expected * tooth, ones > 0, ones > 0, 0.3 * ones, None)
     grey = Volume(np.float32(0.8 * jaw + 1.4 * tooth), grid)
-    labels = convex_segmentation(grey, prior, Parameters(teeth=True, appearance="gaussian")).array
+    odds = gaussian_odds(grey, prior.bone, prior.bone.with_array(prior.teeth), Parameters().rho_mm)
+    labels = convex_segmentation(grey, prior, odds, beta=Parameters().beta).array
     assert np.mean(labels[tooth] == 4) > 0.95 and np.mean(labels[jaw] == 2) > 0.95
     assert not labels[spur].any()

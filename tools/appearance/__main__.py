@@ -5,7 +5,7 @@ from pathlib import Path
 
 from CBCTJawSegLib.core.errors import AnatomyError
 from CBCTJawSegLib.core.system.threads import using_threads
-from CBCTJawSegLib.networks.appearance import WEIGHTS_FILE
+from CBCTJawSegLib.networks.tissue_network import WEIGHTS_FILE
 
 from .anatomy import prepare_sources
 from .generate import store_example

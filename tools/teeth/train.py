@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from CBCTJawSegLib.geometry import bounding_box
-from CBCTJawSegLib.networks.appearance import STRIDE
-from CBCTJawSegLib.networks.cells import to_cells
+from CBCTJawSegLib.networks.cells import STRIDE, to_cells
 from CBCTJawSegLib.networks.teeth import KINDS, STEP_MM
 
 from ..appearance.network import Network

@@ -5,16 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from ...convex.labelling import Labelled
 from ...core.filters import blur, dilate, downsample
 from ...core.landmark_types import Point
 from ...core.sampling import Resampler
 from ...core.structures import JAW_OF, MANDIBLE, MAXILLA
-from ...geometry import Volume, apply
-from ...labelling import Labelled
+from ...geometry import Grid, Volume, apply
 from ...model.distances import model_distances_mm
-from ...networks.tissues import STEP
+from ...networks.odds import STEP
+from ...networks.tissues import Tissues, region_of
 from ...registration.automatic import CONDYLES_MM
-from ...registration.prepare import Prepared
+from ...registration.head import AlignedHead
 from ...registration.templates import templates
 from .regions import regions_at
 
@@ -30,11 +31,21 @@ Sureness = tuple[float, dict[str, tuple[float, Point]]]
 _WRONG = (255 / (1 + np.exp(STEP * np.arange(256)))).astype(np.uint8)
 
 
+def joints(head: AlignedHead) -> list[tuple[np.ndarray, Grid]]:
+    """Return the centre of each jaw joint that the scan holds, and the part of the scan's grid around it."""
+    grid = head.scan.grey.grid
+    fossae_mm = head.alignment.head["upper"].to_scan(CONDYLES_MM)
+    around = [(fossa_mm, grid.crop(grid.box_around([fossa_mm], JOINT_MM))) for fossa_mm in fossae_mm]
+    return [(fossa_mm, part) for fossa_mm, part in around if min(part.shape) > 1]
+
+
 @dataclass(frozen=True)
 class Evidence:
-    ready: Prepared
+    """Compares the labels with the atlases and the scan. ``tissues`` is None unless they drew the labels."""
+
+    head: AlignedHead
     labelled: Labelled
-    by_network: bool
+    tissues: Tissues | None
 
     @cached_property
     def _onto(self) -> Resampler:
@@ -50,11 +61,11 @@ class Evidence:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        return self._onto.values(self.ready.scan.grey).array
+        return self._onto.values(self.head.scan.grey).array
 
     @cached_property
     def measured(self) -> np.ndarray:
-        return self._onto.values(self.ready.scan.field, outside=0).array > 0.9
+        return self._onto.values(self.head.scan.field, outside=0).array > 0.9
 
     @cached_property
     def expected(self) -> dict[str, np.ndarray]:
@@ -68,7 +79,7 @@ class Evidence:
     @cached_property
     def _to_model(self) -> dict[str, Resampler]:
         return {
-            jaw: Resampler(self._onto.grid, warp.to_model) for jaw, warp in self.ready.alignment.head.items()
+            jaw: Resampler(self._onto.grid, warp.to_model) for jaw, warp in self.head.alignment.head.items()
         }
 
     def away_mm(self, jaw: str, part: str = "") -> np.ndarray:
@@ -94,27 +105,21 @@ class Evidence:
     def disputed(self, jaw: str) -> np.ndarray:
         """In the joints: skull by the mandible that the network takes for mandible, as a lost condyle is."""
         grid = self._onto.grid
-        looks = np.zeros(self.jaws.shape, bool)
-        appearance = self.ready.appearance
-        scan = self.labelled.labels.grid
-        if jaw == "upper" or appearance is None or not self.by_network:
-            return looks
-        for fossa_mm in self.ready.alignment.head["upper"].to_scan(CONDYLES_MM):
-            part = scan.crop(scan.box_around([fossa_mm], JOINT_MM))
+        like_mandible = np.zeros(self.jaws.shape, bool)
+        if jaw == "upper" or self.tissues is None:
+            return like_mandible
+        for fossa_mm, part in joints(self.head):
+            jaw_classes = self.tissues.odds(part, region_of(part)).jaw_classes
+            assert jaw_classes is not None
+            mandible = jaw_classes.with_array(jaw_classes.array[..., 1])
             box = grid.box_around([fossa_mm], JOINT_MM)
-            if min(part.shape) > 1 and (
-                jaw_classes := appearance.tissues(part, part.scaled(8).points_mm()).jaw_classes
-            ):
-                looks[box] = (
-                    Resampler(grid.crop(box)).values(jaw_classes.with_array(jaw_classes.array[..., 1])).array
-                    > 230
-                )
-        return looks & self.found("upper") & dilate(self.found("lower"), 6)
+            like_mandible[box] = Resampler(grid.crop(box)).values(mandible).array > 230
+        return like_mandible & self.found("upper") & dilate(self.found("lower"), 6)
 
     @cached_property
     def sureness(self) -> dict[str, Sureness]:
         """By jaw. Only the network's margins are calibrated, so without it there is none."""
-        return {jaw: self._sureness(jaw) for jaw in BONES} if self.by_network else {}
+        return {jaw: self._sureness(jaw) for jaw in BONES} if self.tissues else {}
 
     def _sureness(self, jaw: str) -> Sureness:
         """What the jaw's Dice would be if each voxel were wrong as often as its margin says.
@@ -126,7 +131,7 @@ class Evidence:
         points = apply(self._onto.grid.index_to_mm, np.argwhere(near))
         wrong = self._wrong[near]
         inside = found[near]
-        names = regions_at(points, {jaw: self.ready.alignment.head[jaw]})
+        names = regions_at(points, {jaw: self.head.alignment.head[jaw]})
         spread = blur(self.volume(self._wrong), 2.5).array[near]
         regions = {}
         for name in np.unique(names).tolist():
@@ -143,8 +148,8 @@ class Evidence:
 
     def crushed(self, jaw: str) -> Volume:
         """In the model: bone, away from the teeth, for which the fit found no room in the scan."""
-        warp = self.ready.alignment.head[jaw]
+        warp = self.head.alignment.head[jaw]
         to_teeth_mm = Resampler(warp.field.grid).values(model_distances_mm()[f"{jaw}_teeth"]).array
         body = (templates().jaws[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)
-        seen = Resampler(warp.field.grid, warp.to_scan).values(self.ready.scan.field, outside=0).array > 0.9
+        seen = Resampler(warp.field.grid, warp.to_scan).values(self.head.scan.field, outside=0).array > 0.9
         return warp.field.with_array(body & seen & (warp.squeeze.array < CRUSHED))

@@ -1,23 +1,25 @@
 """How far a result can be trusted, region by region, and where a person should look."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from ...convex.labelling import Labelled
 from ...convex.strokes import strokes_on
 from ...core.filters import blur, dilate, distance_mm, downsample
 from ...core.intensity import METAL, noise_level
 from ...core.landmark_types import DEFINITIONS, Landmark, Landmarks, Point
 from ...core.numerics.labels import dice
+from ...core.parameters import Parameters
 from ...core.result import Doubt, Quality, Region
 from ...core.sampling import sample
 from ...geometry import Volume
-from ...labelling import Labelled
+from ...networks.tissues import Tissues
+from ...registration.head import AlignedHead
 from ...registration.linear import size_of
-from ...registration.prepare import Prepared
 from ..survey import Survey
 from .evidence import BONES, VOXEL_MM, Evidence
 from .places import pieces
@@ -30,7 +32,7 @@ MOST_NOISE = 0.08
 LEAST_JAW_MM3 = 1000.0
 """The rim of a jaw, at the edge of a field, is mostly surface. Its scores say little."""
 MOST_DOUBTS_OF_A_KIND = 4
-SETTLED_MM = {"strokes": 10.0, "edits": 3.0, "lesson": 2.0}
+SETTLED_MM = {"strokes": 10.0, "edits": 3.0, "library": 2.0}
 """So far around a correction, the person or their library has had the last word."""
 AGREEING_MM = 3.0
 """A landmark that was not obeyed is right all the same if the tooth that was found has it this close."""
@@ -65,70 +67,93 @@ class Finding:
     grave: bool = False
 
 
-def judge(
-    ready: Prepared, labelled: Labelled, found: Survey, users: Landmarks, by_network: bool,
-    **corrected: Volume | None,
-) -> Quality:  # fmt: skip
-    """Scores for each jaw that the scan shows, the concerns that they raise, and the doubtful places.
+def judge_result(
+    head: AlignedHead,
+    labelled: Labelled,
+    survey: Survey,
+    tissues: Tissues | None,
+    parameters: Parameters,
+    *,
+    corrected: Mapping[str, Volume | None] | None = None,
+) -> Quality:
+    """Give the verdict on the result and on each region, and list the places that a person should check.
 
-    "fit" is the correlation of the deformed model with the scan; "agreement" is the overlap of the fused
-    atlases with the result; "sureness" is the Dice that the margins promise; "size" is relative to the model;
-    "noise" is relative to dense bone. What is ``corrected`` is by the names in SETTLED_MM.
+    Each jaw that the scan shows gets these scores: "fit" is the correlation of the deformed model with the
+    scan, "agreement" is the Dice of the fused atlases with the result, "sureness" is the Dice that the
+    voxels' confidence predicts, and "size" is relative to the model. "noise" is relative to dense bone.
+
+    Args:
+        corrected: Masks of where the labels were corrected, by the names in SETTLED_MM. Nothing near them is
+            listed.
     """
-    evidence = Evidence(ready, labelled, by_network)
-    alignment = ready.alignment
-    settled = np.zeros(evidence.jaws.shape, bool)
-    for kind, marks in corrected.items():
-        if marks is not None:
-            grid = evidence.volume(settled).grid
-            settled |= distance_mm(Volume(strokes_on(marks, grid) > 0, grid)) < SETTLED_MM[kind]
+    evidence = Evidence(head, labelled, tissues if parameters.method == "full" else None)
+    alignment = head.alignment
+    settled = _settled(evidence, corrected or {})
     shown = [jaw for jaw in alignment.jaws if alignment.fit[jaw][1] >= 0.03]
-    scores, of_jaws = _scored(evidence, shown)
+    scores, jaw_concerns = _scored(evidence, shown)
     unsure = [
         jaw
         for jaw in shown
         if scores.get(f"{BONES[jaw][0]}_sureness", 1) < LEAST["sureness"] and not _is_sliver(evidence, jaw)
     ]
-    scores["noise"] = round(noise_level(downsample(ready.scan.grey, VOXEL_MM)), 3)
-    concerns = [concern for own in of_jaws.values() for concern in own]
+    scores["noise"] = round(noise_level(downsample(head.scan.grey, VOXEL_MM)), 3)
+
+    concerns = [concern for own in jaw_concerns.values() for concern in own]
     concerns += [f"The scan leaves much of the {BONES[jaw][0]}'s surface in doubt." for jaw in unsure]
     if scores["noise"] > MOST_NOISE:
         concerns.append("The scan is so noisy that thin bone cannot be told from soft tissue.")
     concerns += [
         f"Your landmark {DEFINITIONS[label].name} ({label}) contradicts the scan, and was not used."
         for label in alignment.contradicted
-        if not _confirms(found.landmarks[label], users[label])
+        if not _confirms(survey.landmarks[label], head.placed[label])
     ]
+
     findings = [one for jaw in shown for one in _flaws(evidence, jaw, settled, jaw in unsure)]
     findings += _cautions(evidence, settled)
-    findings += [
-        Finding(
-            mark.position_mm, f"The landmark {DEFINITIONS[n].name} ({n}) is uncertain.", DEFINITIONS[n].jaw
-        )
-        for n, mark in found.landmarks.items()
-        if mark.status == "doubtful" and mark.position_mm is not None and n not in users
-    ]
-    regions = {}
-    for name, (jaw, _) in REGIONS.items():
-        share = share_in_scan(name, alignment.head, ready.scan.field)
-        of_all = of_jaws[jaw]
-        if share and of_all:
-            regions[name] = Region(name, "check", of_all[0])
-        else:
-            regions[name] = Region(name, "fine" if share else "absent", PARTLY * (0 < share < 1))
-    for one in sorted(findings, key=lambda one: not one.grave):
-        name = region_at(one.position_mm, {j: w for j, w in alignment.head.items() if one.jaw in (j, None)})
+    findings += _uncertain_landmarks(survey.landmarks, head.placed)
+    regions = {name: _region(name, head, jaw_concerns[jaw]) for name, (jaw, _) in REGIONS.items()}
+    for finding in sorted(findings, key=lambda one: not one.grave):
+        warps = {jaw: warp for jaw, warp in alignment.head.items() if finding.jaw in (jaw, None)}
+        name = region_at(finding.position_mm, warps)
         if name not in regions or regions[name].status != "check":
-            regions[name] = Region(name, "check", one.reason)
-        if one.grave and (concern := f"{name}: {one.reason}") not in concerns:
+            regions[name] = Region(name, "check", finding.reason)
+        if finding.grave and (concern := f"{name}: {finding.reason}") not in concerns:
             concerns.append(concern)
     return Quality(
         "doubtful" if concerns else "good",
         scores,
         tuple(concerns),
-        tuple(Doubt(one.position_mm, one.reason) for one in findings),
+        tuple(Doubt(finding.position_mm, finding.reason) for finding in findings),
         tuple(regions[name] for name in (*REGIONS, REST) if name in regions),
     )
+
+
+def _settled(evidence: Evidence, corrected: Mapping[str, Volume | None]) -> np.ndarray:
+    """Return the mask of what lies near a correction."""
+    settled = np.zeros(evidence.jaws.shape, bool)
+    grid = evidence.volume(settled).grid
+    for kind, marks in corrected.items():
+        if marks is not None:
+            settled |= distance_mm(Volume(strokes_on(marks, grid) > 0, grid)) < SETTLED_MM[kind]
+    return settled
+
+
+def _region(name: str, head: AlignedHead, jaw_concerns: list[str]) -> Region:
+    """Judge a region by how much of it the scan holds, and by the concerns about its whole jaw."""
+    share = share_in_scan(name, head.alignment.head, head.scan.field)
+    if not share:
+        return Region(name, "absent")
+    if jaw_concerns:
+        return Region(name, "check", jaw_concerns[0])
+    return Region(name, "fine", PARTLY if share < 1 else "")
+
+
+def _uncertain_landmarks(landmarks: Landmarks, placed: Landmarks) -> Iterator[Finding]:
+    for label, mark in landmarks.items():
+        if mark.status == "doubtful" and mark.position_mm is not None and label not in placed:
+            definition = DEFINITIONS[label]
+            reason = f"The landmark {definition.name} ({label}) is uncertain."
+            yield Finding(mark.position_mm, reason, definition.jaw)
 
 
 def _at(mask: Volume, point_mm: Point) -> bool:
@@ -148,7 +173,7 @@ def _is_sliver(evidence: Evidence, jaw: str) -> bool:
 
 def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dict[str, list[str]]]:
     """The scores, and for each jaw the concerns about it as a whole."""
-    alignment = evidence.ready.alignment
+    alignment = evidence.head.alignment
     scores = dict[str, float]()
     concerns = {jaw: list[str]() for jaw in BONES}
     for jaw, (name, _) in BONES.items():
@@ -193,9 +218,7 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
             reason = f"The scan hardly shows where the {BONES[jaw][0]} ends here."
             yield Finding(place, reason, jaw, jaw == "lower" and sureness < SURE_REGION[1])
     for piece in pieces(evidence.crushed(jaw), CRUSHED_MM3[0]) if jaw == "lower" else ():
-        x, y, z = (
-            evidence.ready.alignment.head[jaw].to_scan(piece.position_mm).astype(float).round(1).tolist()
-        )
+        x, y, z = evidence.head.alignment.head[jaw].to_scan(piece.position_mm).astype(float).round(1).tolist()
         if not _at(evidence.volume(settled), (x, y, z)):
             yield Finding(
                 (x, y, z),

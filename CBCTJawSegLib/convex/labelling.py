@@ -1,0 +1,78 @@
+"""The step that draws the labels from the patient-specific atlas and the scan (the paper's step 2)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.filters import dilate, enlarged
+from ..core.parameters import Parameters
+from ..core.progress import SILENT, Progress
+from ..core.sampling import Resampler
+from ..core.structures import LOWER_TEETH, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from ..fusion.patient_atlas import PatientAtlas
+from ..fusion.prior import BONES, Prior
+from ..geometry import Volume
+from ..networks.odds import TissueOdds
+from ..networks.tissues import Tissues
+from ..registration.head import AlignedHead
+from .gaussian import gaussian_odds
+from .refine import Segmentation, convex_segmentation
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The labelled jaws.
+
+    Attributes:
+        labels: On the grid of the head's scan. The teeth always have labels of their own.
+        probabilities: Those of the patient-specific atlas that the labels were drawn from.
+    """
+
+    labels: Segmentation
+    probabilities: dict[str, Volume]
+
+
+def draw_labels(
+    head: AlignedHead,
+    atlas: PatientAtlas,
+    tissues: Tissues | None,
+    parameters: Parameters,
+    *,
+    progress: Progress = SILENT,
+) -> Labelled:
+    """Label each voxel by the convex step (Eq. 10). The ``tissues`` must cover the atlas's region.
+
+    With a ``method`` other than "full", the labels are simply the atlas's most probable ones.
+    """
+    grey = head.scan.grey
+    if parameters.method == "full":
+        odds = _data_term(grey, atlas, tissues, parameters)
+        labels = convex_segmentation(grey, atlas.prior, odds, beta=parameters.beta, progress=progress)
+    else:
+        labels = most_probable(grey, atlas.prior)
+    # The atlases extend beyond the field of view, where nothing was measured.
+    field = head.scan.field
+    labels.array[...] *= enlarged(field.with_array(dilate(field.array > 0, 1)), labels.grid)
+    return Labelled(labels, atlas.probabilities)
+
+
+def _data_term(
+    grey: Volume, atlas: PatientAtlas, tissues: Tissues | None, parameters: Parameters
+) -> TissueOdds:
+    """Return what the scan itself says of each voxel. The paper's Eq. 7 branches off here."""
+    if tissues is None:
+        bone = atlas.prior.bone
+        return gaussian_odds(grey, bone, bone.with_array(atlas.prior.teeth), parameters.rho_mm)
+    return tissues.odds(grey.grid, atlas.region_mm)
+
+
+def most_probable(grey: Volume, prior: Prior) -> Segmentation:
+    """Return the labels that the patient-specific atlas alone gives."""
+    onto = Resampler(grey.grid)
+    probability = onto.values(prior.bone).array
+    bone = probability > 0.5
+    labels = onto.labels(prior.bone.with_array(BONES[prior.which.argmax(axis=-1)]), where=bone).array
+    labels[labels == OTHER_DENSE] = 0
+    on_teeth = (onto.values(prior.bone.with_array(prior.teeth), where=bone).array > 0.5) & (labels > 0)
+    labels[on_teeth] = np.where(labels[on_teeth] == MAXILLA, UPPER_TEETH, LOWER_TEETH)
+    return Segmentation(labels, grey.grid, (1 + 252 * np.abs(probability - 0.5)).astype(np.uint8))

@@ -1,0 +1,235 @@
+"""Wraps the method's steps in the cache and in progress reports. The steps know nothing of the cache.
+
+The cache is the :class:`Workbench`. It keeps a step's outcome under a key, which is a digest of all that the
+outcome depends on. What an earlier result has stored is put on the workbench when it is first needed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..anatomy.air import air_region_mm
+from ..anatomy.quality.evidence import joints
+from ..anatomy.quality.judge import judge_result
+from ..anatomy.survey import Survey, find_anatomy
+from ..convex.labelling import Labelled, draw_labels
+from ..core.filters import downsample
+from ..core.landmark_types import DEFINITIONS
+from ..core.parameters import Parameters
+from ..core.result import Quality
+from ..core.system.code import code_digest
+from ..core.system.digests import digest
+from ..fusion.patient_atlas import PatientAtlas, fuse_atlases
+from ..geometry import Volume
+from ..networks.tissues import Tissues, classify_tissues, region_of
+from ..registration.alignment import follow_landmarks
+from ..registration.automatic import Registration, register_jaws
+from ..registration.finding import HeadPose, find_pose
+from ..registration.head import AlignedHead
+from ..registration.prepare import NormalisedScan, is_guided, normalise_scan
+from .corrections import apply_corrections
+from .request import Request
+from .reuse import EarlierLabels, store_labels, store_registration, stored_labels, stored_registration
+from .stages import Stages
+from .workbench import Workbench
+
+
+def region_to_classify(head: AlignedHead, atlas: PatientAtlas | None, parameters: Parameters) -> np.ndarray:
+    """Return scan points (n, 3) that span all that the steps after the fusion need to have classified.
+
+    That is the atlas's region for the labels, the jaw joints for the verdict, and the air spaces if they are
+    asked for. ``atlas`` is None if no labels are to be drawn.
+    """
+    regions = [np.empty((0, 3))]
+    if parameters.method == "full":
+        regions += [region_of(grid) for _, grid in joints(head)]
+        if atlas is not None:
+            regions.append(atlas.region_mm)
+    if "air" in parameters.structures:
+        regions.append(air_region_mm(head))
+    return np.concatenate(regions)
+
+
+@dataclass(frozen=True)
+class LibraryOutcome:
+    """The labels after the library's correction, a mask of what it ``changed``, and its use in words."""
+
+    labelled: Labelled
+    changed: Volume | None
+    atlases: str
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The cache keys of one run. Each covers the code and the weights, through the key of the scan.
+
+    Attributes:
+        stored_labels: Leaves the landmarks out, so that stored labels are found after a landmark has moved.
+    """
+
+    scan: str
+    registration: str
+    head: str
+    stored_labels: str
+    labels: str
+    library: str
+
+    @classmethod
+    def of(cls, request: Request) -> "Keys":
+        parameters = request.parameters
+        placed = {name: mark.position_mm for name, mark in request.landmarks.items() if name in DEFINITIONS}
+        # These two settings only choose what is delivered. They do not change the labels.
+        for_labels = replace(parameters, teeth=True, structures=()).to_dict()
+        # In the paper's registration every landmark moves the whole of every atlas.
+        moving_everything = placed if parameters.registration == "paper" else None
+        scan = digest(code_digest(), request.digest, parameters.voxel_mm, parameters.appearance)
+        registration = digest(scan, parameters.use_landmarks)
+        stored = digest(scan, for_labels, request.library.fused_identity(), moving_everything)
+        labels = digest(stored, placed)
+        return cls(
+            scan=scan,
+            registration=registration,
+            head=digest(registration, parameters.teeth_alignment, placed),
+            stored_labels=stored,
+            labels=labels,
+            library=digest(labels, request.library.identity()),
+        )
+
+
+class CachedSteps:
+    """The steps for one run. Each method calls the function of its name, unless the outcome is known."""
+
+    def __init__(self, request: Request, workbench: Workbench, stages: Stages) -> None:
+        self._request = request
+        self._parameters = request.parameters
+        self._workbench = workbench
+        self._stages = stages
+        self._keys = Keys.of(request)
+        self._classifying_stages = iter(("classify_near_pose", "classify_near_atlas"))
+        self._earlier_labels: EarlierLabels | None = None
+
+    def normalise_scan(self) -> NormalisedScan:
+        self._stages.begin("normalise_scan")
+        step = partial(normalise_scan, self._request.image, self._parameters)
+        return self._workbench.kept("scan", self._keys.scan, step)
+
+    def find_pose(self, scan: NormalisedScan) -> HeadPose:
+        """Only the registration needs the pose. If that is known already, the pose is left empty."""
+        progress = self._stages.begin("find_pose")
+        key = self._keys.registration
+        if self._workbench.get("registration", key):
+            return HeadPose()
+        if stored := stored_registration(self._request.earlier_state, key):
+            self._workbench.put("registration", key, stored)
+            return HeadPose()
+        guided = is_guided(self._request.landmarks, self._parameters)
+        return find_pose(scan, self._parameters, guided=guided, progress=progress)
+
+    def classify_tissues(
+        self, scan: NormalisedScan, region_mm: np.ndarray, *, known: Tissues | None
+    ) -> Tissues | None:
+        """What earlier runs have classified is known too."""
+        progress = self._stages.of(next(self._classifying_stages))
+        if kept := self._workbench.get("tissues", self._keys.scan):
+            known = kept.joined(known)
+        tissues = classify_tissues(scan, region_mm, known=known, progress=progress)
+        self._workbench.put("tissues", self._keys.scan, tissues)
+        return tissues
+
+    def register_jaws(self, scan: NormalisedScan, pose: HeadPose, tissues: Tissues | None) -> Registration:
+        step = partial(register_jaws, scan, pose, tissues, progress=self._stages.begin("register_jaws"))
+        return self._workbench.kept("registration", self._keys.registration, step)
+
+    def follow_landmarks(
+        self, scan: NormalisedScan, registration: Registration, tissues: Tissues | None
+    ) -> AlignedHead:
+        progress = self._stages.begin("follow_landmarks")
+        landmarks = self._request.landmarks
+        step = partial(
+            follow_landmarks,
+            scan,
+            registration,
+            tissues,
+            self._parameters,
+            landmarks=landmarks,
+            progress=progress,
+        )
+        return self._workbench.kept("head", self._keys.head, step)
+
+    def fuse_atlases(self, head: AlignedHead) -> PatientAtlas | None:
+        """Only the labels need the atlas. It is fused where they are not known, and is None if all are."""
+        if self._workbench.get("labels", self._keys.labels):
+            return None
+        earlier = stored_labels(self._request.earlier_state, head, self._keys.stored_labels)
+        if earlier and earlier.outdated is None:
+            self._workbench.put("labels", self._keys.labels, earlier.labelled)
+            return None
+        self._earlier_labels = earlier
+        own = self._request.library.fused(head.landmarks)
+        progress = self._stages.begin("fuse_atlases")
+        return fuse_atlases(self._part_to_label(head), self._parameters, own=own, progress=progress)
+
+    def draw_labels(self, head: AlignedHead, atlas: PatientAtlas | None, tissues: Tissues | None) -> Labelled:
+        def step() -> Labelled:
+            assert atlas is not None
+            progress = self._stages.begin("draw_labels")
+            drawn = draw_labels(
+                self._part_to_label(head), atlas, tissues, self._parameters, progress=progress
+            )
+            return self._earlier_labels.updated(drawn) if self._earlier_labels else drawn
+
+        return self._workbench.kept("labels", self._keys.labels, step)
+
+    def apply_library(self, head: AlignedHead, automatic: Labelled) -> LibraryOutcome:
+        def step() -> LibraryOutcome:
+            labels, atlases = self._request.library.correct(head, automatic, self._stages.of("apply_library"))
+            changed = None if labels is automatic.labels else _thick_differences(labels, automatic.labels)
+            return LibraryOutcome(replace(automatic, labels=labels), changed, atlases)
+
+        return self._workbench.kept("library", self._keys.library, step)
+
+    def apply_corrections(self, head: AlignedHead, labelled: Labelled) -> Labelled:
+        self._stages.begin("apply_corrections")
+        corrections = self._request.corrections
+        return apply_corrections(head, labelled, strokes=corrections.strokes, edits=corrections.edits)
+
+    def find_anatomy(self, head: AlignedHead, labelled: Labelled, tissues: Tissues | None) -> Survey:
+        self._stages.begin("find_anatomy")
+        survey = find_anatomy(head, labelled, tissues, self._parameters)
+        # The judging runs in another thread, and the caller's callback must be called from this one.
+        self._stages.begin("judge_result")
+        return survey
+
+    def judge_result(
+        self,
+        head: AlignedHead,
+        labelled: Labelled,
+        survey: Survey,
+        tissues: Tissues | None,
+        changed_by_library: Volume | None,
+    ) -> Quality:
+        corrections = self._request.corrections
+        corrected = {
+            "strokes": corrections.strokes,
+            "edits": corrections.edits,
+            "library": changed_by_library,
+        }
+        return judge_result(head, labelled, survey, tissues, self._parameters, corrected=corrected)
+
+    def state_for_rerun(
+        self, registration: Registration, head: AlignedHead, automatic: Labelled
+    ) -> dict[str, np.ndarray]:
+        """Return what the result stores, so that a rerun in another process can skip steps too."""
+        state = store_labels(automatic, head.alignment, self._keys.stored_labels)
+        return state | store_registration(registration, self._keys.registration)
+
+    def _part_to_label(self, head: AlignedHead) -> AlignedHead:
+        earlier = self._earlier_labels
+        return head.crop(earlier.context) if earlier and earlier.context else head
+
+
+def _thick_differences(first: Volume, second: Volume) -> Volume:
+    """Return a coarse mask of where two label maps differ by more than a shift of their surfaces."""
+    share = downsample(first.with_array(first.array != second.array), 1.6)
+    return share.with_array((share.array > 0.5).view(np.uint8))

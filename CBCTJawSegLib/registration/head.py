@@ -1,0 +1,72 @@
+"""The outcome of the registration, which all later steps work from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.intensity import Normalised
+from ..core.landmark_types import Landmarks
+from ..geometry import Box
+from ..networks.tissues import Tissues
+from .jaws import Warps
+
+LEAST_FIT = {"upper": 0.42, "lower": 0.33}
+"""A jaw counts as missing if its correlation is under this share of the better jaw's."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Warps from the model to the scan, for the "upper" and the "lower" jaw.
+
+    Attributes:
+        head: The head-level warps. They pass through the user's landmarks.
+        teeth: The same, with the region of the teeth moved by the teeth-level fit.
+        automatic: The head-level warps without the user's landmarks; None if the jaws were not found.
+        fit: Each jaw's correlation with the scan, and the share of the jaw that the scan covers.
+        landmarks_mm: This person's landmarks in model coordinates.
+        contradicted: The user's landmarks that were not followed, because the model then fits the scan worse.
+    """
+
+    head: Warps
+    teeth: Warps
+    automatic: Warps | None
+    fit: dict[str, tuple[float, float]]
+    landmarks_mm: dict[str, np.ndarray]
+    contradicted: tuple[str, ...] = ()
+
+    @property
+    def jaws(self) -> tuple[str, ...]:
+        """The jaws that fit the scan, and those of which it covers too little to tell."""
+        best = max(correlation for correlation, coverage in self.fit.values() if coverage > 0.02)
+        return tuple(
+            jaw for jaw, (fit, coverage) in self.fit.items() if fit > LEAST_FIT[jaw] * best or coverage < 0.03
+        )
+
+
+@dataclass(frozen=True)
+class AlignedHead:
+    """A scan with the head model registered to it.
+
+    Attributes:
+        scan: The normalised scan, cropped to the head, with dense bone at 1.
+        whole_scan: The uncropped scan, with the first estimate of the level of bone.
+        alignment: The warps from the model to the scan.
+        landmarks: The 15 landmarks, as the registration or the user has placed them.
+        tissues: All that the tissue network has classified so far.
+    """
+
+    scan: Normalised
+    whole_scan: Normalised
+    alignment: Alignment
+    landmarks: Landmarks
+    tissues: Tissues | None
+
+    @property
+    def placed(self) -> Landmarks:
+        """The landmarks that the user has edited or skipped."""
+        return {name: mark for name, mark in self.landmarks.items() if mark.status in ("edited", "skipped")}
+
+    def crop(self, box: Box) -> "AlignedHead":
+        """Return the same head with only a part of its scan."""
+        part = self.scan.grey.crop(box)
+        return replace(self, scan=replace(self.scan, grey=part.with_array(np.ascontiguousarray(part.array))))
