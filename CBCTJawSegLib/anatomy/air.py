@@ -69,11 +69,8 @@ def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
     else:
         part = tissues.air(grid)
     onto = Resampler(grid)
-    # The padding looks like air, and the rim of the field is known only to a voxel of the trust.
-    beyond = np.pad(scan.field.array[:, 1:-1, 1:-1] == 0, ((0, 0), (1, 1), (1, 1)), constant_values=True)
-    measured = (
-        onto.values(scan.field.with_array(~dilate(beyond, (0, 1, 1)) * np.float32(1)), outside=0).array > 0.5
-    )
+    # The padding looks like air, so the rim of the field of view is left out.
+    measured = scan.field.clear_of_the_rim(onto)
     share = onto.values(downsample(part, 0.7 * VOXEL_MM), outside=0).array
     air = (share > 0.5) & measured
     radius_mm = -signed_distance_mm(Volume(air, grid)).array

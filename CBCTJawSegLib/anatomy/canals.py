@@ -136,7 +136,7 @@ def cut_sections(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Sec
         nothing = np.zeros(points.shape[:3])
         return Sections(points, nothing, nothing, nothing > 0)
     part = labels.crop(box)
-    measured = sample(scan.field, points, outside=0) > 0.5
+    measured = scan.field.is_measured(points)
     bone = sample(part.with_array((part.array == MANDIBLE).astype(np.float32)), points, outside=0) > 0.5
     tooth = sample(part.with_array((part.array == LOWER_TEETH).astype(np.float32)), points, outside=0) > 0.5
     depth_mm = ndimage.distance_transform_edt(bone & ~tooth, (1e3, PIXEL_MM, PIXEL_MM)).clip(0, 10)

@@ -8,7 +8,6 @@ from ..core.intensity import Normalised
 from ..core.landmark_types import Landmark
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
-from ..core.sampling import sample
 from ..core.structures import MANDIBLE
 from ..geometry import Volume, apply
 
@@ -39,7 +38,7 @@ def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp)
     shift_mm = np.average((cap - mark.position_mm) @ left, weights=weights)
     beyond = np.concatenate([cap[::10] + 2 * way for way in (left, -left, outward)])
     whole = len(cap) * np.prod(labels.grid.spacing_mm) > LEAST_MM3
-    if not whole or abs(shift_mm) > MOST_SHIFT_MM or sample(scan.field, beyond, outside=0).min() < 0.2:
+    if not whole or abs(shift_mm) > MOST_SHIFT_MM or not scan.field.contains(beyond).all():
         return mark
     x, y, z = (round(float(mm), 3) for mm in mark.position_mm + shift_mm * left)
     return replace(mark, position_mm=(x, y, z))

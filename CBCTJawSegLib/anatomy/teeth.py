@@ -134,7 +134,7 @@ def draw_teeth(found: list[Found], canvas: Volume, labels: Volume) -> None:
 
 def _in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
     around = point_mm + 1.2 * np.concatenate([np.eye(3), -np.eye(3)])
-    return bool(sample(scan.field, around, outside=0).min() > 0.2)
+    return bool(scan.field.contains(around).all())
 
 
 def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:

@@ -80,7 +80,7 @@ def prepare_atlas(
             carried = onto.labels(marks)
             margin = np.ceil(IGNORED_MARGIN_MM / part.grid.spacing_mm)
             carried.array[dilate(carried.array == NO_DATA, margin)] = NO_DATA
-            carried.array[onto.values(ready.scan.field, outside=0).array < 0.1] = NO_DATA
+            carried.array[~ready.scan.field.contains_voxels(onto)] = NO_DATA
             layers[jaw] = Layer(part.with_array(to_bytes(part.array)), carried, warp)
         fused = fuse_atlases(ready, parameters, progress=steps.part(0.6, 0.83, "Fusing the atlases"))
         tissues = classify_tissues(ready.whole_scan, fused.region_mm, known=ready.tissues)

@@ -70,7 +70,7 @@ class FoundStructure:
     @cached_property
     def within_reach(self) -> np.ndarray:
         by_model = self.to_model.values(_model_distance_mm(self.value), outside=50).array < AROUND_MM
-        measured = Resampler(self.found.grid).values(self.ready.scan.field, outside=0).array > 0.1
+        measured = self.ready.scan.field.contains_voxels(Resampler(self.found.grid))
         return (by_model | dilate(self.found.array, 1)) & measured
 
     def blurred(self, array: np.ndarray, voxels: float) -> np.ndarray:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.filters import dilate, enlarged
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler
@@ -51,8 +50,7 @@ def draw_labels(
     else:
         labels = most_probable(grey, atlas.prior)
     # The atlases extend beyond the field of view, where nothing was measured.
-    field = head.scan.field
-    labels.array[...] *= enlarged(field.with_array(dilate(field.array > 0, 1)), labels.grid)
+    labels.array[...] *= head.scan.field.including_the_rim(labels.grid)
     return Labelled(labels, atlas.probabilities)
 
 

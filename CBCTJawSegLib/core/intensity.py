@@ -8,6 +8,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from ..geometry import Grid, Volume, about
 from .errors import AnatomyError
+from .field_of_view import FieldOfView
 from .filters import dilate, distance_mm, downsample, local_mean, rescale
 from .sampling import Resampler, by_plane
 from .system.threads import thread_map
@@ -23,8 +24,6 @@ MOST_METAL_MM3 = 2500
 """A mouth full of crowns. If more than this is saturated, the window has cut the bone off too."""
 LEAST_AIR_CONTRAST = 0.6
 """Air lies at least this far under soft tissue, as a share of how far bone lies over it."""
-BLANK_WEIGHT = 0.3
-"""The weight of blanked voxels inside the field: they look like air, but may hide tissue."""
 BONE_PERCENTILE = 85
 """Dense bone is this percentile of the mandible, teeth aside."""
 MOST_VOXELS = 120e6
@@ -43,7 +42,7 @@ class Normalised:
     """
 
     grey: Volume
-    field: Volume
+    field: FieldOfView
     uses_network: bool = True
 
 
@@ -66,14 +65,14 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     """
     scan, sparse, lowest = _padded_with_lowest(scan)
     blank = _blanked(sparse.array == lowest)
-    if blank.any() and _hides_soft_tissue(sparse, lowest, _field(~blank)):
-        blank = ~dilate(_field(~blank), 3)
+    if blank.any() and _hides_soft_tissue(sparse, lowest, _convex_prism(~blank)):
+        blank = ~dilate(_convex_prism(~blank), 3)
     soft, bone = _soft_and_bone(sparse, ~blank)
     inner = _well_inside(~blank)
     air = float(np.percentile(sparse.array[inner], 1)) if inner.any() else soft
     # Where a window has cut the air off, stretching what is left to -1 would make air of the noise.
     air = min(air, soft - LEAST_AIR_CONTRAST * (bone - soft))
-    field = np.where(blank, BLANK_WEIGHT * _field(~blank), 1).astype(np.float32)
+    field = FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
 
     grey = rescale(scan, _working_factors(scan.grid, voxel_mm))
     shading = by_plane(_shading(sparse, ~blank, air, soft, bone), grey.grid)
@@ -94,7 +93,7 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
         part[saturated] = CEILING
 
     thread_map(convert, range(len(grey.array)))
-    return Normalised(grey, sparse.with_array(field))
+    return Normalised(grey, field)
 
 
 def with_bone_at(grey: Volume, level: float) -> Volume:
@@ -168,7 +167,7 @@ def _blanked(equal: np.ndarray) -> np.ndarray:
     return dilate(_reaching_the_edge(ndimage.binary_erosion(equal, border_value=1)), 2) & equal
 
 
-def _field(measured: np.ndarray) -> np.ndarray:
+def _convex_prism(measured: np.ndarray) -> np.ndarray:
     """The upright convex prism around everything that was measured: a cone-beam scanner's cylinder."""
     outline = measured.any(axis=0)
     try:

@@ -65,7 +65,7 @@ class Probe:
 
 def field_mm(scan: Normalised) -> float:
     """The middle one of the field's three extents."""
-    inside = scan.field.array > 0
+    inside = scan.field.inside
     extent_mm = [
         inside.any(axis=axes).sum() for axes in ((1, 2), (0, 2), (0, 1))
     ] * scan.field.grid.spacing_mm
@@ -131,7 +131,7 @@ def _probe(scan: Normalised, classified: Tissues) -> tuple[Probe, np.ndarray]:
         downsample(grey.with_array(odds), 1.0, table=PROBABILITIES) for odds in (tissues.dense, tissues.tooth)
     )
     onto = Resampler(dense.grid)
-    inside = onto.values(scan.field, outside=0).array > 0.9
+    inside = scan.field.measured_voxels(onto)
     points = dense.grid.points_mm()
     jaw_classes = sample(tissues.jaw_classes, points[inside])
     kinds = np.where(onto.values(grey).array[inside] < -0.5, AIR, SOFT)

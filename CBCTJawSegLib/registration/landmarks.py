@@ -38,11 +38,12 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
     warp = alignment.head[definition.jaw]
     model_mm = model.landmarks_mm[name]
     position = warp.to_scan(alignment.landmarks_mm[name])
-    # The deformation draws the model's edge in to the field's, so the pose alone must agree.
-    needed = np.array([position, apply(warp.matrix, model_mm)]) + warp.matrix[:3, 2] * SEEN_ABOVE_MM.get(
-        name, 0
-    )
-    if sample(scan.field, needed[: 2 if name in SEEN_ABOVE_MM else 1], outside=0).min() < 0.2:
+    must_be_in_field = position[None]
+    if name in SEEN_ABOVE_MM:
+        # The deformation pulls the model's edge in to the field's, so the affine pose must agree as well.
+        both = np.array([position, apply(warp.matrix, model_mm)])
+        must_be_in_field = both + warp.matrix[:3, 2] * SEEN_ABOVE_MM[name]
+    if not scan.field.contains(must_be_in_field).all():
         return Landmark(None, "absent", 0.0, "outside the field")
     if definition.jaw not in alignment.jaws:
         return Landmark(None, "absent", 0.0, "jaw missing")
@@ -52,7 +53,7 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
         crown = (np.linalg.norm(samples.points_mm - tip, axis=1) < 5.5) & (samples.values > 0.6)
         crown &= np.abs(occlusal_height_mm(model, samples.points_mm)) < 7
         points = warp.to_scan(samples.points_mm[crown])
-        points = points[sample(scan.field, points, outside=0) > 0.2]
+        points = points[scan.field.contains(points)]
         flat = sample(warp.squeeze, samples.points_mm[crown].mean(axis=0)) < FLATTENED
         if len(points) > 3 and (flat or np.median(sample(scan.grey, points)) < LEAST_CROWN):
             return Landmark(None, "absent", 0.0, "tooth missing")

@@ -59,7 +59,8 @@ def targets(scan: Normalised) -> dict[float, Target]:
         lambda: blur(downsample(grey.with_array(grey.array > METAL), 1.5), 2.0),
     )
     clear = 1 - np.minimum(Resampler(scan.field.grid).values(metal).array * 5, 0.8)
-    weight = scan.field.with_array(np.minimum(scan.field.array, blur(scan.field, 1.5).array ** 2))
+    in_field = scan.field.weight
+    weight = in_field.with_array(np.minimum(in_field.array, blur(in_field, 1.5).array ** 2))
     return {
         level: Target(
             blurred(feature, level), weight if level > 2 else weight.with_array(weight.array * clear)

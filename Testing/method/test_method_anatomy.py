@@ -16,6 +16,7 @@ from CBCTJawSegLib.anatomy import arch, canals, numbering, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
 from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
 from CBCTJawSegLib.convex.refine import Segmentation
+from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.numerics import perceptron
@@ -49,7 +50,7 @@ def found_in(masks, metal=False, users=None):
         np.uint8
     )
     grey = Volume(np.float32(np.where(metal, 3, labels > 0)), ROW)
-    scan = Normalised(grey, Volume(np.ones((2, 2, 2), np.float32), STILL.field.grid.scaled(2.5)))
+    scan = Normalised(grey, FieldOfView.filling(STILL.field.grid.scaled(2.5)))
     row = teeth.find_row(
         Segmentation(labels, ROW, np.full_like(labels, 100)), scan, "lower", STILL, users or {}
     )
@@ -127,7 +128,7 @@ def mandible(wall, seed=0):
         marrow,
     )
     grey = blur(Volume(grey + rng.normal(0, 0.05, grid.shape), grid), 0.3)
-    scan = Normalised(grey, grey.with_array(np.ones_like(grey.array)))
+    scan = Normalised(grey, FieldOfView.filling(grid))
     return canals.trace_canal(Volume(2 * np.uint8(to_course < 8), grid), scan, STILL, "Left"), KDTree(line)
 
 
@@ -222,6 +223,6 @@ def test_menton_goes_to_the_middle_of_a_whole_chin_unless_it_was_placed(status, 
     grid = Grid.spanning((-40, -30, -45), (edge_mm, 30, -10), 1.0)
     x, y, z = np.moveaxis(grid.points_mm(), -1, 0)
     bone = np.hypot(np.hypot(x, y - 10) - 25, z + 29) < 7
-    scan = Normalised(Volume(np.float32(bone), grid), Volume(np.ones(grid.shape, np.float32), grid))
+    scan = Normalised(Volume(np.float32(bone), grid), FieldOfView.filling(grid))
     mark = centred_menton(Landmark((4, -15, -36), status), Volume(2 * np.uint8(bone), grid), scan, STILL)
     assert mark.position_mm == pytest.approx((expected_mm, -15, -36), abs=0.2)

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from CBCTJawSegLib import Parameters
 from CBCTJawSegLib.convex.gaussian import gaussian_odds
+from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.system.code import PACKAGE
@@ -31,7 +32,7 @@ def hollow_bone(voxel_mm):
 
 
 def as_scan(grey):
-    return Normalised(grey, grey.with_array(np.ones_like(grey.array)))
+    return Normalised(grey, FieldOfView.filling(grey.grid))
 
 
 def read(grey, grid=None):

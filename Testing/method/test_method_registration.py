@@ -167,6 +167,17 @@ def test_the_value_of_the_padding_changes_no_grey(padding):
     assert np.mean(np.abs(normalise(other).grey.array - normalise(scan).grey.array) > 0.01) < 1e-3
 
 
+def test_the_field_of_view_is_the_scanners_cylinder_even_where_air_has_the_paddings_value():
+    scan = Volume.of(coarse_demo().image)
+    points = scan.grid.points_mm()
+    radius_mm = np.hypot(points[..., 0], points[..., 1])
+    notch = (np.abs(points[..., 0]) < 9) & (points[..., 1] < -66) & (np.abs(points[..., 2]) < 9)
+    field = normalise(scan.with_array(np.where(notch, np.int16(-3024), scan.array))).field
+    assert field.contains(points[radius_mm < 76]).all() and not field.contains(points[radius_mm > 80]).any()
+    assert field.is_measured([(0, -72, 0), (0, 0, 0)]).tolist() == [False, True]
+    assert not field.contains([(0, 0, 90)]).any()
+
+
 def test_metal_stays_metal_however_dense_the_bone():
     grey = with_bone_at(normalise(Volume.of(coarse_demo().image)).grey, 2.0)
     assert 0 < np.count_nonzero(grey.array > METAL) < 1000

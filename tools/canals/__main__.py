@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from CBCTJawSegLib.anatomy import canals
+from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur, rescale
 from CBCTJawSegLib.core.intensity import BONE_PERCENTILE, Normalised
 from CBCTJawSegLib.core.numerics import perceptron
@@ -39,7 +40,7 @@ def painted(sources: Path, seed: int) -> tuple[Volume, Normalised, Warp, str, np
     noise = blur(grey.with_array(rng.standard_normal(grey.grid.shape, np.float32)), rng.uniform(0, 0.5)).array
     level = np.percentile(canvas.hu[canvas.labels == MANDIBLE], BONE_PERCENTILE) * rng.uniform(0.7, 1.1)
     values = grey.array / level + rng.uniform(0.01, 0.08) * noise / noise.std() + rng.normal(0, 0.06)
-    scan = Normalised(grey.with_array(values.astype(np.float32)), grey.with_array(np.ones_like(grey.array)))
+    scan = Normalised(grey.with_array(values.astype(np.float32)), FieldOfView.filling(grey.grid))
     grid, matrix = (
         templates().jaws["lower"].field_grid.scaled(2),
         np.linalg.inv(person.head["lower"].to_model.matrix),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import LOWER_TEETH, UPPER_TEETH
@@ -28,9 +29,8 @@ def draw(labels: Volume, values: Sequence[int]) -> Volume:
     return labels.with_array(table[labels.array])
 
 
-def targets_of(feature: Volume, field: Volume | None = None) -> dict[float, Target]:
-    coarse = feature.grid.scaled(3)
-    field = field or Volume(np.ones(coarse.shape, np.float32), coarse)
+def targets_of(feature: Volume) -> dict[float, Target]:
+    field = FieldOfView.filling(feature.grid.scaled(3))
     return targets(Normalised(feature.with_array(feature.array * SOLID), field))
 
 

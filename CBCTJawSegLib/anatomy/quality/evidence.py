@@ -65,7 +65,7 @@ class Evidence:
 
     @cached_property
     def measured(self) -> np.ndarray:
-        return self._onto.values(self.head.scan.field, outside=0).array > 0.9
+        return self.head.scan.field.measured_voxels(self._onto)
 
     @cached_property
     def expected(self) -> dict[str, np.ndarray]:
@@ -151,5 +151,5 @@ class Evidence:
         warp = self.head.alignment.head[jaw]
         to_teeth_mm = Resampler(warp.field.grid).values(model_distances_mm()[f"{jaw}_teeth"]).array
         body = (templates().jaws[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)
-        seen = Resampler(warp.field.grid, warp.to_scan).values(self.head.scan.field, outside=0).array > 0.9
+        seen = self.head.scan.field.measured_voxels(Resampler(warp.field.grid, warp.to_scan))
         return warp.field.with_array(body & seen & (warp.squeeze.array < CRUSHED))

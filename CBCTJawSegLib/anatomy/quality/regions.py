@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from ...core.field_of_view import FieldOfView
 from ...core.numerics.warp import Warp
-from ...core.sampling import sample
-from ...geometry import Volume
 
 _LEFT_MM = {
     "condyle": ("lower", ((49, 55, 39), (48, 52, 28))),
@@ -44,6 +43,6 @@ def region_at(point_mm: ArrayLike, warps: Mapping[str, Warp]) -> str:
     return str(regions_at(np.reshape(point_mm, (1, 3)), warps)[0])
 
 
-def share_in_scan(name: str, warps: Mapping[str, Warp], field: Volume) -> float:
+def share_in_scan(name: str, warps: Mapping[str, Warp], field: FieldOfView) -> float:
     jaw, points = REGIONS[name]
-    return float(np.mean(sample(field, warps[jaw].to_scan(points), outside=0) > 0.5))
+    return float(np.mean(field.is_measured(warps[jaw].to_scan(points))))

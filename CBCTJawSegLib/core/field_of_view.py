@@ -1,0 +1,64 @@
+"""The field of view: the part of a scan's grid that the scanner has reconstructed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..geometry import Grid, Volume
+from .filters import dilate, enlarged
+from .sampling import Resampler, sample
+
+BLANKED_WEIGHT = 0.3
+"""The weight of blanked voxels in the registration. They look like air, but may hide tissue."""
+
+
+@dataclass(frozen=True, eq=False)
+class FieldOfView:
+    """Two masks on a grid of about 1.5 mm.
+
+    Attributes:
+        inside: The field of view, which is usually a cylinder. The rest of the grid is padding.
+        measured: The same without its blanked voxels, which have the padding's value. Air often has.
+    """
+
+    grid: Grid
+    inside: np.ndarray
+    measured: np.ndarray
+
+    @classmethod
+    def filling(cls, grid: Grid) -> "FieldOfView":
+        """Return the field of view of a scan without any padding."""
+        everywhere = np.ones(grid.shape, bool)
+        return cls(grid, everywhere, everywhere)
+
+    def contains(self, points_mm: ArrayLike) -> np.ndarray:
+        return sample(self.weight, points_mm, outside=0) > 0.2
+
+    def contains_voxels(self, onto: Resampler) -> np.ndarray:
+        """Return :meth:`contains` for each voxel of the resampler's grid."""
+        return onto.values(self.weight, outside=0).array > 0.1
+
+    def is_measured(self, points_mm: ArrayLike, *, wholly: bool = False) -> np.ndarray:
+        return sample(self.weight, points_mm, outside=0) > (0.9 if wholly else 0.5)
+
+    def measured_voxels(self, onto: Resampler) -> np.ndarray:
+        """Return :meth:`is_measured` for each voxel of the resampler's grid."""
+        return onto.values(self.weight, outside=0).array > 0.9
+
+    def clear_of_the_rim(self, onto: Resampler) -> np.ndarray:
+        """Return the voxels that are surely no padding. The rim is known only to one voxel of the masks."""
+        padding = ~self.inside
+        padding[:, [0, -1]] = True
+        padding[:, :, [0, -1]] = True
+        return onto.values(Volume(~dilate(padding, (0, 1, 1)), self.grid), outside=0).array > 0.5
+
+    def including_the_rim(self, grid: Grid) -> np.ndarray:
+        """Return the voxels that may be in the field of view, on a finer grid with the scan's axes."""
+        return enlarged(Volume(dilate(self.inside, 1), self.grid), grid)
+
+    @cached_property
+    def weight(self) -> Volume:
+        """How much each voxel counts in the registration, from 0 to 1."""
+        return Volume(np.where(self.measured, 1, BLANKED_WEIGHT * self.inside).astype(np.float32), self.grid)
