@@ -16,6 +16,7 @@ from ..core.formats import names
 from ..core.landmark_types import ALL_DEFINITIONS
 from ..core.progress import ProgressCallback
 from ..geometry import Grid, Volume, apply
+from ..model.coordinates import SLICE_CENTRES_MM
 from ..writing import page
 from ..writing.meshes import write_distance_surface
 from ..writing.page import Row
@@ -35,9 +36,9 @@ from .regions import REGIONS
 _SHIFTS = ("forward_mm", "left_mm", "up_mm", "distance_mm")
 _TURNS = ("pitch_deg", "roll_deg", "yaw_deg", "angle_deg")
 _SLICES = (
-    ("Through the right incisors", (-3, 30, 15), FROM_RIGHT),
-    ("Coronal, through the molars", (0, 10, 15), FROM_FRONT),
-    ("Axial, through the joints", (0, 35, 35), FROM_BELOW),
+    ("Through the right incisors", SLICE_CENTRES_MM["right incisors"], FROM_RIGHT),
+    ("Coronal, through the molars", SLICE_CENTRES_MM["molars"], FROM_FRONT),
+    ("Axial, through the joints", SLICE_CENTRES_MM["joints"], FROM_BELOW),
 )
 """Each with its centre in the head model."""
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import head_axes
-from ..anatomy.cephalometry.points import IN_MODEL_MM, with_cephalometric_points
+from ..anatomy.cephalometry.points import with_cephalometric_points
 from ..core.errors import InputError
 from ..core.landmark_types import ALL_DEFINITIONS, Landmarks
 from ..core.progress import CancelCheck, Progress, ProgressCallback
@@ -17,6 +17,7 @@ from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import using_threads
 from ..geometry import Grid, about, apply
+from ..model.coordinates import CEPHALOMETRIC_POINTS_MM
 from ..reading.edited import ResultLike, as_edited
 from ..registration.prepare import as_image
 from .change import Change, Movement
@@ -115,7 +116,7 @@ class _Pair:
         """Return whether both scans hold enough of the cranial base, including the sella."""
         if base is None or base.volume_mm3 < MIN_CRANIAL_BASE_MM3:
             return False
-        sella = Placement.of(self.first).to_scan(IN_MODEL_MM["S"])[None]
+        sella = Placement.of(self.first).to_scan(CEPHALOMETRIC_POINTS_MM["S"])[None]
         return bool(in_both(self.first_detail, self.second_detail, sella, base.match.first_to_second)[0])
 
     def fit(self, region: Region) -> _Fit | None:

@@ -19,6 +19,7 @@ from ..core.result import Result
 from ..core.sampling import sample
 from ..core.structures import MANDIBLE
 from ..geometry import Grid, Volume, apply
+from ..model.coordinates import SYMMETRY_CENTRE_MM
 from ..writing.pictures.distance_views import colour_limit_mm, distance_colours
 from .findings import ASYMMETRY_MAP, ColouredSurface, Findings
 
@@ -103,7 +104,9 @@ def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap
     if plane is None:
         placement = Placement.of(result, MANDIBLE)
         against = "its own plane of symmetry"
-        plane = _plane_of_symmetry(seen, field, Plane(placement.to_scan((0, 0, -15)), placement.axes[0]))
+        plane = _plane_of_symmetry(
+            seen, field, Plane(placement.to_scan(SYMMETRY_CENTRE_MM), placement.axes[0])
+        )
     paired = _within(seen, field, plane.mirror())
     if not len(paired.triangles):
         return None

@@ -22,6 +22,7 @@ from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
+from ..model.coordinates import PRINTED_BOX_MM
 from ..reading.edited import ResultLike, as_edited
 from ..writing.meshes import write_surface
 from .files import OF_PRINTING, PRINT
@@ -40,8 +41,6 @@ MAIN_PART_SHARE = 0.1
 """A separate part with this share of its jaw stays in the jaw's file; a smaller one is a fragment."""
 FRAGMENT_MM3 = 150.0
 """The size of a small tooth. A separate piece under it is left out."""
-JAWS_IN_MODEL_MM = ((-80.0, -50.0, -25.0), (80.0, 64.0, 50.0))
-"""The crop, in the head model: up to the orbits' floors and the joints' roofs, and back to the ear canals."""
 
 
 @dataclass(frozen=True)
@@ -207,8 +206,8 @@ def _resampled(result: Result, bone: int, ball: Ball, crop: bool) -> Volume | No
     if mask is not None and crop:
         placement = Placement.of(result, bone)
         to_box = np.diag([*[placement.size] * 3, 1]) @ np.linalg.inv(placement.similarity)
-        low, high = placement.size * np.array(JAWS_IN_MODEL_MM)
-        corners = apply(placement.similarity, list(product(*zip(*JAWS_IN_MODEL_MM, strict=True))))
+        low, high = placement.size * np.array(PRINTED_BOX_MM)
+        corners = apply(placement.similarity, list(product(*zip(*PRINTED_BOX_MM, strict=True))))
         mask = mask.crop(mask.grid.box_around(corners, 2))
     if mask is None or not mask.array.any():
         return None

@@ -11,6 +11,7 @@ from ..core.numerics.rotations import fit_rigid
 from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA
 from ..geometry import Grid, apply
+from ..model.coordinates import CRANIAL_BASE_MM, TOOTH_BEARING_MM
 
 SAMPLE_MM = 0.9
 """The labels are sampled at about this spacing."""
@@ -29,12 +30,10 @@ class Region:
 
 
 REGIONS = {
-    # Above the orbits' floors, or behind the pterygoid plates; not the vault, which a cranioplasty changes.
-    "cranial-base": Region("the cranial base", MAXILLA, ((-60, 110, 48, 95), (45, 110, 15, 95))),
+    "cranial-base": Region("the cranial base", MAXILLA, CRANIAL_BASE_MM),
     "skull": Region("all of the skull that both scans hold", MAXILLA),
-    # Below a Le Fort I cut, and in front of a sagittal split: what moves with the teeth in those operations.
-    "maxilla": Region("the tooth-bearing maxilla", MAXILLA, ((-60, 27, -20, 22),)),
-    "mandible": Region("the tooth-bearing mandible", MANDIBLE, ((-60, 12, -60, 20),)),
+    "maxilla": Region("the tooth-bearing maxilla", MAXILLA, (TOOTH_BEARING_MM["upper"],)),
+    "mandible": Region("the tooth-bearing mandible", MANDIBLE, (TOOTH_BEARING_MM["lower"],)),
 }
 
 

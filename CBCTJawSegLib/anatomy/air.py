@@ -12,6 +12,7 @@ from ..core.numerics.rotations import rigid_part
 from ..core.sampling import Resampler, sample
 from ..core.structures import PHARYNX, SINUSES
 from ..geometry import Grid, Volume, apply
+from ..model.coordinates import AIR_SEARCH_BOX_MM, PHARYNX_BOX_MM, SINUS_BOX_MM
 from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
 from ..networks.tissues import Tissues, region_of
@@ -22,11 +23,6 @@ AIR = -0.5
 VOXEL_MM = 0.8
 NECK_MM = 0.8
 """Two air spaces are this much wider, in radius, than the opening between them."""
-AROUND_MM = ((-50.0, -18.0, -50.0), (50.0, 85.0, 58.0))
-"""The part of the model that is searched. Its floor, at about the hyoid bone, ends the pharynx."""
-SINUS_MM = ((14.0, -14.0, 10.0), (42.0, 28.0, 48.0))
-PHARYNX_MM = ((0.0, 30.0, -50.0), (22.0, 75.0, 36.0))
-"""Where the centre of each part of such a space lies in the left half of the model."""
 SMALLEST_MM3 = 100.0
 WIDE_MM = 1.4
 _OTHER = 255
@@ -54,7 +50,7 @@ def air_region_mm(head: AlignedHead) -> np.ndarray:
 
 def _search_grids(head: AlignedHead) -> tuple[Grid, Grid]:
     """Return the grid that is searched for air, as it lies in the model and as it lies in the scan."""
-    box = Grid.spanning(*AROUND_MM, VOXEL_MM)
+    box = Grid.spanning(*AIR_SEARCH_BOX_MM, VOXEL_MM)
     return box, Grid(box.shape, _unstretched(head.alignment.head["upper"].matrix) @ box.index_to_mm)
 
 
@@ -78,12 +74,12 @@ def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
 
     # A sinus is a wide space. The passages of the nose, into which it opens, are narrow.
     # Only a space that reaches the nose itself is parted at its necks. Others keep their recesses.
-    aside = np.abs(box.points_mm()[0, 0, :, 0]) > SINUS_MM[0][0] / 2
+    aside = np.abs(box.points_mm()[0, 0, :, 0]) > SINUS_BOX_MM[0][0] / 2
     apart = ndimage.label(radius_mm > WIDE_MM)[0]
     apart = (apart > 0) & ~np.isin(apart, apart[..., ~aside])
     for voxels in _spaces(radius_mm, apart, np.inf) + _spaces(radius_mm, (radius_mm > WIDE_MM) & ~apart):
         centre = skull.to_model(apply(grid.index_to_mm, voxels.mean(axis=0)))
-        is_sinus = _within(centre, SINUS_MM) and sample(model_distances_mm()["hollows"], centre) < 1.5
+        is_sinus = _within(centre, SINUS_BOX_MM) and sample(model_distances_mm()["hollows"], centre) < 1.5
         zones[tuple(voxels.T)] = SINUSES["Left" if centre[0] > 0 else "Right"] if is_sinus else _OTHER
     for _ in range(round(2 * WIDE_MM / VOXEL_MM)):
         zones = np.where(air & (zones == 0), dilate(zones, 1), zones)
@@ -94,7 +90,7 @@ def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
     palate = apply(grid.mm_to_index, palate_mm)
     behind = np.arange(grid.shape[1])[:, None] > palate[1]
     for voxels in _spaces(radius_mm, air & behind & (zones == 0)):
-        if _within(apply(box.index_to_mm, voxels.mean(axis=0)), PHARYNX_MM):
+        if _within(apply(box.index_to_mm, voxels.mean(axis=0)), PHARYNX_BOX_MM):
             zones[tuple(voxels.T)] = PHARYNX
     zones[(np.bincount(zones.ravel()) * np.prod(grid.spacing_mm) < SMALLEST_MM3)[zones]] = 0
     area_mm2, at_mm = _narrowest(Volume(zones == PHARYNX, grid), share, measured, round(palate[0]))

@@ -8,12 +8,8 @@ from scipy.interpolate import CubicSpline
 
 from ..core.meshes.surfaces import unit
 from ..core.numerics.warp import Warp
+from ..model.coordinates import ARCH_MM
 
-_LEFT_HALF_MM = {
-    "upper": ((0, -19), (10, -16), (17, -8), (21, 3), (24, 17), (26, 45)),
-    "lower": ((0, -20), (9, -18), (17, -9), (22, 5), (26, 17), (38, 48)),
-}
-"""Model-labelled points (x, y) through the crowns, and on behind the wisdom teeth."""
 CROWN_MM = 7.0
 TIP_MM = 0.8
 """A tip is the middle of what lies within this of a tooth's end."""
@@ -24,7 +20,7 @@ FEATURES = ("volume", "width", "depth", "length")
 @cache
 def _arch(jaw: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The way along it from the midline, negative on the right; and its points and directions."""
-    half = np.array(_LEFT_HALF_MM[jaw], float)
+    half = np.array(ARCH_MM[jaw], float)
     knots = np.concatenate([half[:0:-1] * (-1, 1), half])
     lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
     spline = CubicSpline(lengths - lengths[-1] / 2, knots, bc_type="natural")

@@ -21,13 +21,8 @@ from ..core.result import Canal
 from ..core.sampling import Resampler, sample
 from ..core.structures import LOWER_TEETH, MANDIBLE
 from ..geometry import Volume
+from ..model.coordinates import CANAL_COURSE_MM, MENTAL_FORAMEN_MM, MIRRORS
 
-COURSE_MM = np.array(
-    [(40, 42, 16), (40.8, 38, 6.3), (38.7, 32.5, -2.6), (35.6, 25.7, -10.4), (31.5, 18, -16.6),
-     (26.3, 8.7, -21), (23.7, 4, -22.5), (20.5, -3, -22.6), (16.5, -9, -22.5)]
-)  # fmt: skip
-"""Of the left canal in the model, by one subject: from above one foramen to past the other."""
-MENTAL_MM = np.array([23.0, -5.0, -20.5])
 STEP_MM = 0.8
 PIXEL_MM = 0.4
 HALF = 20
@@ -53,7 +48,6 @@ COARSEST_VOXEL_MM = 1.6
 RADII_MM = (1.0, 2.0)
 POINT_EVERY = 3
 """Of the cross-sections, one in so many gives a point of the curve."""
-_MIRRORS = {"Right": (-1, 1, 1), "Left": (1, 1, 1)}
 _SLOPES = tuple(product((-1, 0, 1), repeat=2))
 
 
@@ -105,7 +99,7 @@ def trace_canal(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Cana
         return None
     first, last = np.flatnonzero(inside)[[0, -1]]
     foramen_mm = _mental_foramen(
-        labels, scan, warp.to_scan(MENTAL_MM * _MIRRORS[side]), smooth[first : last + 1]
+        labels, scan, warp.to_scan(MENTAL_FORAMEN_MM * MIRRORS[side]), smooth[first : last + 1]
     )
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
@@ -123,7 +117,7 @@ def trace_canal(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Cana
 
 
 def cut_sections(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Sections:
-    knots = warp.to_scan(COURSE_MM * _MIRRORS[side]).astype(float)
+    knots = warp.to_scan(CANAL_COURSE_MM * MIRRORS[side]).astype(float)
     lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
     course = CubicSpline(lengths, knots, bc_type="natural")(np.arange(0, lengths[-1], STEP_MM))
     forward = unit(ndimage.gaussian_filter1d(np.gradient(course, axis=0), 8, axis=0, mode="nearest"))

@@ -10,9 +10,8 @@ from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.structures import MANDIBLE
 from ..geometry import Volume, apply
+from ..model.coordinates import CHIN_DIRECTION
 
-OUTWARD = np.array([0, -0.7, -0.7])
-"""In the model, the way that the chin points."""
 CAP_MM = 12.0
 AROUND_MM = 32.0
 """The chin is the bone within the first of its tip. It is sought within the second of the model's menton."""
@@ -30,7 +29,7 @@ def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp)
     if not len(points):
         return mark
     left = turn[:3, 0]
-    outward = turn[:3, :3] @ OUTWARD
+    outward = turn[:3, :3] @ CHIN_DIRECTION
     depth = points @ outward
     weights = np.maximum(depth - depth.max() + CAP_MM, 0)
     cap = points[weights > 0]

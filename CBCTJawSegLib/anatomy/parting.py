@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import log_softmax
 
+from ..convex.refine import SMALLEST_TOOTH_MM3
 from ..core.filters import blur, dilate
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
@@ -17,8 +18,6 @@ SPREAD_MM = 0.8
 """Votes are counted in bins, and smoothed by about as much as they scatter."""
 APART_MM = 1.5
 """Along each axis, between the centres of two teeth."""
-SMALLEST_MM3 = 45.0
-"""Less is a root's tip or a bracket, and joins the tooth beside it."""
 CORE_MM = 1.5
 JOINING_MM = 2.0
 """A vote within the first of a centre is sure. A loose piece joins a tooth within the second."""
@@ -27,10 +26,10 @@ JOINING_MM = 2.0
 def single_teeth(row: Volume, jaw: str, warp: Warp) -> list[Shape]:
     """The teeth in a mask with cubic voxels, in their order along the arch."""
     voxel_mm3 = float(np.prod(row.grid.spacing_mm))
-    if row.array.sum() * voxel_mm3 < SMALLEST_MM3:
+    if row.array.sum() * voxel_mm3 < SMALLEST_TOOTH_MM3:
         return []
     votes, scores = votes_of(row, np.linalg.inv(rigid_part(warp.matrix)))
-    centres = _centres(votes, SMALLEST_MM3 / voxel_mm3)
+    centres = _centres(votes, SMALLEST_TOOTH_MM3 / voxel_mm3)
     if not len(centres):
         return []
     away_mm, owners = KDTree(centres).query(votes)

@@ -40,7 +40,9 @@ OVERLAP = 4
 JOINT_SPACE_MM = 1.0
 JOINT_GREY = 0.4
 """The disc keeps the bones at least this far apart. Even blurred, it is darker than this."""
-SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 60.0, UPPER_TEETH: 45.0, LOWER_TEETH: 45.0}
+SMALLEST_TOOTH_MM3 = 45.0
+"""A smaller piece is no tooth of its own, but a root's tip or a bracket."""
+SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 60.0, UPPER_TEETH: SMALLEST_TOOTH_MM3, LOWER_TEETH: SMALLEST_TOOTH_MM3}
 """Smaller loose pieces are dropped: calcified glands and vessels, and what is left of streaks."""
 
 

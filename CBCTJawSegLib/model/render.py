@@ -10,6 +10,7 @@ from ..core.intensity import BRIGHTEST, from_bytes, to_bytes
 from ..core.sampling import Resampler, sample
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Grid, Volume, apply
+from .coordinates import ARCH_CENTRE_MM
 from .head_model import DISTANCE_STEP_MM, HeadModel
 
 LABELS = {
@@ -20,7 +21,6 @@ LABELS = {
 DENTINE = 1.15
 ENAMEL = 1.7
 CROWN_MM = 8.5
-ARCH_CENTRE_MM = (0.0, 12.0)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from ..core.numerics.warp import Warp
 from ..core.progress import SILENT, Progress
 from ..core.sampling import sample
 from ..core.structures import JAWS
+from ..model.coordinates import CONDYLES_MM
 from ..model.distances import model_distances_mm
 from ..networks.tissues import Tissues
 from .bones import bone_targets
@@ -20,7 +21,6 @@ from .pinning import misses_mm, pin
 from .prepare import NormalisedScan
 from .templates import templates
 
-CONDYLES_MM = np.array([(-49, 55, 39), (49, 55, 39)], np.float32)
 APART_MM = 8.0
 """A condyle that ends further from its fossa is fitted again. A seated one ends about half as far away."""
 

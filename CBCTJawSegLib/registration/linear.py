@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
+from ..core.numerics.rotations import nearest_rotation
 from ..geometry import about, apply
 from .matching import Anchors, Mismatch, Samples, Target
 
@@ -35,9 +36,8 @@ def fit_landmarks(
         q = (scan_mm - goal) * np.sqrt(weights)[:, None]
         cross = q.T @ p + 10 * np.eye(3)
         spread = p.T @ p + 10 * np.eye(3)
-        u, singular, vt = np.linalg.svd(cross)
-        signs = np.array([1, 1, np.linalg.det(u @ vt)])
-        similarity = (u * signs) @ vt * (singular @ signs + 300) / (np.trace(spread) + 300)
+        turn = nearest_rotation(cross)
+        similarity = turn * (np.trace(turn.T @ cross) + 300) / (np.trace(spread) + 300)
         stiffness = 30.0**2
         linear = (q.T @ p + stiffness * similarity) @ np.linalg.inv(p.T @ p + stiffness * np.eye(3))
         matrix = about(centre, linear if np.linalg.det(linear) > 0 else similarity, goal - centre)

@@ -11,6 +11,7 @@ from ..core.structures import JAWS
 from ..core.system.threads import thread_map
 from ..geometry import Arrays, Volume
 from ..model.cache import cached
+from ..model.coordinates import FACE_CENTRE_MM, MOUTH_CENTRE_MM
 from ..model.distances import model_distances_mm
 from ..model.generate import generated_atlas
 from ..model.head_model import head_model
@@ -73,9 +74,9 @@ def _draw() -> dict[str, np.ndarray]:
         coarse = stored.grid.scaled(5)
         points = coarse.points_mm()
         # The face matters most. The neck bends, so it counts only just under the skull.
-        importance = np.clip(1.7 - np.linalg.norm(points - (0, 15, 15), axis=-1) / 90, 0.2, 1)
+        importance = np.clip(1.7 - np.linalg.norm(points - FACE_CENTRE_MM, axis=-1) / 90, 0.2, 1)
         if name == "head":
-            importance = np.exp(-np.square(np.linalg.norm(points - (0, 10, 0), axis=-1) / 62)) + 0.02
+            importance = np.exp(-np.square(np.linalg.norm(points - MOUTH_CENTRE_MM, axis=-1) / 62)) + 0.02
         if name != "lower":
             neck = sample(distances["spine"], points) < np.minimum(
                 *(

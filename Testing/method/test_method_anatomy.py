@@ -25,6 +25,7 @@ from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.result import Canal
 from CBCTJawSegLib.core.structures import EXTRAS, FDI
 from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
 
 ROW = Grid.spanning((-40, -28, -28), (40, 34, 6), 0.5)
 POINTS = ROW.points_mm()
@@ -116,7 +117,7 @@ def mandible(wall, seed=0):
     """A bar along the model's course, with a canal 3 mm above that whose wall is ``wall(y)`` bright."""
     grid = Grid.spanning((8, -16, -36), (52, 50, 24), 0.5)
     rng = np.random.default_rng(seed)
-    course = CubicSpline(np.arange(9), canals.COURSE_MM)(np.linspace(0, 8, 400))
+    course = CubicSpline(np.arange(9), CANAL_COURSE_MM)(np.linspace(0, 8, 400))
     line = course + np.array([0, -2.0, 2.2])
     points = grid.points_mm()
     to_course, to_line = (KDTree(c).query(points, distance_upper_bound=9)[0] for c in (course, line))

@@ -28,6 +28,7 @@ from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
 from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.model.coordinates import CONDYLES_MM
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.networks import tissues
 from CBCTJawSegLib.pipeline import steps
@@ -317,8 +318,8 @@ def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, 
     mend = automatic.refit_condyles
 
     def short(warps):
-        lowered = warps["lower"].to_scan(automatic.CONDYLES_MM) - np.float32([0, 0, 16])
-        return pin(warps["lower"], Anchors(automatic.CONDYLES_MM, lowered))
+        lowered = warps["lower"].to_scan(CONDYLES_MM) - np.float32([0, 0, 16])
+        return pin(warps["lower"], Anchors(CONDYLES_MM, lowered))
 
     monkeypatch.setattr(
         automatic,

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from CBCTJawSegLib.core.sampling import sample
-from CBCTJawSegLib.model.render import ARCH_CENTRE_MM
+from CBCTJawSegLib.model.coordinates import ARCH_CENTRE_MM
 
 from .anatomy import to_mm
 from .person import Person

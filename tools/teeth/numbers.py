@@ -7,7 +7,7 @@ import numpy as np
 from CBCTJawSegLib.anatomy.arch import Shape
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import apply
-from CBCTJawSegLib.model.render import ARCH_CENTRE_MM
+from CBCTJawSegLib.model.coordinates import ARCH_CENTRE_MM
 
 from ..appearance.anatomy import Source, to_mm
 

@@ -8,6 +8,7 @@ from scipy.spatial import ConvexHull
 
 from ...core.landmark_types import Landmarks
 from ...geometry import Volume
+from ...model.coordinates import CEPHALOMETRIC_POINTS_MM, FALLBACK_POINTS_MM
 from .placement import Placement
 from .probing import SOFTNESS_MM, STEP_MM, Block, heights_mm, soft_peak, summit
 
@@ -51,8 +52,9 @@ class Site:
     def occupancy(self, block: Block) -> np.ndarray:
         return block.occupancy(self.labels, self.bone)
 
-    def height_mm(self, label: str, in_model_mm: tuple[float, float, float]) -> float:
+    def height_mm(self, label: str) -> float:
         """Return a landmark's height above the guess. If the landmark is missing, the model's is used."""
+        in_model_mm = {**CEPHALOMETRIC_POINTS_MM, **FALLBACK_POINTS_MM}[label]
         point = self.landmarks[label].position_mm if label in self.landmarks else None
         return float(((point or self.placement.to_scan(in_model_mm)) - self.guess_mm) @ self.axes[2])
 
@@ -100,8 +102,8 @@ def _profile(site: Site, low_mm: float, high_mm: float) -> tuple[Block, np.ndarr
 
 def pogonion(site: Site) -> Found:
     """Find the foremost point of the lowest two fifths between menton and the incisors' edges."""
-    bottom = site.height_mm("Me", (0, -15, -36))
-    top = site.height_mm("LR1O", (-2.6, -21, -1))
+    bottom = site.height_mm("Me")
+    top = site.height_mm("LR1O")
     block, up, front = _profile(site, bottom - 5, bottom + 0.4 * (top - bottom))
     if len(up) < 5:
         return None, _NO_BONE
@@ -124,13 +126,13 @@ def _deepest_point(site: Site, low_mm: float, high_mm: float) -> Found:
 
 
 def point_a(site: Site) -> Found:
-    edge = site.height_mm("UR1O", (-4.4, -19.5, -1.7))
-    return _deepest_point(site, edge + CROWN_MM * site.placement.size, site.height_mm("ANS", (0, -18.5, 22)))
+    edge = site.height_mm("UR1O")
+    return _deepest_point(site, edge + CROWN_MM * site.placement.size, site.height_mm("ANS"))
 
 
 def point_b(site: Site) -> Found:
-    edge = site.height_mm("LR1O", (-2.6, -21, -1))
-    return _deepest_point(site, site.height_mm("Pog", (0, -21, -29)), edge - CROWN_MM * site.placement.size)
+    edge = site.height_mm("LR1O")
+    return _deepest_point(site, site.height_mm("Pog"), edge - CROWN_MM * site.placement.size)
 
 
 def porion(site: Site) -> Found:

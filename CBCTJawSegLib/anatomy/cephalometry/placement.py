@@ -12,12 +12,11 @@ from ...core.numerics.rotations import fit_rigid
 from ...core.result import Result
 from ...core.structures import MAXILLA, STRUCTURES
 from ...geometry import Volume, apply
+from ...model.coordinates import POSE_SPHERES_MM
 from ...model.head_model import head_model
 
 HEAD_SIZES = (0.45, 1.6)
 """The plausible sizes of a head relative to the model, from an infant's to well over any adult's."""
-_FACE_MM = {"upper": ((0.0, 25.0, 35.0), 65.0), "lower": ((0.0, 15.0, -5.0), 55.0)}
-"""The centre and radius of the part of the model that a jaw's pose is taken from."""
 _NEIGHBOURHOOD_MM = 5.0
 """The radius within which pairs of points correct the similarity. It is about their spacing."""
 
@@ -50,7 +49,7 @@ class Placement:
             field = Volume.of(result.transforms[structure.key])
             scan = field.grid.points_mm().reshape(-1, 3).astype(float)
             model = scan + field.array.reshape(-1, 3)
-            centre, radius = _FACE_MM[structure.jaw]
+            centre, radius = POSE_SPHERES_MM[structure.jaw]
             near = np.linalg.norm(model - centre, axis=1) < radius + 15
             if near.sum() >= 3:
                 return cls(model[near], scan[near])

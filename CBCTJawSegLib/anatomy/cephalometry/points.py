@@ -14,26 +14,13 @@ from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.structures import MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume
+from ...model.coordinates import CEPHALOMETRIC_POINTS_MM
 from . import features
 from .features import Found, Site
 from .field import Field
 from .placement import Placement
 from .planes import Construction, Undefined
 
-IN_MODEL_MM = {
-    "RPo": (-54.0, 69.5, 41.5),
-    "LPo": (54.0, 69.5, 41.5),
-    "Ba": (0.0, 66.5, 23.0),
-    "S": (0.0, 46.0, 61.5),
-    "ANS": (0.0, -18.5, 22.0),
-    "A": (0.0, -17.5, 17.0),
-    "Pog": (0.0, -21.0, -29.0),
-    "Gn": (0.0, -19.5, -34.0),
-    "B": (0.0, -19.5, -16.0),
-    "RCo": (-49.0, 55.5, 40.5),
-    "LCo": (49.0, 55.5, 40.5),
-}
-"""Model-labelled on slices of the head model, in the order in which they are found."""
 _FINDERS: dict[str, Callable[[Site], Found]] = {
     "RPo": features.porion,
     "LPo": features.porion,
@@ -71,7 +58,7 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
     placements = {bone: Placement.of(result, bone) for bone in (MAXILLA, MANDIBLE)}
     landmarks = dict(result.landmarks)
     axes = placements[MAXILLA].axes
-    for label, in_model in IN_MODEL_MM.items():
+    for label, in_model in CEPHALOMETRIC_POINTS_MM.items():
         earlier = landmarks.get(label)
         settled = earlier is not None and (
             earlier.status in ("edited", "skipped")

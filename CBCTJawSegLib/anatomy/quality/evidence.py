@@ -11,10 +11,10 @@ from ...core.landmark_types import Point
 from ...core.sampling import Resampler
 from ...core.structures import JAW_OF, MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume, apply
+from ...model.coordinates import CONDYLES_MM
 from ...model.distances import model_distances_mm
 from ...networks.odds import STEP
 from ...networks.tissues import Tissues, region_of
-from ...registration.automatic import CONDYLES_MM
 from ...registration.head import AlignedHead
 from ...registration.templates import templates
 from .regions import regions_at

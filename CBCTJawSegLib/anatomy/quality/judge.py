@@ -17,13 +17,14 @@ from ...core.parameters import Parameters
 from ...core.result import Doubt, Quality, Region
 from ...core.sampling import sample
 from ...geometry import Volume
+from ...model.coordinates import VERDICT_REGIONS_MM
 from ...networks.tissues import Tissues
 from ...registration.head import AlignedHead
 from ...registration.linear import size_of
 from ..survey import Survey
 from .evidence import BONES, VOXEL_MM, Evidence
 from .places import pieces
-from .regions import REGIONS, REST, region_at, share_in_scan
+from .regions import REST, region_at, share_in_scan
 
 LEAST = {"fit": 0.6, "agreement": 0.65, "sureness": 0.9}
 SIZES = (0.7, 1.3)
@@ -111,7 +112,7 @@ def judge_result(
     findings = [one for jaw in shown for one in _flaws(evidence, jaw, settled, jaw in unsure)]
     findings += _cautions(evidence, settled)
     findings += _uncertain_landmarks(survey.landmarks, head.placed)
-    regions = {name: _region(name, head, jaw_concerns[jaw]) for name, (jaw, _) in REGIONS.items()}
+    regions = {name: _region(name, head, jaw_concerns[jaw]) for name, (jaw, _) in VERDICT_REGIONS_MM.items()}
     for finding in sorted(findings, key=lambda one: not one.grave):
         warps = {jaw: warp for jaw, warp in alignment.head.items() if finding.jaw in (jaw, None)}
         name = region_at(finding.position_mm, warps)
@@ -124,7 +125,7 @@ def judge_result(
         scores,
         tuple(concerns),
         tuple(Doubt(finding.position_mm, finding.reason) for finding in findings),
-        tuple(regions[name] for name in (*REGIONS, REST) if name in regions),
+        tuple(regions[name] for name in (*VERDICT_REGIONS_MM, REST) if name in regions),
     )
 
 

@@ -19,7 +19,12 @@ def fit_rotation(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
     This is Kabsch's method. It never mirrors.
     """
-    left, _, right = np.linalg.svd((target - target.mean(axis=0)).T @ (source - source.mean(axis=0)))
+    return nearest_rotation((target - target.mean(axis=0)).T @ (source - source.mean(axis=0)))
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """Returns the rotation that is nearest to a 3 x 3 matrix. It never mirrors."""
+    left, _, right = np.linalg.svd(matrix)
     return left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
 
 

@@ -19,6 +19,7 @@ from ...core.result import Result
 from ...core.sampling import Resampler, sample
 from ...core.structures import CANALS, EXTRAS, MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume, apply
+from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CURVE_MM, PANORAMA_HEIGHTS_MM
 from .views import Picture, draw_text
 
 SAMPLE_MM = 0.45
@@ -26,13 +27,8 @@ PIXEL_MM = 0.18
 RAY_STEP_MM = 1.0
 SOFT_TISSUE = 0.12
 """How much soft tissue absorbs, where bone absorbs 1: just enough to show the profile."""
-HEAD_IN_MODEL_MM = ((-75.0, -55.0, -62.0), (75.0, 105.0, 95.0))
-"""The cephalogram's box: from the tip of the nose to behind the ears, and from the chin to the forehead."""
-ARCH_IN_MODEL_MM = ((0, -16, 0), (13, -12, 0), (22, 4, 0), (30, 22, 0), (40, 40, 0), (49, 56, 0), (55, 70, 0))
-"""The left half of the panoramic layer, from the incisors through the ramus to behind the joint."""
 LAYER_MM = 22.0
 """The thickness of the panoramic layer. It holds sloping incisors from their edges to their root tips."""
-PANORAMA_IN_MODEL_MM = (-52.0, 52.0)
 _TEETH_LEGEND = " Numbers are FDI's; ? marks a guess, - a tooth without a number, and I an implant."
 _CANAL_LEGEND = " A canal is a red line where it is seen, and yellow dots where it is inferred."
 _COLOURS = {"automatic": "#ffe14d", "doubtful": "#ff7a45", "edited": "#7dffa0"}
@@ -64,7 +60,8 @@ class Radiographs:
     def cephalogram(self) -> Picture:
         """Projects with parallel rays from the right, so there is none of a real film's magnification."""
         box = (
-            apply(self._skull.similarity, list(product(*zip(*HEAD_IN_MODEL_MM, strict=True)))) @ self._axes.T
+            apply(self._skull.similarity, list(product(*zip(*CEPHALOGRAM_BOX_MM, strict=True))))
+            @ self._axes.T
         )
         field = self._grey.grid.corners_mm() @ self._axes.T
         low = np.maximum(box.min(0), field.min(0))
@@ -111,7 +108,7 @@ class Radiographs:
         arch = self._arch()
         outward = np.cross(np.gradient(arch, axis=0), up)
         outward /= np.linalg.norm(outward, axis=1, keepdims=True)
-        low_mm, high_mm = self._skull.size * np.array(PANORAMA_IN_MODEL_MM)
+        low_mm, high_mm = self._skull.size * np.array(PANORAMA_HEIGHTS_MM)
         sheet = (arch + np.arange(high_mm, low_mm, -SAMPLE_MM)[:, None, None] * up).astype(np.float32)
         source = self._grey.crop(self._grey.grid.box_around(sheet[[0, -1]], LAYER_MM))
         source = _no_finer_than(source, SAMPLE_MM)
@@ -154,7 +151,7 @@ class Radiographs:
 
     def _arch(self) -> np.ndarray:
         """Evenly spaced points from the right joint to the left one, level with the upper teeth."""
-        half = np.array(ARCH_IN_MODEL_MM, float)
+        half = np.array(PANORAMA_CURVE_MM, float)
         jaws = [Placement.of(self._result, bone) for bone in (MAXILLA, MANDIBLE)]
         knots = np.array(
             [np.mean([jaw.to_scan(p) for jaw in jaws], 0) for p in (*half[:0:-1] * (-1, 1, 1), *half)]
