@@ -1,4 +1,4 @@
-"""The air in the maxillary sinuses and the pharynx, and the skin."""
+"""Finds the air in the maxillary sinuses and the pharynx, and the skin."""
 
 from dataclasses import dataclass
 
@@ -19,22 +19,25 @@ from ..networks.tissues import Tissues, region_of
 from ..registration.head import AlignedHead
 
 AIR = -0.5
-"""The grey of the skin's surface."""
+"""The grey value at the skin's surface."""
 VOXEL_MM = 0.8
 NECK_MM = 0.8
-"""Two air spaces are this much wider, in radius, than the opening between them."""
+"""Two air spaces are separate if both are wider than the opening between them by this much, in radius."""
 SMALLEST_MM3 = 100.0
 WIDE_MM = 1.4
+"""A sinus has at least this radius. The passages of the nose are narrower."""
 _OTHER = 255
+"""Marks wide air spaces that are no sinus."""
 END_MM = 4.0
-"""Sections this close to where the pharynx or the field ends are not taken for the narrowest."""
+"""The narrowest section is not sought this close to the end of the pharynx or of the field of view."""
 
 
 @dataclass(frozen=True)
 class AirSpaces:
-    """``zones`` say whose any air is, and ``share`` how much of each voxel is air.
+    """The sinuses and the pharynx.
 
-    The pharynx's narrowest section is level in the head.
+    ``share`` is how much of each voxel is air, and ``zones`` says which structure any air there belongs to.
+    The narrowest section of the pharynx is horizontal in the head's own frame.
     """
 
     share: Volume
@@ -73,7 +76,7 @@ def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
     zones = np.zeros(grid.shape, np.uint8)
 
     # A sinus is a wide space. The passages of the nose, into which it opens, are narrow.
-    # Only a space that reaches the nose itself is parted at its necks. Others keep their recesses.
+    # Only a wide space that reaches the midline is split at its necks. The others keep their recesses.
     aside = np.abs(box.points_mm()[0, 0, :, 0]) > SINUS_BOX_MM[0][0] / 2
     apart = ndimage.label(radius_mm > WIDE_MM)[0]
     apart = (apart > 0) & ~np.isin(apart, apart[..., ~aside])
@@ -85,7 +88,7 @@ def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
         zones = np.where(air & (zones == 0), dilate(zones, 1), zones)
     zones[zones == _OTHER] = 0
 
-    # The plane through the palate's rear end parts the pharynx from the nose and the mouth.
+    # The plane through the palate's rear end separates the pharynx from the nose and the mouth.
     palate_mm = skull.to_scan(head_model().landmarks_mm["PNS"])
     palate = apply(grid.mm_to_index, palate_mm)
     behind = np.arange(grid.shape[1])[:, None] > palate[1]
@@ -98,7 +101,7 @@ def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
 
 
 def _spaces(radius_mm: np.ndarray, air: np.ndarray, neck_mm: float = NECK_MM) -> list[np.ndarray]:
-    """The voxels (n, 3) of each space that necks part from the others. Specks are left out."""
+    """Split the air at its narrow necks, and return the voxels (n, 3) of each space. Specks are left out."""
     numbers = basins(radius_mm, air, min(neck_mm, 100))[air]
     voxels = np.argwhere(air)
     return [voxels[numbers == number] for number in np.flatnonzero(np.bincount(numbers) > 20)]
@@ -112,7 +115,7 @@ def draw_air(spaces: AirSpaces, canvas: Volume) -> None:
 
 
 def draw_skin(grey: Volume, canvas: Volume) -> None:
-    """The head as a solid, without its air spaces, and without supports that do not touch it."""
+    """Draw the head as a solid, with its air spaces filled, and without supports that do not touch it."""
     smooth = blur(downsample(grey, VOXEL_MM), 0.5)
     parts, _ = ndimage.label(ndimage.binary_erosion(smooth.array > AIR, border_value=1))
     head = dilate(parts == np.bincount(parts[parts > 0]).argmax(), 2)
@@ -127,7 +130,7 @@ def draw_skin(grey: Volume, canvas: Volume) -> None:
 
 
 def _unstretched(matrix: np.ndarray) -> np.ndarray:
-    """The nearest matrix that only turns, shifts and enlarges, so that voxels stay cubes."""
+    """Return the nearest similarity matrix, so that voxels stay cubes."""
     return rigid_part(matrix) @ np.diag([*[np.cbrt(np.linalg.det(matrix))] * 3, 1])
 
 
@@ -139,7 +142,10 @@ def _within(model_mm: np.ndarray, box: tuple[tuple[float, ...], ...]) -> bool:
 def _narrowest(
     pharynx: Volume, share: np.ndarray, measured: np.ndarray, palate: int
 ) -> tuple[float | None, Point | None]:
-    """Among the sections under the palate that the field holds whole. ``palate`` is its level."""
+    """Return the area and the centre of the narrowest section of the pharynx below the plane ``palate``.
+
+    Sections that the field of view cuts are left out.
+    """
     levels = np.flatnonzero(pharynx.array.any(axis=(1, 2)))
     ends = round(END_MM / VOXEL_MM)
     if not len(levels):

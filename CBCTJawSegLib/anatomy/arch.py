@@ -1,4 +1,4 @@
-"""The dental arch of the head model, and a tooth's shape as measured against it."""
+"""Measures a tooth's position and shape against the dental arch of the head model."""
 
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -12,14 +12,17 @@ from ..model.coordinates import ARCH_MM
 
 CROWN_MM = 7.0
 TIP_MM = 0.8
-"""A tip is the middle of what lies within this of a tooth's end."""
+"""A tooth's tip is the middle of what lies within this distance of its end."""
 FEATURES = ("volume", "width", "depth", "length")
 """Width is along the arch, and depth across it."""
 
 
 @cache
 def _arch(jaw: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The way along it from the midline, negative on the right; and its points and directions."""
+    """Return points along the arch: their arc length from the midline, their (x, y) and their tangents.
+
+    The arc length is negative on the patient's right.
+    """
     half = np.array(ARCH_MM[jaw], float)
     knots = np.concatenate([half[:0:-1] * (-1, 1), half])
     lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
@@ -57,7 +60,7 @@ class Shape:
 
     @cached_property
     def in_model_mm(self) -> np.ndarray:
-        """Of the crown's centre."""
+        """The centre of the crown, in model coordinates."""
         return self.warp.to_model(self.crown_mm.mean(axis=0))
 
     @cached_property
@@ -66,6 +69,7 @@ class Shape:
 
     @property
     def along_mm(self) -> float:
+        """The crown's arc length from the midline. It is negative on the patient's right."""
         return float(_arch(self.jaw)[0][self._place])
 
     @property
@@ -75,7 +79,7 @@ class Shape:
 
     @cached_property
     def frame(self) -> np.ndarray:
-        """Rows: along the arch toward the patient's left, outward from it, and from the crown to the root."""
+        """The tooth's axes as rows: along the arch toward the left, outward, and from crown to root."""
         depth = self.points_mm @ self._deeper
         root = self.points_mm[depth >= np.percentile(depth, 70)].mean(axis=0) - self.crown_mm.mean(axis=0)
         axis = unit((root + 2 * self._deeper)[None])[0]
@@ -85,7 +89,7 @@ class Shape:
 
     @cached_property
     def features(self) -> np.ndarray:
-        """The logarithms of FEATURES, as lengths."""
+        """The logarithms of FEATURES. The volume enters as its cube root."""
         local = self.points_mm @ self.frame.T
         upper_part = local[local[:, 2] < local[:, 2].min() + CROWN_MM + 3]
         width, depth = np.ptp(np.percentile(upper_part[:, :2], (2, 98), axis=0), axis=0)
@@ -101,8 +105,8 @@ class Shape:
     def apex_mm(self) -> np.ndarray:
         return _tip(self.points_mm, self.frame[2])
 
-    def front_outer_cusp_mm(self) -> np.ndarray:
-        """The mesiobuccal one."""
+    def mesiobuccal_cusp_mm(self) -> np.ndarray:
+        """Return the tip of the mesiobuccal cusp."""
         forward = self.frame[0] * -np.sign(self.along_mm)
         offsets = self.crown_mm - self.crown_mm.mean(axis=0)
         quarter = self.crown_mm[(offsets @ forward >= 0) & (offsets @ self.frame[1] >= 0)]

@@ -1,6 +1,6 @@
-"""The mandibular canals, as the best path through a stack of cross-sections along the model's course.
+"""Traces each mandibular canal as the best path through cross-sections along the model's canal.
 
-The model only says where to look. Whether a stretch counts as seen rests on the scan alone.
+The model only says where to look. Whether a stretch counts as seen depends on the scan alone.
 """
 
 from dataclasses import dataclass
@@ -24,30 +24,39 @@ from ..geometry import Volume
 from ..model.coordinates import CANAL_COURSE_MM, MENTAL_FORAMEN_MM, MIRRORS
 
 STEP_MM = 0.8
+"""The distance between cross-sections."""
 PIXEL_MM = 0.4
+"""The pixel size of a cross-section."""
 HALF = 20
-"""Between cross-sections; and their pixels, of which there are HALF to each side of the course."""
+"""A cross-section extends this many pixels to each side of the model's course."""
 WEIGHTS_FILE = Path(__file__).with_name("canals.npz")
 """Made by ``tools/canals``."""
 PATCH = 7
-"""The classifier sees so many pixels to each side."""
+"""The classifier sees this many pixels to each side."""
 ODDS = (-4.0, 4.0)
+"""The classifier's log-odds are clipped to this range."""
 UNKNOWN = -1.5
+"""The log-odds of a pixel outside the bone or the field of view."""
 DIRECTIONS = 12
+"""The canal's radius is measured in this many directions."""
 BENDING = 2.0
+"""The cost of each turn of the path, in nats."""
 STRAYING_MM = 9.0
-"""In nats: the cost of each turn; and the distance from the course that costs one."""
+"""A pixel this far from the model's course costs one nat."""
 SEEN = 2.5
+"""A stretch counts as seen only if its mean log-odds are above this."""
 LEAD = 14.0
+"""It must also beat every rival path by this many nats."""
 RIVAL_MM = 1.8
-"""A stretch is seen if its evidence is SEEN, and every path that passes RIVAL_MM away is worse by LEAD."""
+"""A rival path is one that passes at least this far away."""
 SHORTEST_MM = 4.0
+"""A shorter stretch does not count as seen."""
 LEAST_SEEN = 0.2
-"""Less than this is no stretch; and a canal with a smaller share seen is not drawn."""
+"""A canal is not drawn if a smaller share of it is seen."""
 COARSEST_VOXEL_MM = 1.6
 RADII_MM = (1.0, 2.0)
 POINT_EVERY = 3
-"""Of the cross-sections, one in so many gives a point of the curve."""
+"""The canal's curve gets one point for this many cross-sections."""
 _SLOPES = tuple(product((-1, 0, 1), repeat=2))
 
 
@@ -64,7 +73,11 @@ class Sections:
         return (self.depth_mm > 0) & self.measured
 
     def patches(self, pixels: np.ndarray, *, flipped: bool = False) -> np.ndarray:
-        """A row for each pixel: the greys around it against its own, and how they change along the course."""
+        """Return the classifier's features, one row for each pixel.
+
+        They are the contrast of the surrounding pixels with this one, and how the grey values change along
+        the course.
+        """
         grey = self.grey.clip(-0.4, 1.3)
         smooth = ndimage.gaussian_filter1d(grey, 1.3, axis=0)
         rough = ndimage.uniform_filter(np.abs(grey - ndimage.gaussian_filter1d(grey, 2.5, axis=0)), 3)
@@ -79,12 +92,12 @@ class Sections:
         lumen = ndimage.uniform_filter(smooth, (1, 3, 3))[at][:, None]
         contrast = near[:, :, :, ::way][at].reshape(len(pixels), (2 * PATCH + 1) ** 2) - lumen
         changes = texture[..., 1::3, 1::3][:, :, :, ::way][at].reshape(len(pixels), 25)
-        # A faint wall must count beside a bright cortex.
+        # The contrast is compressed, so that a faint wall still counts beside a bright cortex.
         return np.concatenate([np.arcsinh(contrast * 12), 20 * changes, 4 * lumen], axis=1, dtype=np.float32)
 
 
 def trace_canal(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Canal | None:
-    """None if too little of it can be seen."""
+    """Trace the canal on one side. Returns None if too little of it can be seen."""
     sections = cut_sections(labels, scan, warp, side)
     if np.count_nonzero(sections.depth_mm > 1) < 1000:
         return None
@@ -143,7 +156,7 @@ def cut_sections(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Sec
 
 
 def _evidence(sections: Sections) -> np.ndarray:
-    """The log-odds that each pixel is the canal's centre. Away from the bone, nothing is known."""
+    """Return the log-odds that each pixel is the canal's centre."""
     evidence = np.full(sections.grey.shape, UNKNOWN, np.float32)
     candidates = sections.candidates()
     odds = perceptron.log_odds(_classifier(), sections.patches(np.argwhere(candidates)))
@@ -158,7 +171,10 @@ def _classifier() -> perceptron.Layers:
 
 
 def _prior_cost(sections: Sections) -> np.ndarray:
-    """The canal keeps inside the bone, except at the back, where it has yet to enter."""
+    """Return the cost of straying from the course and of leaving the bone.
+
+    At the back, leaving it is free.
+    """
     offsets = PIXEL_MM * np.arange(-HALF, HALF + 1)
     straying = (np.square(offsets) + np.square(offsets[:, None])) / STRAYING_MM**2
     entered = np.clip(np.arange(len(sections.grey)) * STEP_MM / 8 - 1.5, 0, 1)[:, None, None]
@@ -166,11 +182,11 @@ def _prior_cost(sections: Sections) -> np.ndarray:
 
 
 def _best_path(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pixel (row, column) in each section, and how much worse the best path that passes elsewhere is."""
+    """Return the best path's pixel (row, column) in each section, and its lead there over the best rival."""
     turns = BENDING * np.square(np.array(_SLOPES)[:, None] - _SLOPES).sum(axis=-1)
 
     def swept(stack: np.ndarray, way: int) -> np.ndarray:
-        """(section, slope, row, column): the best total of the sections before, on arriving with a slope."""
+        """Return the best total of the earlier sections, for each (section, slope, row, column)."""
         totals = np.zeros((len(stack), len(_SLOPES), *stack.shape[1:]), np.float32)
         for n in range(1, len(stack)):
             leaving = (totals[n - 1, :, None] - turns[..., None, None]).max(axis=0) + stack[n - 1]
@@ -193,7 +209,7 @@ def _best_path(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _mental_foramen(
     labels: Volume, scan: Normalised, expected_mm: np.ndarray, path_mm: np.ndarray
 ) -> np.ndarray | None:
-    """The darkest spot of the cortex around the expected place; None if the path does not come that far."""
+    """Return the darkest spot of the cortex near the expected place, or None if the path ends before it."""
     box = labels.grid.box_around([expected_mm], 9)
     if np.linalg.norm(path_mm - expected_mm, axis=1).min() > 9 or min(labels.array[box].shape) < 3:
         return None
@@ -212,7 +228,7 @@ def _mental_foramen(
 
 
 def _radius_mm(grey: np.ndarray, path: np.ndarray, seen: np.ndarray) -> float:
-    """Where the grey rises fastest from the centre outward, on average over what is seen."""
+    """Return the radius at which the grey value rises fastest, over the stretches that are seen."""
     radii = np.arange(0.6, 2.5, 0.2)
     turns = np.exp(2j * np.pi * np.arange(DIRECTIONS) / DIRECTIONS) * radii[:, None] / PIXEL_MM
     places = (path[seen] @ (1, 1j))[:, None, None] + turns

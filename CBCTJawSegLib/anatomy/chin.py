@@ -1,4 +1,7 @@
-"""Menton in the middle of the patient's own chin. A fit slides along the jaw's curve, by a tooth or so."""
+"""Moves menton to the middle of the segmented chin.
+
+The registration can slide along the jaw by a tooth's width.
+"""
 
 from dataclasses import replace
 
@@ -13,14 +16,18 @@ from ..geometry import Volume, apply
 from ..model.coordinates import CHIN_DIRECTION
 
 CAP_MM = 12.0
+"""The chin is the bone within this depth of its tip."""
 AROUND_MM = 32.0
-"""The chin is the bone within the first of its tip. It is sought within the second of the model's menton."""
+"""The chin is sought within this distance of the registered menton."""
 MOST_SHIFT_MM = 6.0
 LEAST_MM3 = 500.0
 
 
 def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp) -> Landmark:
-    """It stays where it is if a person has placed it, or if the scan does not hold a whole chin."""
+    """Return menton in the middle of the chin.
+
+    It is not moved if the user placed it, or if the chin is cut off.
+    """
     if mark.position_mm is None or mark.status == "edited":
         return mark
     part = labels.crop(labels.grid.box_around([mark.position_mm], AROUND_MM))

@@ -1,4 +1,4 @@
-"""FDI numbers for a row of teeth: the likeliest way to read them, in their order, as the 16 of an arch."""
+"""Gives FDI numbers to a row of teeth, by matching the row with the 16 places of an arch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,29 +12,38 @@ from ..core.structures import FDI
 from .arch import Shape
 
 STATISTICS_FILE = Path(__file__).with_name("teeth.npz")
-"""Made by ``tools/teeth``: by jaw and kind of tooth, the mean place along the arch and the mean features."""
+"""The mean place along the arch and the mean features of each kind of tooth. ``tools/teeth`` makes it."""
 KINDS = np.array([*range(7, -1, -1), *range(8)])
+"""The kind of tooth at each of the 16 places, from 0 for a central incisor to 7 for a wisdom tooth."""
 SPREADS = np.array([0.07, 0.1, 0.09, 0.14])
-"""Of each logarithmic feature, between people of one size. Wisdom teeth vary twice as much."""
+"""The standard deviation of each logarithmic feature, for people of one size.
+
+It is doubled for wisdom teeth.
+"""
 PLACE_MM = 4.0
+"""The standard deviation of a tooth's shift from its usual place."""
 NEIGHBOUR_MM = 1.5
-"""How far a tooth is from its usual place, and how much that differs from the last tooth's shift."""
+"""The standard deviation of the difference between the shifts of two neighbours."""
 OFF_ARCH_MM = 4.0
+"""The standard deviation of a crown's distance from the arch."""
 GAP = 2.0
+"""The cost of a gap in the row, in nats."""
 MISSING = 0.4
+"""The further cost of each tooth that is missing in a gap."""
 SURPLUS = 11.0
-"""In nats: the costs of a gap in the row, of each tooth in it, and of a tooth that gets no number."""
+"""The cost of a tooth that gets no number."""
 SHAPE_WEIGHT = 0.3
-"""The network has seen the measures already, so they count for little beside its word."""
-TRUST = 0.5
-"""Neighbours' errors go together, so all the costs overstate the evidence."""
+"""The weight of the measured features. It is low, because the tooth network has seen the shape too."""
+TEMPERING = 0.5
+"""All costs are multiplied by this. The errors of neighbours are correlated, so their sum overstates them."""
 SIZES = (0.9, 1.25)
 PINNED = 1e3
+"""The gain for giving a tooth the number that a user's landmark implies."""
 
 
 @dataclass(frozen=True)
 class Numbered:
-    """``number`` is None for a tooth that fits no place. ``probability`` is that of its being right."""
+    """A tooth's ``number``, which is None if it fits no place, and the ``probability`` that this is right."""
 
     number: int | None
     probability: float
@@ -47,12 +56,15 @@ def _statistics(jaw: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cost(deviations: np.ndarray) -> np.ndarray:
-    """Student's t with four degrees of freedom: one odd measure must not outvote all the others."""
+    """Return the negative log-density of Student's t with 4 degrees of freedom. It tolerates outliers."""
     return 2.5 * np.log1p(np.square(deviations) / 4)
 
 
 def misfits(shape: Shape, size: float = 1.0, *, whole: bool = True) -> np.ndarray:
-    """In nats, how unlike each of the 16 it is. Of one that is not ``whole``, only the crown counts."""
+    """Return the cost, in nats, of each of the 16 places.
+
+    If the tooth is not ``whole``, only its crown counts.
+    """
     places_mm, features = _statistics(shape.jaw)
     spreads = np.outer(np.where(KINDS == 7, 2, 1), SPREADS)
     costs = _cost((shape.features - np.log(size) - features) / spreads) + np.log(spreads / SPREADS) / 2
@@ -62,7 +74,7 @@ def misfits(shape: Shape, size: float = 1.0, *, whole: bool = True) -> np.ndarra
 
 
 def _size_of_teeth(shapes: Sequence[Shape]) -> float:
-    """How large a person's teeth are, from how each compares with the kind that is usual at its place."""
+    """Return the relative size of a person's teeth, by comparing each with the usual tooth at its place."""
     places_mm, features = _statistics(shapes[0].jaw)
     ratios = [
         shape.features[0] - features[np.abs(places_mm - shape.along_mm).argmin(), 0] for shape in shapes
@@ -76,7 +88,10 @@ def usual_length_mm(number: int) -> float:
 
 
 def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int]) -> list[Numbered]:
-    """For shapes in their order along the arch. ``pinned`` gives the number of some, by their index."""
+    """Number shapes that are in their order along the arch.
+
+    ``pinned`` fixes some numbers, by the shape's index.
+    """
     if not shapes:
         return []
     jaw = shapes[0].jaw
@@ -86,7 +101,7 @@ def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[i
     costs += _cost(np.array([[shape.off_arch_mm] for shape in shapes]) / OFF_ARCH_MM)
     for index, number in pinned.items():
         costs[index, FDI[jaw].index(number)] -= PINNED
-    slots, chances = _best_reading(costs, np.array([shape.along_mm for shape in shapes]), jaw)
+    slots, chances = _best_numbering(costs, np.array([shape.along_mm for shape in shapes]), jaw)
     return [
         Numbered(FDI[jaw][slots[n]], float(chances[n, slots[n]]))
         if n in slots
@@ -95,10 +110,11 @@ def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[i
     ]
 
 
-def _best_reading(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[dict[int, int], np.ndarray]:
-    """The slot of each tooth that gets one, and the probability (tooth, slot) of every pairing.
+def _best_numbering(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[dict[int, int], np.ndarray]:
+    """Return the place of each tooth that gets one, and the probability (tooth, place) of every pairing.
 
-    A reading is a path through the pairings in which both teeth and slots advance.
+    A numbering is a path through the pairings in which both the tooth and the place advance. The best path is
+    found by the Viterbi algorithm, and the probabilities by the forward-backward algorithm.
     """
     tooth, slot = np.indices(costs.shape).reshape(2, -1)
     passed = tooth - tooth[:, None] - 1
@@ -111,9 +127,9 @@ def _best_reading(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[di
     steps = np.where((passed >= 0) & (skipped >= 0), -steps, -np.inf)
     first = -(SURPLUS * tooth + MISSING * np.maximum(slot - 1, 0) + costs.ravel())
     last = -(SURPLUS * (len(costs) - 1 - tooth) + MISSING * np.maximum(14 - slot, 0))
-    steps = TRUST * steps
-    first = TRUST * first
-    last = TRUST * last
+    steps = TEMPERING * steps
+    first = TEMPERING * first
+    last = TEMPERING * last
     forward = first.copy()
     backward = last.copy()
     best = first.copy()

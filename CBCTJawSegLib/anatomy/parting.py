@@ -1,4 +1,4 @@
-"""Parting a row of teeth into single ones: each is a cluster of the network's votes."""
+"""Separates a row of teeth into single teeth. Each tooth is a cluster of the tooth network's votes."""
 
 import numpy as np
 from scipy import ndimage
@@ -14,17 +14,19 @@ from ..networks.teeth import votes_of
 from .arch import Shape
 
 BIN_MM = 0.5
+"""Votes are counted in bins of this size."""
 SPREAD_MM = 0.8
-"""Votes are counted in bins, and smoothed by about as much as they scatter."""
+"""The counts are smoothed by this much, which is about how far the votes scatter."""
 APART_MM = 1.5
-"""Along each axis, between the centres of two teeth."""
+"""The centres of two teeth are at least this far apart along some axis."""
 CORE_MM = 1.5
+"""A vote within this distance of a centre surely belongs to it."""
 JOINING_MM = 2.0
-"""A vote within the first of a centre is sure. A loose piece joins a tooth within the second."""
+"""A loose piece joins a tooth that lies within this distance."""
 
 
 def single_teeth(row: Volume, jaw: str, warp: Warp) -> list[Shape]:
-    """The teeth in a mask with cubic voxels, in their order along the arch."""
+    """Return the teeth in a mask with cubic voxels, in their order along the arch."""
     voxel_mm3 = float(np.prod(row.grid.spacing_mm))
     if row.array.sum() * voxel_mm3 < SMALLEST_TOOTH_MM3:
         return []
@@ -35,7 +37,7 @@ def single_teeth(row: Volume, jaw: str, warp: Warp) -> list[Shape]:
     away_mm, owners = KDTree(centres).query(votes)
     points = apply(row.grid.index_to_mm, np.argwhere(row.array).astype(np.float32))
     sure = away_mm < CORE_MM
-    # A voxel whose vote goes astray, as a long root's tip does, belongs to the tooth that it hangs on.
+    # A voxel whose vote goes astray, as a long root's tip does, joins the tooth that it is attached to.
     gap_mm, nearest = KDTree(points[sure], balanced_tree=False).query(points[~sure])
     pieces = ndimage.label(row.array)[0][row.array]
     held = np.isin(pieces[~sure], [*np.unique(pieces[sure]), *np.unique(pieces[~sure][gap_mm < JOINING_MM])])
@@ -48,7 +50,7 @@ def single_teeth(row: Volume, jaw: str, warp: Warp) -> list[Shape]:
 
 
 def _centres(votes: np.ndarray, least: float) -> np.ndarray:
-    """The peaks of the votes' density that have at least so many close by."""
+    """Return the peaks of the votes' density that have at least ``least`` votes close by."""
     grid = Grid.spanning(votes.min(axis=0) - 2, votes.max(axis=0) + 2, BIN_MM)
     bins = np.ravel_multi_index(np.rint(apply(grid.mm_to_index, votes)).astype(np.intp).T, grid.shape)
     counts = np.bincount(bins, minlength=np.prod(grid.shape)).reshape(grid.shape).astype(np.float32)

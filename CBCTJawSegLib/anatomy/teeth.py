@@ -1,4 +1,4 @@
-"""Single teeth with their numbers, implants, and the eight landmarks that lie on teeth."""
+"""Finds the single teeth with their numbers, the implants, and the eight landmarks that lie on teeth."""
 
 from dataclasses import dataclass, replace
 
@@ -27,27 +27,31 @@ COARSEST_VOXEL_MM = 1.6
 SURE = 0.9
 """A number that is less likely than this is a guess."""
 CROWN_ONLY_MM = 12.0
+"""A shorter tooth is only a crown."""
 IMPLANT_MM3 = 30.0
+"""The least volume of an implant."""
 IMPLANT_MM = 6.0
+"""Its least length."""
 IMPLANT_WIDTH_MM = 2.4
-"""An implant's least volume, length and width. Screws and root fillings are thinner."""
+"""Its least width. Screws and root fillings are thinner."""
 RIDGE_MM = 6.0
 """An implant stands this close to the arch. A plate lies further out."""
 MILK_LENGTH = 0.8
+"""A milk tooth is shorter than this share of a premolar's usual length."""
 BUD_MM = 5.0
-"""A milk tooth is shorter than this share of its successor, whose bud lies this close to its root's tip."""
+"""The bud of its successor lies within this distance of its root's tip."""
 LANDMARKS = {
     "UR1O": (11, Shape.edge_mm), "UR1R": (11, Shape.apex_mm),
     "LR1O": (41, Shape.edge_mm), "LR1R": (41, Shape.apex_mm),
     **{
-        label: (number, Shape.front_outer_cusp_mm)
+        label: (number, Shape.mesiobuccal_cusp_mm)
         for label, number in (("UR6MB", 16), ("UL6MB", 26), ("LL6MB", 36), ("LR6MB", 46))
     },
 }  # fmt: skip
 PINNING_MM = 2.5
 """A landmark that the user has put this close to a tooth gives it its number."""
 LENGTH_SPREAD = 0.3
-"""A length this much off the usual one leaves the root's tip about a third of its confidence."""
+"""If a tooth's length is this far from the usual, in logarithms, its root tip loses 63% of its confidence."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Found:
 
 
 def find_row(labels: Segmentation, scan: Normalised, jaw: str, warp: Warp, users: Landmarks) -> list[Found]:
-    """One jaw's teeth and implants."""
+    """Return one jaw's teeth and implants."""
     box = bounding_box(labels.array == ROWS[jaw], 1.5 / labels.grid.spacing_mm)
     shapes = []
     if box is not None:
@@ -70,21 +74,26 @@ def find_row(labels: Segmentation, scan: Normalised, jaw: str, warp: Warp, users
         shapes = single_teeth(Volume(row, grid), jaw, warp)
     implants = _implants(labels, scan.grey, jaw, warp)
     shapes, implants = _with_their_crowns(shapes, implants)
-    milk = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
-    shapes = [shape for shape in shapes if shape not in milk]
+    unnumbered = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
+    shapes = [shape for shape in shapes if shape not in unnumbered]
     whole = [shape.length_mm > CROWN_ONLY_MM and _in_field(shape.apex_mm(), scan) for shape in shapes]
     numbered = number_row(shapes, whole, _pinned(shapes, jaw, users))
     found = [Found(shape, value, 1.0) for shape, value in zip(implants, IMPLANTS[jaw], strict=False)]
     for shape, one in zip(shapes, numbered, strict=True):
         if one.number is None or _is_pontic(shape, scan):
-            milk.append(shape)
+            unnumbered.append(shape)
         else:
             found.append(Found(shape, one.number, one.probability))
-    return found + [Found(shape, value, 1.0) for shape, value in zip(milk, UNNUMBERED[jaw], strict=False)]
+    return found + [
+        Found(shape, value, 1.0) for shape, value in zip(unnumbered, UNNUMBERED[jaw], strict=False)
+    ]
 
 
 def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -> Landmarks:
-    """The landmarks on teeth. ``by_model`` are those that the registration gave."""
+    """Return the landmarks on teeth.
+
+    If a tooth is not found, the registration's ``by_model`` give the reason.
+    """
     teeth = {one.value: one for one in found}
     marks = {}
     for label, (number, place) in LANDMARKS.items():
@@ -138,6 +147,7 @@ def _in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
 
 
 def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:
+    """Return the numbers that the user's landmarks give to the teeth under them, by each tooth's index."""
     pins = {}
     for label, (number, _) in LANDMARKS.items():
         position = users[label].position_mm if label in users else None
@@ -149,21 +159,21 @@ def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:
 
 
 def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[Shape]:
-    """Metal rods that stand in the jaw where a root would, and are no part of a tooth."""
+    """Return the metal rods that stand in the jaw where a root would, and are no part of a tooth."""
     to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]
     box = grey.grid.box_around(
         warp.to_scan(apply(to_teeth_mm.grid.index_to_mm, np.argwhere(to_teeth_mm.array < 3))), 2
     )
     part = grey.crop(box)
-    owners = labels.array[box]
-    parts, _ = ndimage.label((part.array > METAL) & (owners < UPPER_TEETH))
+    part_labels = labels.array[box]
+    parts, _ = ndimage.label((part.array > METAL) & (part_labels < UPPER_TEETH))
     voxel_mm3 = float(np.prod(grey.grid.spacing_mm))
     rods = []
     for number in np.flatnonzero(np.bincount(parts.ravel())[1:] * voxel_mm3 > IMPLANT_MM3) + 1:
         own = parts == number
         rod = Shape(apply(part.grid.index_to_mm, np.argwhere(own).astype(np.float32)), voxel_mm3, jaw, warp)
         _, width, depth, length = np.exp(rod.features)
-        around = owners[dilate(own, np.ceil(1 / grey.grid.spacing_mm)) & ~own]
+        around = part_labels[dilate(own, np.ceil(1 / grey.grid.spacing_mm)) & ~own]
         standing = length > max(IMPLANT_MM, width, depth) and min(width, depth) > IMPLANT_WIDTH_MM
         standing &= rod.off_arch_mm < RIDGE_MM
         if standing and np.mean(around == JAW_OF[ROWS[jaw]]) > max(0.15, np.mean(around == ROWS[jaw])):
@@ -172,7 +182,7 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
 
 
 def _with_their_crowns(shapes: list[Shape], implants: list[Shape]) -> tuple[list[Shape], list[Shape]]:
-    """A crown without a root, on top of an implant, is a part of the implant."""
+    """Join each rootless crown that sits on an implant to it. Returns the other teeth, and the implants."""
     for n, rod in enumerate(implants):
         for shape in shapes:
             if shape.length_mm < CROWN_ONLY_MM and np.linalg.norm(shape.apex_mm() - rod.edge_mm()) < BUD_MM:
@@ -195,6 +205,6 @@ def _is_milk_tooth(shape: Shape, shapes: list[Shape]) -> bool:
 
 
 def _is_pontic(shape: Shape, scan: Normalised) -> bool:
-    """The false tooth of a bridge: metal or ceramic, without a root."""
+    """Return whether this is the false tooth of a bridge, which is metal or ceramic and has no root."""
     rootless = shape.length_mm < CROWN_ONLY_MM and _in_field(shape.apex_mm(), scan)
     return rootless and float(np.mean(sample(scan.grey, shape.points_mm) > METAL)) > 0.3

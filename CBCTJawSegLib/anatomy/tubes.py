@@ -1,4 +1,7 @@
-"""A canal's centre line as a tube of voxels. Slicer's own process uses it too, so it needs no numba."""
+"""Draws a canal as a tube, and measures a root's distance from it.
+
+Slicer imports this, so it loads no numba.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,7 +19,7 @@ NEAR_MM = 10.0
 
 
 def centre_line(canal: Canal) -> tuple[np.ndarray, np.ndarray]:
-    """Points STEP_MM apart, and whether each is seen: it is only between two points that both are."""
+    """Return points STEP_MM apart, and whether each is seen. Only a stretch between two seen points is."""
     points = np.array(canal.points_mm)
     lengths = np.cumsum([0, *np.linalg.norm(np.diff(points, axis=0), axis=1)])
     along = np.arange(0, lengths[-1] + STEP_MM, STEP_MM)
@@ -41,7 +44,10 @@ def draw_tube(canvas: Volume, canal: Canal) -> None:
 def described_tooth(
     value: int, points_mm: np.ndarray, guess: bool, canals: Iterable[Canal], voxel_mm: float
 ) -> Tooth:
-    """From the centres of its voxels. A lower tooth gets its distance from a canal that is near."""
+    """Describe a tooth from the centres of its voxels.
+
+    A lower tooth gets its distance from a nearby canal.
+    """
     x, y, z = points_mm.mean(axis=0).astype(float).round(1).tolist()
     tooth = Tooth(value, (x, y, z), guess)
     for canal in canals if EXTRAS["teeth"][value].jaw == "lower" else ():

@@ -1,1 +1,1 @@
-"""Step 2: the most probable labels given the patient-specific atlas and the scan's own grey values."""
+"""The paper's step 2: finds the most probable labels, given the patient-specific atlas and the scan."""

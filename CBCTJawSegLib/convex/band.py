@@ -1,4 +1,4 @@
-"""A narrow band: some voxels of a scan, as a list."""
+"""A narrow band: a list of some of a scan's voxels, so that the solver spends no time on the others."""
 
 import math
 from collections.abc import Callable
@@ -37,16 +37,17 @@ class Band:
         return Band(self.grey, self.voxels[chosen], self.flat[chosen])
 
     def of(self, array: np.ndarray) -> np.ndarray:
+        """Return an array's values at the band's voxels."""
         return array.reshape(-1).take(self.flat)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """The inverse of :meth:`of`, with zeros elsewhere."""
+        """Return an array on the whole grid, with the values at the band's voxels and zeros elsewhere."""
         out = np.zeros(self.grey.grid.shape, values.dtype)
         out.reshape(-1)[self.flat] = values
         return out
 
     def near(self, chosen: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
-        """Which voxels lie within ``reach`` of a chosen one."""
+        """Return which of the band's voxels lie within ``reach`` voxels of a ``chosen`` one."""
         planes, *plane = self.grey.grid.shape
         across = int(np.max(reach))
         area = math.prod(plane)
@@ -62,17 +63,17 @@ class Band:
         return np.concatenate(in_chunks(slab, planes, PLANES))
 
     def by_parts(self, work: Callable[["Band"], np.ndarray]) -> np.ndarray:
-        """For work that takes each voxel on its own."""
+        """Run ``work`` on chunks of the band in parallel. It must treat each voxel independently."""
         return np.concatenate(in_chunks(lambda a, b: work(self[a:b]), len(self), CHUNK))
 
     def sample(self, coarse: Volume) -> np.ndarray:
-        """(n, components) of a volume on any grid."""
+        """Interpolate a volume on any grid at the band's voxels, and return the values (n, components)."""
         array = np.ascontiguousarray(coarse.array.reshape(*coarse.grid.shape, -1))
         to_coarse = coarse.grid.mm_to_index @ self.grey.grid.index_to_mm
         return self.by_parts(lambda part: gather(array, apply(to_coarse, part.voxels.astype(np.float32))))
 
     def edges(self) -> np.ndarray:
-        """The size of the grey gradient, per millimetre."""
+        """Return the magnitude of the grey value gradient, per millimetre."""
         values = self.grey.array.reshape(-1)
         here = self.of(self.grey.array)
         _, rows, columns = self.grey.grid.shape
@@ -82,11 +83,17 @@ class Band:
         )
 
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        """Along each axis, the next voxel of the band (or the voxel itself) and the one before (or n)."""
+        """Return the positions (n, 3) in the band of each voxel's next and previous neighbour on each axis.
+
+        A missing next neighbour is given as the voxel itself, and a missing previous one as n.
+        """
         return _neighbours(self.voxels, self.flat, np.array(self.grey.grid.shape))
 
     def pieces(self, labels: np.ndarray) -> np.ndarray:
-        """For each voxel, the first one that it is joined to through faces with the same label."""
+        """Label the connected components of equal ``labels``.
+
+        Each voxel gets the position of its component's first.
+        """
         return _pieces(self._ahead, labels)
 
     @cached_property

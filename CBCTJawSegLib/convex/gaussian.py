@@ -1,4 +1,7 @@
-"""Eq. 7 as the paper has it: one Gaussian a class, with a local mean and variance estimated from the scan."""
+"""The paper's Eq.
+
+7: one Gaussian for each class, whose local mean and variance are estimated from the scan.
+"""
 
 import numpy as np
 
@@ -8,21 +11,24 @@ from ..geometry import Volume
 from ..networks.odds import TissueOdds, logit, to_steps
 
 GREYS = (-0.2, 1.8)
-"""Values are cut off here: air and metal would each stretch their class's Gaussian over the other class."""
+"""Grey values are clipped to this range.
+
+Otherwise air and metal would widen their classes' Gaussians too much.
+"""
 LEAST_SIGMA = 0.08
 ROUNDS = 2
-"""The models are estimated from step 1, and once more from the memberships that they imply."""
+"""The Gaussians are estimated from the atlas, and then once more from the memberships that they imply."""
 
 
 def gaussian_odds(grey: Volume, bone: Volume, teeth: Volume, rho_mm: float) -> TissueOdds:
-    """Tissues on the grid of ``grey``, from step 1's probability of ``bone`` and of ``teeth`` within it."""
+    """Return the log-odds on the grid of ``grey``, given the prior probabilities of bone and of teeth."""
     values = grey.with_array(grey.array.clip(*GREYS))
     onto = Resampler(grey.grid)
     coarse = Resampler(bone.grid).values(values)
     rho_mm = max(rho_mm, 1.5 * float(coarse.grid.spacing_mm.max()))
 
     def log_ratio(prior: np.ndarray, within: np.ndarray | float, usual: tuple[float, float]) -> np.ndarray:
-        """log N(I; the class) - log N(I; the rest). Far from both, their means are the ``usual`` ones."""
+        """Return log N(grey; class) - log N(grey; rest). Far from any member, the means are ``usual``."""
         members = prior
         for _ in range(ROUNDS):
             models = [
@@ -47,7 +53,7 @@ def gaussian_odds(grey: Volume, bone: Volume, teeth: Volume, rho_mm: float) -> T
 
 
 def _model(grey: Volume, members: np.ndarray, usual: float, rho_mm: float) -> tuple[Volume, Volume]:
-    """The mean and the standard deviation of a class, over a Gaussian window."""
+    """Return the local mean and standard deviation of a class, over a Gaussian window."""
     mean = local_mean(grey, members, rho_mm, default=usual)
     squares = local_mean(grey.with_array(np.square(grey.array)), members, rho_mm, default=usual**2 + 0.2**2)
     return mean, mean.with_array(np.sqrt(np.maximum(squares.array - np.square(mean.array), LEAST_SIGMA**2)))

@@ -1,7 +1,8 @@
-"""Step 2 as convex problems: which voxels are bone or tooth, whose each of those is, and which are tooth.
+"""Three convex problems: which voxels are dense, which bone each of those belongs to, and which are tooth.
 
-One boundary weight cannot serve all three. It must be small to spare thin walls, and large to make the jaws
-part where they are narrowest and darkest rather than where the atlases happened to put the line.
+They are separate because one boundary weight cannot serve them all. It must be small to keep thin walls. It
+must be large to separate the jaws where they are narrowest and darkest, and not where the atlases have put
+the boundary.
 """
 
 from dataclasses import dataclass
@@ -20,35 +21,42 @@ from .band import Band
 from .solver import solve_memberships
 
 CERTAIN = 1e3
+"""A cost that is high enough to fix a voxel's label."""
 SURFACE_MM = 0.12
+"""The cost of a bone's surface, in nats times millimetres, when beta is 1."""
 TOOTH_MM = 0.4
+"""The same for the boundary between a tooth and its bone."""
 CUT_MM = 2.0
-"""At beta = 1, in nats times millimetres: the cost of a bone's surface, a root's, and a cut through bone."""
+"""The same for the boundary between two bones."""
 BONE_FLOOR = 0.05
+"""The floors are added to the prior probabilities, so that the scan can overrule even unanimous atlases."""
 TOOTH_FLOOR = 0.02
 JAW_CLASS_FLOOR = 0.02
-"""Added to each prior probability, so that the scan can overrule what every atlas says."""
+"""The floor of each bone's probability."""
 TOOTH_WEIGHT = 0.25
-"""The atlases' teeth count for little: anyone's may be missing, moved or buried."""
+"""The weight of the prior on teeth. It is low, because anyone's teeth may be missing, moved or impacted."""
 JAW_CLASS_WEIGHT = 0.4
-"""The network tells upper from lower teeth well. On bone it sees too little to overrule the atlases."""
+"""The weight of the network's jaw class on bone, where it is less reliable. On teeth, the weight is 1."""
 HOPELESS = -5.0
-"""Under these log-odds of the appearance, no atlas or neighbour makes a voxel bone, so it is left out."""
+"""No prior or neighbour outweighs a data term under these log-odds, so such voxels are left out of the band.
+"""
 SLAB = 56
+"""Dense tissue is found in slabs of this many planes."""
 OVERLAP = 4
-"""In planes. A surface's cost reaches only a few voxels, so bone is found in slabs that overlap by more."""
+"""The slabs overlap by this many planes, which is further than a surface's cost has any effect."""
 JOINT_SPACE_MM = 1.0
+"""The disc of the jaw joint keeps the bones at least this far apart."""
 JOINT_GREY = 0.4
-"""The disc keeps the bones at least this far apart. Even blurred, it is darker than this."""
+"""The disc is darker than this, even when it is blurred."""
 SMALLEST_TOOTH_MM3 = 45.0
 """A smaller piece is no tooth of its own, but a root's tip or a bracket."""
 SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 60.0, UPPER_TEETH: SMALLEST_TOOTH_MM3, LOWER_TEETH: SMALLEST_TOOTH_MM3}
-"""Smaller loose pieces are dropped: calcified glands and vessels, and what is left of streaks."""
+"""Smaller loose pieces are dropped. They are calcified glands and vessels, or the remains of streaks."""
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation(Volume):
-    """Labels, and the uint8 ``confidence`` by which each voxel won, for :meth:`Resampler.labels`."""
+    """Labels, with the uint8 ``confidence`` of each voxel's label, which :meth:`Resampler.labels` can use."""
 
     confidence: np.ndarray
 
@@ -69,9 +77,13 @@ def convex_segmentation(
 
 
 def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, confidence: np.ndarray) -> np.ndarray:
-    """Eq. 10 for two labels: where the first wins. Lowers ``confidence`` to how clearly each voxel did."""
+    """Solve Eq. 10 for two labels, and return where the first wins.
+
+    ``confidence`` is lowered in place to the log-odds of each voxel's winning label.
+    """
     wins = log_odds > 0
-    # Log-odds that outweigh the boundary around a voxel settle it. Its neighbours join in as fixed voxels.
+    # A voxel is settled if its log-odds outweigh any boundary around it. Only the others are solved for,
+    # with their settled neighbours held fixed.
     unsettled = np.abs(log_odds) < weight_mm * float((1.2 / band.grey.grid.spacing_mm).sum())
     inner = band.near(unsettled)
     narrow = band[inner]
@@ -88,7 +100,10 @@ def two_labels(band: Band, log_odds: np.ndarray, weight_mm: float, confidence: n
 def _dense(
     grey: Volume, tissues: TissueOdds, prior: Prior, beta: float, progress: Progress
 ) -> tuple[Band, np.ndarray]:
-    """Bone and tooth, marrow included, against everything else; and the margins of that choice."""
+    """Separate bone and tooth, marrow included, from the rest.
+
+    Returns their band, and each voxel's confidence.
+    """
     expected = prior.bone.with_array(prior.weight * logit(prior.bone.array, BONE_FLOOR))
     urged = expected.with_array(dilate(expected.array > -HOPELESS / 2, 1))
     dense = np.empty(grey.grid.shape, bool)
@@ -111,7 +126,10 @@ def _dense(
 
 
 def _which_bone(band: Band, tissues: TissueOdds, prior: Prior, beta: float) -> np.ndarray:
-    """Eq. 10 inside the bone, for skull, mandible and the rest. A cut costs least where the scan is dark."""
+    """Divide dense tissue into skull, mandible and other bone by Eq.
+
+    10. A cut costs least where the scan is dark.
+    """
     costs = band.by_parts(partial(_jaw_class_costs, tissues=tissues, prior=prior))
     bones = BONES[costs.argmin(axis=1)]
     contested = reduce(np.add, costs.T) - reduce(np.maximum, costs.T) < -np.log(1.5 * JAW_CLASS_FLOOR)
@@ -125,7 +143,7 @@ def _which_bone(band: Band, tissues: TissueOdds, prior: Prior, beta: float) -> n
 
 
 def _jaw_class_costs(band: Band, tissues: TissueOdds, prior: Prior) -> np.ndarray:
-    """For each of BONES, over that of the cheapest."""
+    """Return each voxel's cost for each of BONES, less the lowest of its costs."""
     costs = -np.log(band.sample(prior.bone.with_array(prior.which)) + np.float32(JAW_CLASS_FLOOR))
     if tissues.jaw_classes is not None:
         weight = JAW_CLASS_WEIGHT + (1 - JAW_CLASS_WEIGHT) * to_probability(band.of(tissues.tooth))
@@ -133,7 +151,7 @@ def _jaw_class_costs(band: Band, tissues: TissueOdds, prior: Prior) -> np.ndarra
             weight *= 1 - band.sample(prior.bone.with_array(prior.settled))[:, 0]
         upper, lower = band.sample(tissues.jaw_classes)[:, :2].T / 255 + np.float32(JAW_CLASS_FLOOR / 2)
         for_mandible = weight * np.log(lower / upper)
-        # It only shares out between the jaws what the atlases give to either.
+        # The network only chooses between the two jaws. The atlases alone choose between jaw and other bone.
         either = np.minimum(costs[:, 0], costs[:, 1])
         costs[:, 0] += for_mandible
         costs[:, :2] += (either - np.minimum(costs[:, 0], costs[:, 1]))[:, None]
@@ -141,9 +159,10 @@ def _jaw_class_costs(band: Band, tissues: TissueOdds, prior: Prior) -> np.ndarra
 
 
 def _joint_spaces(band: Band, bones: np.ndarray) -> np.ndarray:
-    """Dim "skull" right against the mandible. A narrow joint looks like marrow to the appearance models.
+    """Return the dim voxels beside the mandible that were labelled as skull.
 
-    Without this, both condyles of a real CBCT touched the skull. Teeth and true fusions are bright.
+    A narrow joint space looks like marrow, so the condyle would touch the skull. Teeth in contact and true
+    bony fusions are bright, and are not affected.
     """
     reach = np.floor(JOINT_SPACE_MM / band.grey.grid.spacing_mm + 1e-3)
     by_mandible = band.near(bones == MANDIBLE, reach)
@@ -151,14 +170,14 @@ def _joint_spaces(band: Band, bones: np.ndarray) -> np.ndarray:
 
 
 def _specks(band: Band, labels: np.ndarray) -> np.ndarray:
-    """Small loose pieces."""
+    """Return the voxels of small loose pieces."""
     pieces = band.pieces(labels)
     least = np.array([SPECK_MM3.get(value, 0) for value in range(256)]) / np.prod(band.grey.grid.spacing_mm)
     return np.bincount(pieces).astype(np.int32)[pieces] < least.astype(np.float32)[labels]
 
 
 def _tooth(band: Band, tissues: TissueOdds, prior: Prior, beta: float, confidence: np.ndarray) -> np.ndarray:
-    """Tooth against bone."""
+    """Separate tooth from bone by Eq. 10."""
     tooth = band.sample(prior.bone.with_array(prior.dental.view(np.uint8)))[:, 0] > 0.5
     dental = band[tooth]
     expected = dental.sample(prior.bone.with_array(prior.teeth))[:, 0]
@@ -168,6 +187,9 @@ def _tooth(band: Band, tissues: TissueOdds, prior: Prior, beta: float, confidenc
 
 
 def _with_teeth(band: Band, bones: np.ndarray, tooth: np.ndarray) -> np.ndarray:
-    """Specks of tooth within bone, or of bone within tooth, change sides."""
+    """Give the teeth their labels.
+
+    A speck of tooth in bone becomes bone, and a speck of bone in a tooth, tooth.
+    """
     teeth = np.where(bones == MAXILLA, np.uint8(UPPER_TEETH), np.uint8(LOWER_TEETH)) * (bones > 0)
     return np.where(tooth ^ _specks(band, np.where(tooth, teeth, bones)), teeth, bones)

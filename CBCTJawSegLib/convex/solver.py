@@ -1,4 +1,4 @@
-"""Eq. 10 with the memberships on a simplex: convex, free of overlap, and for any number of labels."""
+"""Solves Eq. 10 with the memberships on a simplex, which makes it convex for any number of labels."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ CHECK_EVERY = 10
 
 @dataclass(frozen=True)
 class Solution:
-    """Memberships (voxel, label), their energy, and a bound on how far that is above the least."""
+    """The memberships (voxel, label), their energy, and the duality gap, which bounds the energy's error."""
 
     memberships: np.ndarray
     energy: float
@@ -74,6 +74,7 @@ def _ascend(
     u: np.ndarray, flows: np.ndarray, ahead: np.ndarray, per_mm: np.ndarray, limits: np.ndarray,
     step: np.float32, start: int, stop: int,
 ) -> None:  # fmt: skip
+    """Take one gradient step on the dual variables, and project them on to their limits."""
     for n in range(start, stop):
         for label in range(u.shape[1]):
             here = u[n, label]
@@ -100,6 +101,7 @@ def _descend(
     u: np.ndarray, leading: np.ndarray, flows: np.ndarray, costs: np.ndarray, behind: np.ndarray,
     per_mm: np.ndarray, step: np.float32, start: int, stop: int,
 ) -> None:  # fmt: skip
+    """Take one gradient step on the memberships, and write the extrapolated ones to ``leading``."""
     labels = u.shape[1]
     moved = np.empty(labels, np.float32)
     for n in range(start, stop):
@@ -129,7 +131,7 @@ def _bounds(
     u: np.ndarray, flows: np.ndarray, costs: np.ndarray, ahead: np.ndarray, behind: np.ndarray,
     per_mm: np.ndarray, limits: np.ndarray, start: int, stop: int,
 ) -> tuple[float, float]:  # fmt: skip
-    """The primal and the dual energy."""
+    """Return the primal and the dual energy."""
     primal = dual = np.float64(0)
     for n in range(start, stop):
         least = np.float32(1e30)

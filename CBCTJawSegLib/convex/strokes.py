@@ -1,4 +1,7 @@
-"""Painted strokes. Each is a small convex problem of its own, on the labels before any stroke."""
+"""Applies painted strokes.
+
+Each is a small convex problem of its own, on the labels as they were before any.
+"""
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,25 +16,27 @@ from .refine import CERTAIN, Segmentation
 from .solver import solve_memberships
 
 REACH_MM = 15.0
-"""A stroke changes nothing further away."""
+"""A stroke changes nothing that is further away than this."""
 SPREAD_MM = 7.5
-"""Along bone that it contradicts, a stroke spreads about this far."""
+"""A stroke spreads about this far along bone that it contradicts."""
 SLOW = 0.35
-"""Where it takes a tooth away, makes one, or fills in dim tissue, it spreads this share as far."""
+"""It spreads only this share as far if it removes a tooth, makes one, or fills in dim tissue."""
 FULL_SHARE = 0.3
-"""A stroke that lies on a piece with less of itself has only grazed it, and spreads less."""
+"""If a smaller share of a stroke lies on a piece, the stroke has only grazed it, and spreads less."""
 CUT_MM = 0.55
-"""The cost of cutting through dense bone. It draws the end of the change to necks and joints."""
+"""The cost of cutting through dense bone. It makes a change end at a narrow neck or at a joint."""
 RELUCTANCE = 0.12
 """The cost of changing a voxel beyond the spread, where changing one at the stroke gains 1."""
 AIR = -0.45
+"""A stroke that adds bone never spreads into tissue that is darker than this."""
 DIM = 0.3
+"""It spreads into tissue that is darker than this only if it was painted on such tissue."""
 PAINTED_CONFIDENCE = 48
-"""How clearly a changed voxel counts as having won its label."""
+"""The confidence that a corrected voxel gets."""
 
 
 def strokes_on(strokes: Volume, grid: Grid) -> np.ndarray:
-    """The strokes on another grid. None is lost for being thinner than a voxel."""
+    """Resample the strokes on to another grid, without losing any that is thinner than a voxel."""
     out = Resampler(grid).labels(strokes).array
     voxels = np.argwhere(strokes.array)
     points = apply(strokes.grid.index_to_mm, voxels)
@@ -44,7 +49,7 @@ def strokes_on(strokes: Volume, grid: Grid) -> np.ndarray:
 
 
 def wanted_labels(labels: np.ndarray, stroke: int, teeth: np.ndarray | int) -> np.ndarray:
-    """What a stroke makes of each label. ``teeth`` is the row that background is to join."""
+    """Return what a stroke turns each label into. A tooth stroke turns background into ``teeth``."""
     jaws = np.array(JAW_OF, np.uint8)[labels]
     if stroke == NOT_BONE_STROKE:
         return np.zeros_like(labels)
@@ -54,7 +59,7 @@ def wanted_labels(labels: np.ndarray, stroke: int, teeth: np.ndarray | int) -> n
 
 
 def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segmentation:
-    """The labels, with teeth apart, after each stroke has acted on the piece that it touches."""
+    """Return the labels after each stroke has acted on the piece that it touches."""
     out = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
     box = labels.grid.box_around(strokes.grid.corners_mm(), REACH_MM)
     before = labels.array[box]
@@ -82,7 +87,10 @@ def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segment
 def _act(
     labels: np.ndarray, grey: Volume, stroke: np.ndarray, value: int, others: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which voxels one stroke changes, and into what. It leaves those that are nearer to ``others``."""
+    """Return the voxels that one stroke changes, and their new labels.
+
+    Voxels nearer to ``others`` are left.
+    """
     away_mm = distance_mm(grey.with_array(stroke))
     nearest = labels[labels > 0][away_mm[labels > 0].argmin()] if labels.any() else MAXILLA
     wanted = wanted_labels(labels, value, TEETH_OF[JAW_OF[nearest]])
@@ -110,7 +118,10 @@ def _act(
 
 
 def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray, pace: float) -> np.ndarray:
-    """The part of a piece that goes with the seeds. Distances are along the piece, so gaps stop it."""
+    """Return the part of a piece that changes with the seeds.
+
+    Distances run along the piece, so gaps stop it.
+    """
     march = sitk.FastMarchingImageFilter()
     march.SetTrialPoints(np.argwhere(seeds)[:, ::-1].tolist())
     march.SetStoppingValue(REACH_MM)
@@ -127,7 +138,7 @@ def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray
 
 
 def _cut_loose(jaw: np.ndarray, changed: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """What hung on the changed voxels alone, and lies wholly within reach."""
+    """Return the pieces that were attached only through the changed voxels, and lie wholly within reach."""
     parts, count = ndimage.label(jaw & ~changed)
     loose = np.zeros(count + 1, bool)
     loose[parts[ndimage.binary_dilation(changed & jaw)]] = True

@@ -1,4 +1,4 @@
-"""Grey values normalised from the scan itself: air -1, soft tissue 0, dense bone 1."""
+"""Normalises grey values from the scan itself, so that air is -1, soft tissue 0 and dense bone 1."""
 
 from dataclasses import dataclass
 
@@ -14,22 +14,23 @@ from .sampling import Resampler, by_plane
 from .system.threads import thread_map
 
 BRIGHTEST = 3.0
-"""Normalised values are cut off here, so that metal cannot swamp a mean."""
+"""Normalised values are clipped to this, so that metal cannot dominate a mean."""
 METAL = 2.6
+"""A normalised value above this is metal."""
 BONE_LEVELS = (0.4, 2.5)
-"""How far the first guess at the level of bone may be off."""
+"""The range of the true level of bone, as a multiple of the first estimate."""
 CEILING = BRIGHTEST * BONE_LEVELS[1]
-"""Until that level is known, values are cut off here instead, so that metal stays metal."""
+"""Until the true level of bone is known, values are clipped to this instead, so that metal stays metal."""
 MOST_METAL_MM3 = 2500
-"""A mouth full of crowns. If more than this is saturated, the window has cut the bone off too."""
+"""The volume of a mouth full of crowns. If more is saturated, the scan's window has clipped bone as well."""
 LEAST_AIR_CONTRAST = 0.6
-"""Air lies at least this far under soft tissue, as a share of how far bone lies over it."""
+"""The least contrast of air with soft tissue, as a share of the contrast of bone with soft tissue."""
 BONE_PERCENTILE = 85
-"""Dense bone is this percentile of the mandible, teeth aside."""
+"""The level of dense bone is this percentile of the mandible without its teeth."""
 MOST_VOXELS = 120e6
-"""A scan that would have more working voxels than this gets coarser ones."""
+"""If the working grid would have more voxels than this, they are made larger."""
 STEPS = 60
-"""In 8 bits, soft tissue is this value and dense bone twice that."""
+"""When grey values are stored in 8 bits, air is 0, soft tissue is this value, and dense bone is twice it."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,14 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     soft, bone = _soft_and_bone(sparse, ~blank)
     inner = _well_inside(~blank)
     air = float(np.percentile(sparse.array[inner], 1)) if inner.any() else soft
-    # Where a window has cut the air off, stretching what is left to -1 would make air of the noise.
+    # If the scan's window has clipped the air, stretching the darkest value to -1 would turn noise into air.
     air = min(air, soft - LEAST_AIR_CONTRAST * (bone - soft))
     field = FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
 
     grey = rescale(scan, _working_factors(scan.grid, voxel_mm))
     shading = by_plane(_shading(sparse, ~blank, air, soft, bone), grey.grid)
 
-    # Where the scanner's range ends far above bone, what reaches that end is metal.
+    # If the scanner's range ends far above bone, the few voxels that are saturated are metal.
     top = float(sparse.array[~blank].max())
     rare = np.count_nonzero(sparse.array[~blank] == top) * np.prod(sparse.grid.spacing_mm) < MOST_METAL_MM3
     ceiling = top if rare and top > soft + 2 * (bone - soft) else np.inf
@@ -109,11 +110,12 @@ def with_bone_at(grey: Volume, level: float) -> Volume:
 
 
 def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:
-    """The scan as if it were padded with its lowest measured value; a sparse copy of that; and the value.
+    """Replace bright padding with the scan's lowest measured value.
 
-    Darker padding stays in the scan itself, to save a copy: the caller cuts it off.
+    Returns the scan, a subsampled copy of it, and that value. Darker padding is replaced only in the copy,
+    which saves copying the whole scan. The caller must clip it.
     """
-    sparse = _every(scan, 1.5)
+    sparse = _subsampled(scan, 1.5)
     padding = _padding_value(sparse.array)
     inner = _well_inside(~_blanked(sparse.array == padding)) & (sparse.array != padding)
     lowest = float(sparse.array[inner].min() if inner.any() else sparse.array.min())
@@ -125,18 +127,19 @@ def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:
 
         thread_map(repad, list(array))
         scan = scan.with_array(array)
-        sparse = _every(scan, 1.5)
+        sparse = _subsampled(scan, 1.5)
     return scan, sparse.with_array(np.maximum(sparse.array, lowest)), lowest
 
 
 def _well_inside(measured: np.ndarray) -> np.ndarray:
-    """Without slivers of the padding, and voxels that are blended with it."""
+    """Erode the mask, to drop slivers of padding and the voxels that are blended with padding."""
     inner = ~dilate(~measured, 2)
     inner[:, [0, -1]] = inner[:, :, [0, -1]] = False
     return inner
 
 
 def _reaching_the_edge(mask: np.ndarray) -> np.ndarray:
+    """Keep the connected parts of a mask that touch the edge of the array."""
     parts, count = ndimage.label(mask)
     reaches = np.zeros(count + 1, bool)
     for axis in range(mask.ndim):
@@ -145,30 +148,34 @@ def _reaching_the_edge(mask: np.ndarray) -> np.ndarray:
 
 
 def _working_factors(grid: Grid, voxel_mm: float) -> np.ndarray:
+    """Return how many times larger the working voxels are than the scan's, along each axis."""
     factors = np.where(grid.spacing_mm < 0.9 * voxel_mm - 1e-4, voxel_mm / grid.spacing_mm, 1)
     return factors if np.prod(grid.shape / factors) <= MOST_VOXELS else _working_factors(grid, voxel_mm * 1.1)
 
 
-def _every(scan: Volume, step_mm: float) -> Volume:
-    """Voxels about ``step_mm`` apart, not averaged: their values are the scan's own."""
+def _subsampled(scan: Volume, step_mm: float) -> Volume:
+    """Take voxels about ``step_mm`` apart. They are not averaged, so the padding keeps its exact value."""
     step = np.maximum(np.round(step_mm / scan.grid.spacing_mm - 1e-3), 1).astype(int)
     array = scan.array[:: step[0], :: step[1], :: step[2]].astype(np.float32, order="C")
     return Volume(array, Grid(array.shape, scan.grid.index_to_mm @ about(np.zeros(3), np.diag(step))))
 
 
 def _padding_value(values: np.ndarray) -> float:
-    """The value that fills most of the grid's four upright edges or, failing that, the lowest value."""
+    """Return the value that fills most of the grid's four vertical edges, or else the lowest value."""
     edges, counts = np.unique(values[:, [0, 0, -1, -1], [0, -1, 0, -1]], return_counts=True)
     return float(edges[counts.argmax()] if counts.max() > 0.5 * counts.sum() else values.min())
 
 
 def _blanked(equal: np.ndarray) -> np.ndarray:
-    """The solid stretches of the padding value that reach the edge of the grid."""
+    """Of the voxels with the padding's value, keep the solid regions that reach the edge of the grid."""
     return dilate(_reaching_the_edge(ndimage.binary_erosion(equal, border_value=1)), 2) & equal
 
 
 def _convex_prism(measured: np.ndarray) -> np.ndarray:
-    """The upright convex prism around everything that was measured: a cone-beam scanner's cylinder."""
+    """Return the upright convex prism around all that was measured.
+
+    In a CBCT, it is the scanner's cylinder.
+    """
     outline = measured.any(axis=0)
     try:
         sides = ConvexHull(np.argwhere(outline & ~ndimage.binary_erosion(outline))).equations
@@ -179,7 +186,7 @@ def _convex_prism(measured: np.ndarray) -> np.ndarray:
 
 
 def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
-    """On a grid of 3 mm: what lies 4 to 14 mm from the brightest things. Most of it is soft tissue."""
+    """Return a 3 mm mask of what lies 4 to 14 mm from the brightest voxels. Most of that is soft tissue."""
     coarse = downsample(scan, 3.0)
     whole = downsample(scan.with_array(measured), 3.0).array > 0.999
     if not whole.any():
@@ -189,13 +196,17 @@ def _around_the_brightest(scan: Volume, measured: np.ndarray) -> np.ndarray:
 
 
 def _hides_soft_tissue(scan: Volume, padding: float, field: np.ndarray) -> bool:
-    """Whether a window that is set for bone has given the soft tissue the padding's value too."""
+    """Return whether a bone window has given the soft tissue the same value as the padding."""
     hidden = downsample(scan.with_array(scan.array == padding), 3.0).array[_around_the_brightest(scan, field)]
     return hidden.sum() > 0.45 * hidden.size
 
 
 def _soft_and_bone(scan: Volume, measured: np.ndarray) -> tuple[float, float]:
-    """Soft tissue is what surrounds the brightest things; bone is the bright end of what stands out."""
+    """Estimate the levels of soft tissue and of bone.
+
+    Soft tissue is the commonest value around the brightest voxels. Bone is a high percentile of the voxels
+    that are clearly brighter than soft tissue.
+    """
     refusal = AnatomyError("No jaws found: the scan shows no bone standing out from soft tissue.")
     values = scan.array[measured]
     if values.size < 1000:
@@ -211,14 +222,14 @@ def _soft_and_bone(scan: Volume, measured: np.ndarray) -> tuple[float, float]:
 
 
 def _mode(values: np.ndarray) -> float:
-    """The middle of the narrowest range that holds two fifths of the values."""
+    """Return the middle of the narrowest range that holds two fifths of the values."""
     ordered = np.sort(values)
     count = int(0.4 * len(ordered))
     return float(ordered[np.argmin(ordered[count:] - ordered[:-count]) + count // 2])
 
 
 def _shading(scan: Volume, measured: np.ndarray, air: float, soft: float, bone: float) -> Volume:
-    """The level of soft tissue from place to place: scatter and a cut-off field make it drift."""
+    """Return a map of the level of soft tissue, which drifts with scatter and with truncation."""
     smooth = downsample(scan, 3.0)
     spoilt = scan.with_array(~measured | (scan.array < (air + soft) / 2))
     inner = ~dilate(downsample(spoilt, 3.0).array > 0.2, 1)
@@ -232,7 +243,7 @@ def _shading(scan: Volume, measured: np.ndarray, air: float, soft: float, bone: 
 
 
 def noise_level(grey: Volume) -> float:
-    """The standard deviation of soft tissue, from differences between voxels two apart."""
+    """Estimate the standard deviation of soft tissue, from the differences between nearby voxels."""
     planes = grey.array[:: max(len(grey.array) // 20, 1)]
     soft = (np.abs(planes[..., 2:]) < 0.35) & (np.abs(planes[..., :-2]) < 0.35)
     steps = np.abs(planes[..., 2:] - planes[..., :-2])[soft]

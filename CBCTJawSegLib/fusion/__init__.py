@@ -1,1 +1,1 @@
-"""Step 1: from aligned atlases to one patient-specific atlas."""
+"""The paper's step 1: fuses the registered atlases into one patient-specific atlas."""

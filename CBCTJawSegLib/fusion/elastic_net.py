@@ -1,11 +1,11 @@
-"""Eq. 1, solved exactly by an active-set method."""
+"""Solves the non-negative elastic net of Eq. 1 exactly, by an active-set method."""
 
 import numpy as np
 
 from ..core.system.threads import kernel
 
 MOST_ATOMS = 512
-"""The most atoms in one code. Real codes hold a few dozen."""
+"""The largest number of atoms in one code. Real codes hold a few dozen."""
 TOLERANCE = 2e-5
 
 
@@ -25,6 +25,7 @@ def sparse_code(atoms: np.ndarray, patch: np.ndarray, *, lambda1: float, lambda2
 
 @kernel
 def workspace(atoms: int) -> tuple[np.ndarray, np.ndarray]:
+    """Allocate the Gram rows and the Cholesky factor that :func:`solve` needs."""
     size = min(atoms, MOST_ATOMS)
     return np.empty((size, atoms), np.float32), np.empty((size, size))
 
@@ -40,7 +41,7 @@ def dots(atoms: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _extend(gram: np.ndarray, active: np.ndarray, row: int, lambda2: float, factor: np.ndarray) -> None:
-    """One more row of the Cholesky factor of the active atoms' Gram matrix plus lambda2 I."""
+    """Compute one more row of the Cholesky factor of the active atoms' Gram matrix plus lambda2 I."""
     for column in range(row + 1):
         total = float(gram[row, active[column]])
         for m in range(column):
@@ -53,6 +54,7 @@ def _extend(gram: np.ndarray, active: np.ndarray, row: int, lambda2: float, fact
 
 @kernel
 def _substitute(factor: np.ndarray, count: int, x: np.ndarray) -> None:
+    """Solve the factored system for ``x``, in place."""
     for row in range(count):
         total = x[row]
         for m in range(row):

@@ -1,4 +1,4 @@
-"""Eq. 2 and its two baselines, on atlases that are already aligned with the scan."""
+"""Fuses atlases that are already aligned with the scan: by Eq. 2, or by one of the paper's two baselines."""
 
 from dataclasses import dataclass
 
@@ -15,9 +15,11 @@ from ..geometry import Volume
 from .patches import vote_with_patches
 
 SLAB = 6
+"""The number of planes that one thread works on at a time."""
 LARGEST_DICTIONARY = 3e7
+"""The largest number of values in one patch's dictionary."""
 VOTE_WEIGHT = 0.01
-"""The plain vote fills in where no code reaches, and where a code is all zero."""
+"""The weight of the majority vote. It decides only where no patch votes, or where a code is all zero."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class AlignedAtlases:
 
 
 def majority_vote(atlases: AlignedAtlases) -> np.ndarray:
-    """The share (class, z, y, x) of the atlases that give each label; all zero where none has data."""
+    """Return the share (class, z, y, x) of the atlases that give each label. It is 0 where none has data."""
     probabilities = np.zeros((atlases.classes, *atlases.labels.shape[1:]), np.float32)
     in_chunks(lambda a, b: _count(atlases.labels, probabilities, a, b), probabilities.shape[1], 16)
     return probabilities
@@ -122,7 +124,7 @@ def fuse(
 
 
 def _in_question(scan: np.ndarray, probabilities: np.ndarray, search: np.ndarray) -> np.ndarray:
-    """Where the atlases disagree, or the scan is dense next to their bone although they all say it is not."""
+    """Return where the atlases disagree, or where the scan has dense tissue just outside their bone."""
     top = probabilities.max(axis=0)
     bone = (top > 0) & (probabilities[0] < 1)
     dense = scan > 1.3 * STEPS
@@ -130,7 +132,7 @@ def _in_question(scan: np.ndarray, probabilities: np.ndarray, search: np.ndarray
 
 
 def _strided(mask: np.ndarray, patch: np.ndarray) -> np.ndarray:
-    """Centres on a body-centred lattice whose patches overlap and cover the mask."""
+    """Return patch centres on a body-centred lattice, such that their patches overlap and cover the mask."""
     lattice = np.zeros(mask.shape, bool)
     lattice[:: 2 * patch[0], :: 2 * patch[1], :: 2 * patch[2]] = True
     lattice[patch[0] :: 2 * patch[0], patch[1] :: 2 * patch[1], patch[2] :: 2 * patch[2]] = True

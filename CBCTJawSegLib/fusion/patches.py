@@ -1,4 +1,4 @@
-"""Weighting atlas patches against the scan's, and letting each vote."""
+"""Weights the atlases' patches by how well they explain the scan's patch, and lets them vote."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ from ..core.system.threads import kernel
 from .elastic_net import dots, solve, workspace
 
 BRIGHTNESS = 0.35
-"""Patches get one more coordinate, as if of this grey, so that unit norm does not forget brightness."""
+"""Each patch gets one more, constant coordinate of this grey value.
+
+Otherwise, scaling a patch to unit norm would lose its brightness.
+"""
 
 
 @kernel
@@ -26,7 +29,7 @@ def _cut(volume: np.ndarray, centre: np.ndarray, reach: np.ndarray, out: np.ndar
 
 @kernel
 def _flatten(block: np.ndarray, corner: np.ndarray, offsets: np.ndarray, unit: bool, out: np.ndarray) -> None:
-    """One patch of a flat block of stored grey values, as a vector with soft tissue at zero."""
+    """Write one patch of a flattened block of stored grey values to ``out``, with soft tissue at zero."""
     size = len(offsets)
     for n in range(size):
         out[n] = block[corner + offsets[n]]
@@ -43,7 +46,7 @@ def _flatten(block: np.ndarray, corner: np.ndarray, offsets: np.ndarray, unit: b
 
 @kernel
 def _offsets(shape: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """The flat positions, in a block, of a box of ``shape`` at its corner."""
+    """Return the flat positions of a box of ``shape`` that lies in the first corner of a block."""
     out = np.empty(shape[0] * shape[1] * shape[2], np.uint32)
     for n in range(len(out)):
         k, rest = divmod(n, shape[1] * shape[2])

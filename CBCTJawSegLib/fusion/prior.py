@@ -1,4 +1,4 @@
-"""The patient-specific atlas, as the priors of the convex step."""
+"""Turns the fused atlases' probabilities into the priors of the convex step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,24 +10,32 @@ from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_
 from ..geometry import Grid, Volume
 
 BONES = np.array([MAXILLA, MANDIBLE, OTHER_DENSE], np.uint8)
+"""The classes that dense tissue is divided into."""
 FADE_MM = 1.5
+"""Where no atlas has bone, a bone's probability decays with distance from the model at this scale."""
 STRAY_MM = 4.0
-"""Dense tissue further than this from the model's jaws is more likely something else."""
+"""Dense tissue that is further than this from the model's jaws is probably something else."""
 MODEL_WEIGHT = 0.3
-"""Generated atlases share the model's errors, so they only tip what the appearance leaves open."""
+"""The prior's usual weight. It is low, because all generated atlases share the model's errors."""
 JOINT_WEIGHT = 0.8
-"""In a joint they count for more: the space between two cortices looks like fatty marrow."""
+"""Its weight in the jaw joints, where the space between two cortices looks like fatty marrow."""
 WALLS_MM = 3.0
-"""The model lacks most thin walls. So this close to its skull, or inside it, it never votes against bone."""
+"""The model lacks most thin walls.
+
+So inside its skull, or this close to it, the prior never votes against bone.
+"""
 DENTAL_MM = 25.0
-"""Even a buried tooth lies this close to the model's teeth. What looks like one elsewhere is dense bone."""
+"""Even an impacted tooth lies this close to the model's teeth. Anything further away is labelled as bone."""
 LIBRARY_WEIGHT = 0.7
-"""For each cubic millimetre of a voxel, and at least one: the coarser a scan, the less its greys say."""
+"""The weight of the user's atlases.
+
+It is multiplied by the voxel volume, if that is over 1 mm³, because coarse scans show less.
+"""
 
 
 @dataclass(frozen=True)
 class Prior:
-    """What is known before step 2, on a grid that may be coarser than the scan's.
+    """What is known before the convex step, on a grid that may be coarser than the scan's.
 
     Attributes:
         bone: The probability of any bone.
@@ -35,8 +43,8 @@ class Prior:
         teeth: The probability that a jaw here is tooth.
         dental: Where a tooth is possible at all.
         near: Where a jaw is possible at all.
-        weight: What the log-odds of ``bone`` are multiplied by, against those of the appearance.
-        settled: From 0 to 1, how far the user's library overrules the appearance on ``which``, if at all.
+        weight: The weight of the log-odds of ``bone``, where those of the data term have weight 1.
+        settled: 1 where the user's atlases alone decide ``which``, and 0 elsewhere. None if that is nowhere.
     """
 
     bone: Volume
@@ -55,10 +63,10 @@ def make_prior(
     near: np.ndarray,
     from_library: np.ndarray,
 ) -> Prior:
-    """Priors from fused ``probabilities`` (class, z, y, x).
+    """Make the priors from the fused ``probabilities`` (class, z, y, x).
 
-    Where no atlas has bone, the scan may still show some: the distances ``away_mm`` from the model's bones
-    then say whose it is. Where ``from_library``, the user's atlases' word counts for more.
+    The scan may show bone where no atlas has any. The distances ``away_mm`` from the model's bones then
+    decide which bone it is. The prior has more weight where the user's atlases decide it (``from_library``).
     """
     teeth = probabilities[UPPER_TEETH] + probabilities[LOWER_TEETH]
     bones = (

@@ -1,4 +1,4 @@
-"""The patient-specific atlas: generated atlases and the user's own, carried into the scan and fused."""
+"""Carries the generated atlases and the user's own into the scan, and fuses them into label probabilities."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +18,10 @@ from .fuse import AlignedAtlases, fuse, majority_vote
 
 CLASSES = OTHER_DENSE + 1
 POPULATION_BLUR_MM = 1.0
-"""The paper's baseline, one template with fixed probabilities, is the mean head blurred this much."""
+"""The paper's baseline is one template with fixed probabilities.
+
+Here it is the mean head, blurred this much.
+"""
 AtlasLoader = Callable[[], Atlas]
 
 
@@ -38,7 +41,10 @@ def generated(parameters: Parameters) -> list[AtlasLoader]:
 def carry_all(
     placements: Sequence[Carrier], loaders: Sequence[AtlasLoader], progress: Progress = SILENT
 ) -> tuple[AlignedAtlases, list[frozenset[int]]]:
-    """Load each atlas, carry it into the scan and let it go. The placements take turns."""
+    """Carry each atlas into the scan, and return them with the structures that each labels.
+
+    The atlases use the placements in turn. Each is loaded only while it is carried, to save memory.
+    """
     greys, labels = np.empty((2, len(loaders), *placements[0].near.shape), np.uint8)
 
     def carry(number: int) -> frozenset[int]:
@@ -57,10 +63,10 @@ def fused_probabilities(
     own: Sequence[AtlasLoader] = (),
     progress: Progress = SILENT,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The probability (class, z, y, x) of each label, and where the user's ``own`` atlases decide it.
+    """Return the probability (class, z, y, x) of each label, and the mask where ``own`` atlases decide it.
 
-    Those atlases decide the structures that they label. The built-in model decides the rest, and all that
-    lies outside their fields.
+    The user's atlases decide the structures that they label. The generated atlases decide the other
+    structures, and everything outside the fields of view of the user's.
     """
     first = progress.part(0, 0.5 if own else 1)
     builtin, _ = carry_all(placements, generated(parameters), first.part(0, 0.35))
@@ -83,7 +89,7 @@ def fused_probabilities(
     greys = mine.greys[every].copy()
     labels = mine.labels[every].copy()
     kinds = sorted(set(structures), key=sorted)
-    # Each kind of atlas gets classes of its own, because its 0 only means "none of my structures".
+    # Atlases that label different structures get separate classes, because their 0 means different things.
     for marks, kind in zip(labels, structures, strict=True):
         marks[marks != NO_DATA] += CLASSES * (1 + kinds.index(kind))
     stack = AlignedAtlases(greys, labels, CLASSES * (1 + len(kinds)))
@@ -104,12 +110,12 @@ def fused_probabilities(
 def _completed(
     partial_probabilities: np.ndarray, structures: frozenset[int], model: np.ndarray
 ) -> np.ndarray:
-    """What atlases of only ``structures`` give, with the model's probabilities for what they leave open."""
+    """Complete the probabilities from atlases that label only ``structures``, with those of the ``model``."""
     out = partial_probabilities.copy()
     rest = model.copy()
     for jaw, teeth in TEETH_OF.items():
         if jaw in structures:
-            # What the model takes for this jaw and the library does not (crowns, say) is dense, but left out.
+            # Where only the model has this jaw, as on crowns, the tissue is dense but gets no label.
             rest[OTHER_DENSE] += rest[jaw] + rest[teeth]
             rest[jaw] = rest[teeth] = 0
             if teeth not in structures:

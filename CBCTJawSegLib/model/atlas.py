@@ -20,7 +20,7 @@ REACH_MM = 7.0
 
 @dataclass(frozen=True)
 class Layer:
-    """Stored grey values and labels around one jaw, and the warp from the model to them."""
+    """The 8-bit grey values and the labels around one jaw, and the warp from the model to them."""
 
     grey: Volume
     labels: Volume
@@ -29,13 +29,13 @@ class Layer:
 
 @dataclass(frozen=True)
 class Atlas:
-    """A layer for each jaw, so that the two can move apart. ``structures`` are the values that it labels."""
+    """A layer for each jaw, so that the two can move separately, and the ``structures`` that are labelled."""
 
     layers: dict[str, Layer]
     structures: frozenset[int]
 
     def whole(self) -> tuple[Volume, Volume]:
-        """The stored grey values and the labels of both layers, as one head."""
+        """Return the grey values and the labels of both layers, merged into one head."""
         if len(self.layers) == 1:
             (layer,) = self.layers.values()
             return layer.grey, layer.labels
@@ -75,9 +75,10 @@ class Atlas:
 
 
 class Placement:
-    """Where the model lies on a grid of the scan. One registration serves every atlas through this.
+    """The registered model on a grid of the scan. It carries any atlas there, through that one registration.
 
-    A jaw that has no warp is not in the scan.
+    A jaw that has no warp is not in the scan. ``away_mm`` holds each voxel's distance from the parts of the
+    model, and ``near`` is the mask of the voxels that atlases are carried to.
     """
 
     def __init__(self, grid: Grid, warps: Mapping[str, Warp], distances_mm: Mapping[str, Volume]) -> None:
@@ -100,7 +101,7 @@ class Placement:
         )
 
     def through(self, warps: Mapping[str, Warp]) -> "Placement":
-        """The same regions, filled through slightly different warps."""
+        """Return a placement with the same regions, but with slightly different warps."""
         other = copy(self)
         other._to_model = {
             jaw: Resampler(self._to_model[jaw].grid, warp.to_model) for jaw, warp in warps.items()
@@ -135,19 +136,24 @@ def _compose(
     upper_grey: np.ndarray, upper: np.ndarray, lower_grey: np.ndarray, lower: np.ndarray,
     lower_is_nearer: np.ndarray, grey: np.ndarray, labels: np.ndarray,
 ) -> None:  # fmt: skip
-    """Each layer shows only its own jaw. Bone covers soft tissue; otherwise the nearer jaw's layer wins."""
+    """Merge the two layers, each without the other's jaw.
+
+    Bone wins over soft tissue, and else the nearer jaw.
+    """
     for n in range(len(grey)):
-        a = upper[n]
-        a_grey = upper_grey[n]
-        b = lower[n]
-        b_grey = lower_grey[n]
-        if a in (MANDIBLE, LOWER_TEETH):
-            a = 0
-            a_grey = STEPS
-        if b in (MAXILLA, UPPER_TEETH):
-            b = 0
-            b_grey = STEPS
-        a_bone = 0 < a < NO_DATA
-        b_bone = 0 < b < NO_DATA
-        take_lower = b != NO_DATA and (b_bone if a_bone != b_bone else lower_is_nearer[n] or a == NO_DATA)
-        grey[n], labels[n] = (b_grey, b) if take_lower else (a_grey, a)
+        skull = upper[n]
+        skull_grey = upper_grey[n]
+        mandible = lower[n]
+        mandible_grey = lower_grey[n]
+        if skull in (MANDIBLE, LOWER_TEETH):
+            skull = 0
+            skull_grey = STEPS
+        if mandible in (MAXILLA, UPPER_TEETH):
+            mandible = 0
+            mandible_grey = STEPS
+        skull_is_bone = 0 < skull < NO_DATA
+        mandible_is_bone = 0 < mandible < NO_DATA
+        take_lower = mandible != NO_DATA and (
+            mandible_is_bone if skull_is_bone != mandible_is_bone else lower_is_nearer[n] or skull == NO_DATA
+        )
+        grey[n], labels[n] = (mandible_grey, mandible) if take_lower else (skull_grey, skull)

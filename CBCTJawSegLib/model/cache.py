@@ -13,15 +13,16 @@ from platformdirs import user_cache_path
 from ..core.system.code import imported_code_digest
 
 UNUSED_SECONDS = 30 * 24 * 3600
-"""Files that other code made are kept this long, since two installations may share the cache."""
+"""Files that another version of the code made are kept this long, since installations may share the cache."""
 
 
 def cached(
     name: str, make: Callable[[], dict[str, np.ndarray]], sources: Sequence[str]
 ) -> dict[str, np.ndarray]:
-    """The arrays stored under ``name``, made first if need be. A cache that cannot be used only costs time.
+    """Return the arrays that are stored under ``name``, and make them first if they are not there.
 
-    They are made again when the library's ``sources`` change, or any code or weights that those import.
+    They are made again when the files in ``sources`` change, or any code or weights that those import. If the
+    cache cannot be read or written, the arrays are simply made each time.
     """
     folder = Path(os.environ.get("CBCTJAWSEG_CACHE") or user_cache_path("CBCTJawSeg", appauthor=False))
     path = folder / "generated" / f"{name}-{imported_code_digest(*sources)[:16]}.npz"

@@ -26,7 +26,7 @@ HALF_FIELD_MM = np.array([78.0, 78.0, 68.0])
 
 @dataclass(frozen=True)
 class DemoScan:
-    """The scan, its true labels (teeth apart) and its true landmarks."""
+    """The scan, its true labels with separate values for the teeth, and its true landmarks."""
 
     image: sitk.Image
     labels: sitk.Image
@@ -34,7 +34,7 @@ class DemoScan:
 
 
 def demo_scan(seed: int = 0, voxel_mm: float = 0.6, *, half_field_mm: ArrayLike = HALF_FIELD_MM) -> DemoScan:
-    """An imagined person in closed bite, with a metal crown, in a cylindrical field with noise."""
+    """Generate a noisy scan of a random person, with the bite closed and one metal crown, in a cylinder."""
     model = head_model()
     rng = np.random.default_rng([seed, 2])
     person = Person(1000 + seed, 0.7, metal=(("lower", 70.0),))

@@ -1,4 +1,4 @@
-"""How far each point of the model's space is from the parts of the mean head."""
+"""Maps of the distance from each point of the model to the parts of the mean head."""
 
 from functools import cache
 
@@ -11,9 +11,11 @@ from .cache import cached
 from .generate import generated_atlas
 
 STEP_MM = 0.2
+"""Distances are stored in 8 bits, in steps of this size."""
 FURTHEST_MM = 50.0
-"""Distances are stored in 8 bits."""
+"""Larger distances are stored as this one."""
 HOLLOW_MM = 14.0
+"""The radius of the closing that fills the skull's sinuses, nose and orbits."""
 REGIONS = {
     "upper": (MAXILLA, UPPER_TEETH), "lower": (MANDIBLE, LOWER_TEETH), "spine": (OTHER_DENSE,),
     "upper_teeth": (UPPER_TEETH,), "lower_teeth": (LOWER_TEETH,),
@@ -22,7 +24,7 @@ REGIONS = {
 
 @cache
 def model_distances_mm() -> dict[str, Volume]:
-    """To each of REGIONS, and to "hollows": the skull with its sinuses, nose and orbits filled."""
+    """Return the distance map of each of REGIONS, and of "hollows": the skull with its cavities filled."""
     arrays = cached("distances", _measure, ("model/render.py", "model/distances.py"))
     stored = {name: Volume.from_arrays(arrays, name) for name in (*REGIONS, "hollows")}
     return {name: volume.with_array(volume.array * np.float32(STEP_MM)) for name, volume in stored.items()}

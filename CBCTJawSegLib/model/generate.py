@@ -1,4 +1,4 @@
-"""The default atlases: imagined people who differ in shape, pose, teeth, wall thickness and artefacts."""
+"""Generates the default atlases: random people who differ in shape, pose, teeth, walls and artefacts."""
 
 from functools import partial
 from threading import Semaphore
@@ -17,11 +17,11 @@ from .head_model import HeadModel, head_model
 from .render import Person, render
 
 _DRAWING = Semaphore(2)
-"""Drawing a head takes half a gigabyte, so many cores must not draw many at once."""
+"""Limits how many heads are drawn at once, because each takes half a gigabyte."""
 
 
 def generated_atlas(number: int) -> Atlas:
-    """The same atlas for the same number. Number 0 is the mean head."""
+    """Return a generated atlas. The same number always gives the same one, and 0 gives the mean head."""
     return Atlas.from_arrays(
         cached(f"atlas-{number}", partial(_generate, number), ("model/render.py", "model/generate.py")),
         frozenset(STRUCTURES),
@@ -36,7 +36,7 @@ def _generate(number: int) -> dict[str, np.ndarray]:
 def _draw(number: int) -> dict[str, np.ndarray]:
     model = head_model()
     rng = np.random.default_rng(number)
-    person = imagine(number) if number else Person()
+    person = random_person(number) if number else Person()
     layers = {
         jaw: Layer(
             *render(model, jaw, person),
@@ -47,8 +47,11 @@ def _draw(number: int) -> dict[str, np.ndarray]:
     return Atlas(layers, frozenset(STRUCTURES)).to_arrays()
 
 
-def imagine(number: int) -> Person:
-    """Kinds of dentition take turns, so that any five atlases in a row hold a toothless one."""
+def random_person(number: int) -> Person:
+    """Return a random person.
+
+    The kinds of dentition alternate, so any five in a row include a toothless one.
+    """
     rng = np.random.default_rng([number, 1])
     missing: tuple[tuple[str, float, float], ...] = ()
     if number % 5 == 4:
@@ -74,9 +77,10 @@ def imagine(number: int) -> Person:
 def vary_shape(
     model: HeadModel, jaw: str, rng: np.random.Generator, modes_sd: float, local_mm: float
 ) -> Warp:
-    """A random change of one jaw's shape and pose.
+    """Return a random change of one jaw's shape and pose.
 
-    For an atlas it is small: registration has found the person's shape, and this stands for its error.
+    Atlases get only a small one. The registration has found the patient's shape already, and the change
+    stands for the registration's error.
     """
     modes = model.modes[jaw]
     corners = model.parts[jaw].bone.grid.corners_mm()

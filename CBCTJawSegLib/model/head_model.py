@@ -35,7 +35,11 @@ class Part:
 
 @dataclass(frozen=True)
 class HeadModel:
-    """``air`` is the share of subjects with air at each place, from 0 to 255. ``modes`` are by jaw."""
+    """The mean head and its variation.
+
+    ``air`` is the share of subjects that have air at each place, from 0 to 255. ``modes`` holds each jaw's
+    shape modes.
+    """
 
     parts: Mapping[str, Part]
     air: Volume
@@ -63,6 +67,7 @@ class HeadModel:
 
 
 def _whole(arrays: Arrays, name: str) -> Volume:
+    """Complete a stored half of a map with its mirror image."""
     half = Volume.from_arrays(arrays, name)
     array = np.concatenate(
         [half.array, half.array[:, :, : int(arrays[f"{name}_width"]) // 2][:, :, ::-1]], axis=2
@@ -77,7 +82,7 @@ def _part(name: str) -> Part:
 
 
 class _StoredParts(Mapping[str, Part]):
-    """Each is read when it is first asked for. A run whose atlases are cached needs none."""
+    """Loads each part when it is first asked for. A run whose atlases are in the cache needs none."""
 
     def __getitem__(self, name: str) -> Part:
         return _part(name)

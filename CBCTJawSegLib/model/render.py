@@ -1,4 +1,4 @@
-"""Drawing the model as grey values and labels, as the mean head or as one imagined person."""
+"""Draws the model as grey values and labels, for the mean head or for one random person."""
 
 from dataclasses import dataclass
 
@@ -47,7 +47,7 @@ class Person:
 
 
 def occlusal_height_mm(model: HeadModel, points_mm: np.ndarray) -> np.ndarray:
-    """Height above the plane of the bite."""
+    """Return the height of model points above the occlusal plane."""
     front, back = ((model.landmarks_mm[f"U{n}"] + model.landmarks_mm[f"L{n}"]) / 2 for n in ("R1O", "R6MB"))
     return (
         points_mm[..., 2]
@@ -57,7 +57,7 @@ def occlusal_height_mm(model: HeadModel, points_mm: np.ndarray) -> np.ndarray:
 
 
 def render(model: HeadModel, jaw: str, person: Person) -> tuple[Volume, Volume]:
-    """Stored grey values and labels of the skull with the neck ("upper"), or of the mandible alone."""
+    """Draw the 8-bit grey values and the labels of the skull with the neck ("upper"), or of the mandible."""
     grid = model.parts[jaw].bone.grid
     rng = np.random.default_rng([person.seed, jaw == "upper"])
     grey = np.zeros(grid.shape, np.float32)
@@ -127,7 +127,7 @@ def _paint(
 
 
 def _streak(model: HeadModel, person: Person, grey: Volume) -> None:
-    """Bright and dark rays from each metal crown, in the planes that hold it."""
+    """Add bright and dark streaks around each metal crown, in the planes that hold it."""
     for number, (jaw, angle) in enumerate(person.metal):
         source = np.array([*ARCH_CENTRE_MM, 0]) + 27 * np.array(
             [np.sin(np.radians(angle)), -np.cos(np.radians(angle)), 0]

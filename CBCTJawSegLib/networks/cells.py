@@ -1,19 +1,22 @@
-"""What the network reads and writes. It works on cells of 2 x 2 x 2 voxels, so no layer runs at full size."""
+"""The layout of the networks' inputs and outputs.
+
+They work on cells of 2 x 2 x 2 voxels, so that no layer has to run at full resolution.
+"""
 
 import numpy as np
 
 SOFT, AIR, BONE, TOOTH, FOREIGN = TISSUES = range(5)
-"""It scores these for each voxel. FOREIGN is braces, plates, implants, bite blocks and the like."""
+"""The tissue network scores these for each voxel. FOREIGN is braces, plates, implants and bite blocks."""
 JAW_CLASSES = 3
-"""For each cell, it scores whether bone or tooth there is the skull's, the mandible's or neither's."""
+"""For each cell, it also scores whether dense tissue belongs to the skull, to the mandible or to neither."""
 VOXEL_MM = (0.36, 0.6)
-"""The voxel sizes that it is trained on."""
+"""The range of voxel sizes that it was trained on."""
 MARGIN = 8
-"""It reads this many voxels beyond those that it scores, on each side."""
+"""A network's input extends this many voxels beyond its output, on each side."""
 STRIDE = 8
 """The coarsest level has one value for this many voxels, so a block's sides must be multiples of it."""
 KNEE = 2.0
-"""Grey values above this, which only metal has, are pressed to a quarter."""
+"""Above this grey value, which only metal reaches, the input rises at a quarter of the rate."""
 
 
 def to_cells(voxels: np.ndarray) -> np.ndarray:
@@ -29,5 +32,5 @@ def to_voxels(cells: np.ndarray) -> np.ndarray:
 
 
 def network_input(grey: np.ndarray) -> np.ndarray:
-    """Normalised grey values as the network's cells."""
+    """Convert normalised grey values to the tissue network's input."""
     return to_cells(np.minimum(grey, grey / 4 + np.float32(KNEE * 3 / 4)))

@@ -29,7 +29,7 @@ MOST_WARNINGS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What holds for every case of a run; see :func:`.segment.segment` and :func:`save_result`."""
+    """The settings that all cases of a run share. See :func:`.segment.segment` and :func:`save_result`."""
 
     parameters: Parameters = field(default_factory=Parameters)
     atlases: Path | Sequence[Entry] | None = None
@@ -41,7 +41,7 @@ class Settings:
     threads: int | None = None
 
     def check(self, folder: Path, extra_names: Sequence[str] = ()) -> None:
-        """Refuses a folder that the result could not go in."""
+        """Refuse a folder that the result could not be written to."""
         check_output(
             folder,
             overwrite=self.overwrite,
@@ -54,7 +54,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A case as it was read. ``notes`` are all that the readers had to say."""
+    """A case as it was read. ``notes`` holds the readers' remarks and warnings."""
 
     scan: Scan
     landmarks: Landmarks | None = None
@@ -92,7 +92,10 @@ def segment_to_folder(
     extra_state: Mapping[str, np.ndarray] | None = None,
     progress: Progress = SILENT,
 ) -> tuple[Result, dict[str, str]]:
-    """The result, and the backups that :func:`save_result` made. What can be refused is, before the run."""
+    """Segment a case and save it. Returns the result, and the backups that :func:`save_result` made.
+
+    The folder and the DICOM sources are checked first, so that a refusal does not come after a long run.
+    """
     settings.check(folder, list(extra_images or ()))
     if settings.dicom_seg:
         from ..writing.dicom_seg import check_sources  # Most runs can do without importing pydicom.

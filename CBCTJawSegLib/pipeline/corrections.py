@@ -1,6 +1,7 @@
-"""A person's corrections to one scan. They are stored with each result, and so add up from run to run.
+"""A person's corrections to one scan. They are stored with each result, so they add up from run to run.
 
-Unlike the rest of a result's state, they hold for any release: their names and the scan's digest must stay.
+Every later release must be able to read them. So their names in the result's state, and the scan's digest,
+must not change.
 """
 
 from collections.abc import Collection
@@ -31,7 +32,7 @@ KINDS = ("landmarks", "strokes", "edits")
 
 @dataclass(frozen=True)
 class Corrections:
-    """``strokes`` spread, and ``edits`` hold to the voxel. Both are cut from the scan's upright grid."""
+    """Landmarks, strokes and edits. The two volumes are crops of the scan's upright grid."""
 
     landmarks: Landmarks
     strokes: Volume | None = None
@@ -41,6 +42,7 @@ class Corrections:
     def given(
         cls, scan: Grid, landmarks: Landmarks, strokes: sitk.Image | FilePath | None, edits: sitk.Image | None
     ) -> "Corrections":
+        """Check the corrections that a caller has given, and carry them to the scan's grid."""
         if strokes is not None and not isinstance(strokes, sitk.Image):
             strokes = read_strokes(strokes)
         named = {value: structure.key for value, structure in STRUCTURES.items()} | {ERASED: "erased"}
@@ -50,7 +52,7 @@ class Corrections:
     def kept(
         cls, earlier: Result | None, scan: sitk.Image, digest: str, clear: Collection[str]
     ) -> "Corrections":
-        """Those that went into an earlier result of this scan, and what was edited in its labels since."""
+        """Return the corrections of an earlier result of this scan, with any later edits of its labels."""
         if unknown := set(clear) - {*KINDS, "all"}:
             raise InputError(f"Cannot clear {min(unknown)!r}. Known: all, {', '.join(KINDS)}.")
         if earlier is None or "all" in clear or str(earlier.state.get("scan_digest")) != digest:
@@ -63,7 +65,10 @@ class Corrections:
         return stored if "edits" in clear else stored.then(cls({}, None, _edited_since(earlier, scan)))
 
     def then(self, later: "Corrections") -> "Corrections":
-        """Where the two differ, the later ones win: a new stroke also lifts an older edit under it."""
+        """Add later corrections, which win where the two differ.
+
+        A new stroke also removes older edits under it.
+        """
         edits = self.edits
         if edits is not None and later.strokes is not None:
             new = strokes_on(later.strokes, edits.grid)
@@ -74,7 +79,7 @@ class Corrections:
         )
 
     def enforce(self, labels: Volume) -> None:
-        """Make labels on the scan's upright grid obey every stroke and edit to the voxel."""
+        """Make labels on the scan's upright grid obey every painted or edited voxel, in place."""
         if self.strokes is not None:
             part = labels.crop(labels.grid.box_around(self.strokes.grid.corners_mm(), 2))
             painted = strokes_on(self.strokes, part.grid)
@@ -88,7 +93,10 @@ class Corrections:
             part.array[edits > 0] = _edited_labels(edits[edits > 0])
 
     def to_state(self, digest: str, delivered: Volume) -> dict[str, np.ndarray]:
-        """With the upright labels as they are ``delivered``, by which later edits are known."""
+        """Return the arrays to store.
+
+        They include the ``delivered`` labels, against which later edits are found.
+        """
         state = {"scan_digest": np.array(digest), **_runs(delivered.array)}
         for kind, marks in (("strokes", self.strokes), ("edits", self.edits)):
             state |= marks.to_arrays(kind) if marks is not None else {}
@@ -117,7 +125,7 @@ def _edited_labels(edits: np.ndarray) -> np.ndarray:
 
 
 def scan_digest(scan: Volume) -> str:
-    """Of an upright scan's voxels and of where they lie."""
+    """Return the digest of an upright scan's voxels and of their positions."""
     place = (scan.grid.shape, scan.array.dtype.str, (scan.grid.index_to_mm.round(3) + 0.0).tolist())
     total = sha256(repr(place).encode())
     for plane in scan.array:
@@ -126,6 +134,10 @@ def scan_digest(scan: Volume) -> str:
 
 
 def _marks(image: sitk.Image | None, what: str, meanings: dict[int, str], scan: Grid) -> Volume | None:
+    """Check a label image of strokes or edits, and carry it to the scan's grid.
+
+    Returns None if it is empty.
+    """
     if image is None:
         return None
     if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
@@ -148,7 +160,7 @@ def _trimmed(marks: Volume) -> Volume | None:
 
 
 def _over(under: Volume | None, over: Volume | None) -> Volume | None:
-    """Two cuts from one grid, as one."""
+    """Merge two crops of one grid. Where both have a value, that of ``over`` wins."""
     if under is None or over is None:
         return under or over
     index = np.rint(apply(under.grid.mm_to_index, [under.grid.corners_mm(), over.grid.corners_mm()]))
@@ -160,7 +172,7 @@ def _over(under: Volume | None, over: Volume | None) -> Volume | None:
 
 
 def _runs(labels: np.ndarray) -> dict[str, np.ndarray]:
-    """Run lengths, plane by plane: far quicker to store than the voxels."""
+    """Run-length encode the labels, plane by plane. That is far quicker to store than the voxels."""
     lengths = []
     values = []
     for plane in labels:

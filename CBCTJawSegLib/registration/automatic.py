@@ -14,7 +14,7 @@ from ..model.distances import model_distances_mm
 from ..networks.tissues import Tissues
 from .bones import bone_targets
 from .finding import HeadPose
-from .jaws import Targets, Warps, deform, deform_jaw, other_jaw_mm, unexplained
+from .jaws import Targets, Warps, deform, deform_jaw, other_jaw_mm, samples_clear_of
 from .linear import fit_linear
 from .matching import Anchors, Samples, agreement
 from .pinning import misses_mm, pin
@@ -80,7 +80,7 @@ def refit_condyles(targets: Targets, warps: Warps, anchors: Anchors) -> Warp:
         return warps["lower"]
 
     def samples(warp: Warp, level: float) -> Samples:
-        return unexplained(jaws["lower"], level, other_jaw_mm("lower", jaws, warps | {"lower": warp}))
+        return samples_clear_of(jaws["lower"], level, other_jaw_mm("lower", jaws, warps | {"lower": warp}))
 
     def correlation(warp: Warp) -> float:
         own = samples(warp, 2.0)

@@ -1,4 +1,4 @@
-"""The most probable smooth deformation, under a prior of shape modes plus Gaussian bumps of a few sizes."""
+"""Fits the most probable smooth deformation, made of shape modes and Gaussian radial basis functions."""
 
 from collections.abc import Mapping
 
@@ -24,10 +24,10 @@ def fit_deformation(
     anchors: Anchors = _NO_ANCHORS,
     iterations: int = 30,
 ) -> Warp:
-    """Add a deformation to ``start``.
+    """Return ``start`` with the deformation added that best matches the samples with the target.
 
     Args:
-        displacements_mm: The usual displacement, by the width of the bumps that cause it.
+        displacements_mm: For each width of basis function, the standard deviation of its displacement.
         modes: Displacements (z, y, x, 3 per mode) at one standard deviation of the population.
     """
     samples = samples.weighted(target.weight_at(start.to_scan(samples.points_mm)))
@@ -44,7 +44,7 @@ def fit_deformation(
     bases = [part.bases(grid) for part in radial_bases]
     shapes = np.zeros((points.size, 0), np.float32) if modes is None else by_mode(sample(modes, points))
     ends = np.cumsum([np.prod(part.shape) for part in radial_bases])
-    # Wide bumps and modes meet far more samples than narrow ones: scale them, or the search crawls.
+    # Wide basis functions and modes move far more samples than narrow ones. Unscaled, the search is slow.
     finest = min(width**1.5 * size for width, size in displacements_mm.items())
     scales = [
         np.full(np.prod(b.shape), (finest / (w**1.5 * s)) ** 0.8)

@@ -1,4 +1,4 @@
-"""elastix, driven by mutual information."""
+"""Runs elastix with mutual information, for the paper's own registration."""
 
 from collections.abc import Mapping
 from threading import Lock
@@ -39,7 +39,7 @@ SETTINGS = {
     "WriteResultImage": ["false"],
 }
 _ONE_AT_A_TIME = Lock()
-"""elastix keeps its log and its number of threads in globals."""
+"""Only one registration may run at a time, because elastix keeps its log and its thread count in globals."""
 
 
 def elastix_transform(

@@ -1,4 +1,4 @@
-"""Fitting the skull and the mandible to the image, each with a transform of its own."""
+"""Deforms the skull and the mandible on to the image, each with a warp of its own."""
 
 from collections.abc import Mapping
 
@@ -17,21 +17,22 @@ from .template import Template
 OTHER = {"upper": "lower", "lower": "upper"}
 Warps = dict[str, Warp]
 Targets = Mapping[float, Target]
+"""The scan at each level of detail, by that level's size in millimetres."""
 
 DISPLACEMENTS_MM = {4.0: {30.0: 2.5}, 2.0: {24.0: 1.5, 12.0: 1.2}, 1.0: {12.0: 0.6, 6.0: 0.5}}
-"""For each level of detail: the usual displacement, by the width of its bumps."""
+"""For each level of detail: the widths of its basis functions, each with its typical displacement."""
 
 
 def other_jaw_mm(jaw: str, templates: Mapping[str, Template], warps: Warps) -> Volume:
-    """Around one jaw of the model, the distance to where the other jaw now lies."""
+    """Return a map, in the model around one jaw, of the distance to where the other jaw now lies."""
     own = templates[jaw].distance_mm
     other = OTHER[jaw]
     across = Resampler(own.grid, lambda p: warps[other].to_model(warps[jaw].to_scan(p)))
     return across.values(templates[other].distance_mm, outside=20)
 
 
-def unexplained(template: Template, level: float, other_mm: Volume) -> Samples:
-    """A jaw's samples, less those that expect no bone where the other jaw lies."""
+def samples_clear_of(template: Template, level: float, other_mm: Volume) -> Samples:
+    """Return a jaw's samples, without those that expect soft tissue where the other jaw now lies."""
     samples = template.samples[level]
     to_other_mm = sample(other_mm, samples.points_mm)
     theirs = np.clip(1.5 - to_other_mm / (1 + level / 2), 0, 1) * np.clip(1.3 - 2 * samples.values, 0, 1)
@@ -59,7 +60,7 @@ def deform(
     for step, level in enumerate(levels):
 
         def fit(jaw: str, level: float = level, warps: Warps = warps) -> Warp:
-            samples = unexplained(templates[jaw], level, other_jaw_mm(jaw, templates, warps))
+            samples = samples_clear_of(templates[jaw], level, other_jaw_mm(jaw, templates, warps))
             return deform_jaw(templates[jaw], samples, targets[jaw][level], warps[jaw], level, anchors[jaw])
 
         warps = dict(zip(JAWS, thread_map(fit, JAWS), strict=True))

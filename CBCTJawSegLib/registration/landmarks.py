@@ -1,4 +1,4 @@
-"""The landmarks of a scan: carried over from the aligned model, and each judged by the scan around it."""
+"""Carries the landmarks from the registered model to the scan, and gives each a confidence."""
 
 import numpy as np
 
@@ -15,17 +15,21 @@ from .matching import agreement
 from .templates import templates
 
 AROUND_MM = 9.0
+"""A landmark's confidence is the correlation of the model with the scan within this distance of it."""
 SEEN_ABOVE_MM = {"N": 3.0, "ROr": 3.0, "LOr": 3.0}
-"""These lie near the top of many fields. They are known only if the scan goes on this far above them."""
+"""These landmarks lie near the top of many fields.
+
+They count only if the field extends this far above them.
+"""
 DOUBTFUL_BELOW = 0.5
 LEAST_CROWN = 0.6
 """A crown that is fainter than this, on the scale where dense bone is 1, is missing."""
 FLATTENED = 0.35
-"""So is one that the fit squeezes to less than this share of its volume."""
+"""A crown is also missing if the fit squeezes it to less than this share of its volume."""
 
 
 def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, users: Landmarks) -> Landmarks:
-    """All 15. The ``users`` ones, edited or skipped, are passed through as they are."""
+    """Return all 15 landmarks. Those that the user has edited or skipped are returned as they are."""
     found = thread_map(
         lambda name: users.get(name) or _detect(name, scan, targets, alignment), [*DEFINITIONS]
     )

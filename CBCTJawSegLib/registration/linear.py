@@ -1,4 +1,4 @@
-"""Fits without deformation: to landmarks, and to the image."""
+"""Affine fits, to landmarks and to the image."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,7 +9,7 @@ from .matching import Anchors, Mismatch, Samples, Target
 
 _NO_ANCHORS = Anchors()
 PRIOR = 0.008
-"""A usual strain, or a usual difference in size, must buy half this much correlation."""
+"""The weight of the shape prior: one standard deviation of strain or scale costs 0.004 in correlation."""
 
 
 def fit_landmarks(
@@ -19,11 +19,11 @@ def fit_landmarks(
     trusted: np.ndarray | None = None,
     prior: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A robust affine matrix from model to scan points, which never mirrors.
+    """Fit a robust affine matrix from model points to scan points. It never mirrors.
 
-    It is pulled toward a similarity, the more so where the points are few or flat. With under three points,
-    or points on a line, what they leave open is taken from the ``prior`` matrix. Points that are not
-    ``trusted`` lose their weight when they disagree with the rest.
+    The fewer or flatter the points are, the more the matrix is pulled toward a similarity. Whatever the
+    points leave open, such as the rotation about a line of points, is taken from the ``prior`` matrix. Points
+    that are not ``trusted`` lose their weight if they disagree with the rest.
     """
     prior = np.eye(4) if prior is None else prior
     source = apply(prior, np.asarray(model_mm, float))
@@ -58,8 +58,8 @@ def fit_linear(
 ) -> np.ndarray:
     """Refine a model-to-scan matrix on the image.
 
-    ``stretch`` and ``size`` are the usual differences in proportions and in size. The less of the samples
-    the scan covers, the more firmly they are held to.
+    ``stretch`` and ``size`` are the prior's standard deviations of the proportions and of the scale. The
+    prior counts for more if the scan covers only a few of the samples.
     """
     weight = target.weight_at(apply(start, samples.points_mm))
     samples = samples.weighted(weight)
@@ -93,5 +93,5 @@ def fit_linear(
 
 
 def size_of(matrix: np.ndarray) -> float:
-    """How much a matrix enlarges, as a length."""
+    """Return the factor by which a matrix scales lengths, on geometric average."""
     return float(np.cbrt(abs(np.linalg.det(matrix[:3, :3]))))

@@ -1,4 +1,7 @@
-"""How well points of the model match a scan: the cost that the linear and the deformable fits share."""
+"""Measures how well points of the model match a scan.
+
+The affine and the deformable fits share these costs.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,23 +15,26 @@ from ..core.system.threads import kernel, side_by_side
 from ..geometry import Volume, apply
 
 LEVELS_MM = (4.0, 2.0, 1.0)
+"""The levels of detail, from coarse to fine."""
 FEATURE_MM = 0.8
-"""The voxels that the finest level is made from."""
+"""The voxel size from which the finest level is made."""
 AIR = 0.2
+"""Air's :func:`boneness` is minus this."""
 SOLID = 0.7
+"""Tissue with this grey value or more has a :func:`boneness` of 1."""
 ROBUST = 0.35
-"""Mismatches larger than this count less and less: a missing tooth must not drag its neighbours."""
+"""Differences beyond this count less and less, so that a missing tooth does not drag its neighbours away."""
 
 
 def boneness(grey: np.ndarray, *, air: float = AIR) -> np.ndarray:
-    """What is matched: all dense tissue is 1, soft tissue 0, and air only a little less."""
+    """Return the feature that is matched: 1 for dense tissue, 0 for soft tissue, and a little less for air."""
     dense = grey * np.float32(1 / SOLID)
     np.minimum(dense, 1, out=dense)
     return np.maximum(dense, np.minimum(grey, 0) * np.float32(air), out=dense)
 
 
 def blurred(feature: Volume, level_mm: float) -> Volume:
-    """A feature as seen at one level of detail."""
+    """Return a feature image at one level of detail."""
     small = downsample(feature, level_mm * 0.8)
     own = np.maximum(small.grid.spacing_mm**2 - (level_mm * 0.8) ** 2, 0) / 12
     return blur(small, np.sqrt(np.maximum((level_mm * 0.6) ** 2 - own, 0)))
@@ -36,7 +42,7 @@ def blurred(feature: Volume, level_mm: float) -> Volume:
 
 @dataclass(frozen=True)
 class Target:
-    """A scan at one level of detail, and how far each place in it can be trusted."""
+    """A scan's feature image at one level of detail, and the weight of each place in the match."""
 
     feature: Volume
     weight: Volume
@@ -46,13 +52,16 @@ class Target:
 
     @cached_property
     def dense_mm(self) -> np.ndarray:
-        """A few thousand of the places where the scan is dense."""
+        """A few thousand points at which the scan is dense."""
         voxels = np.argwhere(self.feature.array > 0.3).astype(np.float32)
         return apply(self.feature.grid.index_to_mm, voxels[:: len(voxels) // 6000 + 1])
 
 
 def targets(scan: Normalised) -> dict[float, Target]:
-    """The scan at each level of detail. Metal and its surroundings are not trusted at the fine ones."""
+    """Return the scan at each level of detail.
+
+    At the fine levels, metal and its surroundings have little weight.
+    """
     grey = downsample(scan.grey, FEATURE_MM)
     feature, metal = side_by_side(
         lambda: grey.with_array(boneness(grey.array)),
@@ -71,7 +80,10 @@ def targets(scan: Normalised) -> dict[float, Target]:
 
 @dataclass(frozen=True)
 class Samples:
-    """Points of the model, with the feature expected there. ``floor`` is the lowest value that counts."""
+    """Points of the model, with the feature that is expected there.
+
+    Lower features are raised to ``floor``.
+    """
 
     points_mm: np.ndarray
     values: np.ndarray
@@ -84,7 +96,7 @@ class Samples:
         return Samples(self.points_mm[keep], self.values[keep], weights[keep], self.floor)
 
     def at_most(self, count: int) -> "Samples":
-        """An even selection that carries the same total weight."""
+        """Return an evenly spaced selection of the samples, with the same total weight."""
         if len(self.values) <= count:
             return self
         keep = np.linspace(0, len(self.values) - 1, count).astype(np.intp)
@@ -102,7 +114,10 @@ class Anchors:
 
 
 class Mismatch:
-    """Costs of placing the samples, and after them the anchors, at scan points; each with its gradient."""
+    """The costs of placing ``points_mm`` at given scan points, each with its gradient.
+
+    ``points_mm`` holds the samples, followed by the anchors.
+    """
 
     def __init__(self, samples: Samples, target: Target, anchors: Anchors) -> None:
         self.points_mm = np.concatenate([samples.points_mm, anchors.model_mm]).astype(np.float32)
@@ -114,40 +129,41 @@ class Mismatch:
         self._centred = samples.values - self._share @ samples.values
         self._spread = float(self._share @ self._centred**2) + 1e-6
 
-    def _read(self, scan_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _features_at(self, scan_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         index = apply(self._to_index, scan_mm[: len(self._share)])
         return _with_slopes(self._feature, index, self._samples.floor)
 
-    def _finish(
+    def _with_anchors(
         self, cost: float, slopes: np.ndarray, scan_mm: np.ndarray, weight: float
     ) -> tuple[float, np.ndarray]:
+        """Add the anchors' cost, and convert the slopes from voxel indices to millimetres."""
         miss = scan_mm[len(self._share) :] - self._anchors.scan_mm
         weight /= self._anchors.tolerance_mm**2
         both = [slopes @ self._to_index[:3, :3].astype(np.float32), miss * weight]
         return cost + weight * float((miss**2).sum()) / 2, np.concatenate(both, dtype=np.float32)
 
     def gain(self, scan_mm: np.ndarray) -> float:
-        """The scan's contrast over the model's."""
-        seen = self._read(scan_mm)[0]
+        """Return the ratio of the scan's contrast to the model's."""
+        seen = self._features_at(scan_mm)[0]
         return float(np.sqrt(self._share @ (seen - self._share @ seen) ** 2 / self._spread))
 
     def decorrelation(self, scan_mm: np.ndarray) -> tuple[float, np.ndarray]:
-        """One minus the correlation. Unlike a difference, it gains nothing from shrinking the model."""
-        seen, slopes = self._read(scan_mm)
+        """Return one minus the correlation. Unlike a difference, it does not reward shrinking the model."""
+        seen, slopes = self._features_at(scan_mm)
         seen -= self._share @ seen
         spread = float(self._share @ seen**2) + 1e-4
         joint = float(self._share @ (seen * self._centred))
         norm = (spread * self._spread) ** 0.5
         slopes *= (self._share * (seen * (joint / spread) - self._centred) / norm)[:, None]
-        return self._finish(1 - joint / norm, slopes, scan_mm, 0.002)
+        return self._with_anchors(1 - joint / norm, slopes, scan_mm, 0.002)
 
     def difference(self, scan_mm: np.ndarray, gain: float) -> tuple[float, np.ndarray]:
         """A robust sum of differences, as a negative log-likelihood."""
-        seen, slopes = self._read(scan_mm)
+        seen, slopes = self._features_at(scan_mm)
         error = (seen / gain - self._samples.values) / ROBUST
         root = np.sqrt(1 + error * error)
         slopes *= (self._samples.weights * error / (root * ROBUST * gain))[:, None]
-        return self._finish(
+        return self._with_anchors(
             float(np.sum(self._samples.weights * (root - 1), dtype=float)), slopes, scan_mm, 1.0
         )
 
@@ -182,7 +198,7 @@ def _with_slopes(feature: np.ndarray, index: np.ndarray, floor: float) -> tuple[
 
 
 def agreement(samples: Samples, target: Target, scan_mm: np.ndarray) -> tuple[float, float]:
-    """The correlation of model and scan over the samples, and the share of them that the scan covers."""
+    """Return the correlation of the samples with the scan, and the share of them that the scan covers."""
     weights = samples.weights * target.weight_at(scan_mm)
     if weights.sum() < 1e-3:
         return 0.0, 0.0

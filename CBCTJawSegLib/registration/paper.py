@@ -16,9 +16,10 @@ from .linear import fit_landmarks
 from .teeth import INSIDE_MM, OUTSIDE_MM
 
 VOXEL_MM = 2.0
-"""Of the images that elastix gets."""
+"""The voxel size of the images that elastix registers."""
 LEAST_LANDMARKS = 3
 TEETH_MM3 = 8000.0
+"""The densest tissue of this volume is taken to be the teeth."""
 _SETTINGS = {"NumberOfResolutions": ["2"], "MaximumNumberOfIterations": ["150"]}
 _AFFINE = _SETTINGS | {
     "Transform": ["AffineTransform"],
@@ -69,12 +70,13 @@ class PaperPlacement:
             labels[region] = onto.labels(marks, outside=NO_DATA, where=region).array[region]
 
     def _affine(self, atlas: Atlas, names: list[str], prior: np.ndarray | None = None) -> np.ndarray:
-        """From the scan to the atlas."""
+        """Return the matrix from the scan to the atlas that the named landmarks give."""
         theirs = [atlas.layers[DEFINITIONS[n].jaw].warp.to_scan(head_model().landmarks_mm[n]) for n in names]
         ours = np.array([self._landmarks_mm[name] for name in names])
         return fit_landmarks(ours, np.array(theirs, float), trusted=np.ones(len(names), bool), prior=prior)
 
     def _refined(self, moving: Volume, start: PointMap, settings: dict[str, list[str]]) -> PointMap:
+        """Return the mapping ``start`` as elastix improves it, or unchanged if elastix cannot run."""
         grid: Grid = self._fixed.grid
         pulled = Resampler(grid, start).values(moving, outside=np.nan)
         covered = ~np.isnan(pulled.array)

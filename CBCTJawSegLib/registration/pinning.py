@@ -1,4 +1,4 @@
-"""Bending a warp locally, so that it passes through given points."""
+"""Bends a warp locally, so that it passes through given points."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ REACH_MM = 24.0
 
 
 def misses_mm(warp: Warp, anchors: Anchors) -> np.ndarray:
+    """Return how far the warp puts each anchor from where it belongs."""
     return np.linalg.norm(warp.to_scan(anchors.model_mm) - anchors.scan_mm, axis=1)
 
 
@@ -30,7 +31,7 @@ def pin(warp: Warp, anchors: Anchors) -> Warp:
 
 
 def falloff(points_mm: np.ndarray, centres_mm: np.ndarray) -> np.ndarray:
-    """Wendland's function of the distance to each centre (last axis): smooth, and zero beyond REACH_MM."""
+    """Return Wendland's function of the distance to each centre (last axis). It is zero beyond REACH_MM."""
     r = np.minimum(
         np.stack([np.linalg.norm(points_mm - c, axis=-1) for c in centres_mm], axis=-1) / REACH_MM, 1
     )

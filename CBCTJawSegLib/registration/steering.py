@@ -13,7 +13,7 @@ from .automatic import fit_jaws, levels_for
 from .bones import bone_targets
 from .deformable import fit_deformation
 from .finding import pose_near
-from .jaws import DISPLACEMENTS_MM, Warps, other_jaw_mm, unexplained
+from .jaws import DISPLACEMENTS_MM, Warps, other_jaw_mm, samples_clear_of
 from .linear import fit_landmarks
 from .matching import Anchors
 from .pinning import SLACK_MM, falloff, misses_mm, pin
@@ -91,7 +91,7 @@ def _bend(scan: NormalisedScan, tissues: Tissues | None, jaw: str, warps: Warps,
     held = fixed_anchors(pinned, anchors)
     other_mm = other_jaw_mm(jaw, templates().jaws, warps)
     for level in levels_for(targets):
-        samples = unexplained(templates().jaws[jaw], level, other_mm)
+        samples = samples_clear_of(templates().jaws[jaw], level, other_mm)
         nearby = samples.weighted(falloff(samples.points_mm, moved).max(axis=-1) > 0)
         warp = fit_deformation(
             nearby, targets[level], warp, displacements_mm=DISPLACEMENTS_MM[level], anchors=held

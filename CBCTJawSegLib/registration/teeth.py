@@ -1,4 +1,4 @@
-"""The teeth-level alignment: a landmark fit without deformation, because streaks mislead one there."""
+"""The teeth-level fit. It is affine, because metal streaks mislead a deformation around the teeth."""
 
 from collections.abc import Mapping
 
@@ -14,8 +14,9 @@ from .matching import Anchors, Target
 from .templates import templates
 
 INSIDE_MM = 2.0
+"""The teeth-level fit holds fully up to this distance from the model's teeth."""
 OUTSIDE_MM = 8.0
-"""The teeth region fades out between these distances from the model's teeth."""
+"""It fades out toward this distance."""
 
 
 def fit_teeth(

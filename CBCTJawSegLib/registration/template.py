@@ -10,6 +10,7 @@ from ..geometry import Grid, Volume, apply
 from .matching import LEVELS_MM, Samples, blurred
 
 FIELD_MM = 2.5
+"""The voxel size of a warp's displacement field."""
 WEIGHT = 0.6
 """How much one sample counts against the prior on deformations."""
 MOST_SAMPLES = {4.0: 30_000, 2.0: 80_000, 1.0: 160_000}
@@ -17,7 +18,7 @@ MOST_SAMPLES = {4.0: 30_000, 2.0: 80_000, 1.0: 160_000}
 
 @dataclass(frozen=True)
 class Template:
-    """Samples at each level of detail, shape modes, and on the grid of its warps the distance to the jaw."""
+    """A jaw's samples at each level of detail, its shape modes, and a map of the distance to it."""
 
     samples: dict[float, Samples]
     distance_mm: Volume
@@ -52,7 +53,7 @@ def make_template(
         chance = onto.values(importance).array.ravel()[near] * np.minimum(0.25 + 3 * values.clip(0), 1)
         thinning = min(1.0, MOST_SAMPLES[level] / float(chance.sum()))
         keep = rng.random(len(near)) < chance * thinning
-        # Off the lattice, or interpolation would favour whole-voxel shifts.
+        # Samples are moved off the voxel centres, or interpolation would favour shifts by whole voxels.
         jittered = index[keep] + rng.uniform(-0.5, 0.5, (int(keep.sum()), 3)).astype(np.float32)
         points = apply(seen.grid.index_to_mm, jittered)
         weight = WEIGHT * np.prod(seen.grid.spacing_mm) / level**3 / thinning

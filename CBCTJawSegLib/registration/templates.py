@@ -19,7 +19,7 @@ from .matching import LEVELS_MM, Samples, boneness
 from .template import Template, make_template
 
 FLOORS = {"upper": -1.0, "lower": 0.0, "head": -1.0}
-"""Air spaces help to place the skull. Around the mandible, air says nothing."""
+"""The lowest feature that counts. Air spaces help to place the skull, but not the mandible."""
 SOURCES = (
     "model/render.py",
     "registration/templates.py",
@@ -30,7 +30,7 @@ SOURCES = (
 
 @dataclass(frozen=True)
 class Templates:
-    """``head`` is both jaws in closed bite."""
+    """A template for each jaw, and one of the whole ``head`` with its bite closed."""
 
     head: Template
     jaws: dict[str, Template]

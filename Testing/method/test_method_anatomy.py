@@ -96,7 +96,7 @@ def test_a_lone_molar_between_two_places_is_a_guess_until_a_landmark_settles_it(
     lone = tooth(36, 5.5, length_mm=18.5)
     (first,) = found_in([lone])[0].values()
     assert first.value in (36, 37) and first.probability < teeth.SURE
-    pinned, _ = found_in([lone], users={"LL6MB": Landmark(tuple(first.shape.front_outer_cusp_mm()))})
+    pinned, _ = found_in([lone], users={"LL6MB": Landmark(tuple(first.shape.mesiobuccal_cusp_mm()))})
     assert pinned[36].probability > 0.99
 
 

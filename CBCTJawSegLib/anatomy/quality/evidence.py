@@ -1,4 +1,4 @@
-"""Signs that a piece of a jaw is missing or invented, as masks on one coarse grid."""
+"""Finds signs that a piece of a jaw is missing or invented, as masks on one coarse grid."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,13 +22,15 @@ from .regions import regions_at
 VOXEL_MM = 1.6
 BONES = {"upper": ("maxilla", MAXILLA), "lower": ("mandible", MANDIBLE)}
 LEAST_MM3 = 300.0
-"""Less of a region is too little to judge."""
+"""A region with less bone than this is not judged."""
 CRUSHED = 0.3
-"""The fit has had to squeeze the model's bone to less than this share of its volume."""
+"""The model's bone counts as crushed if the fit has squeezed it to less than this share of its volume."""
 JOINT_MM = 16.0
-"""Around the middle of a fossa."""
+"""A jaw joint extends this far from the middle of its fossa."""
 Sureness = tuple[float, dict[str, tuple[float, Point]]]
+"""The predicted Dice of a jaw, and for each of its regions the predicted Dice and the least sure place."""
 _WRONG = (255 / (1 + np.exp(STEP * np.arange(256)))).astype(np.uint8)
+"""For each confidence, the probability from 0 to 255 that the voxel's label is wrong."""
 
 
 def joints(head: AlignedHead) -> list[tuple[np.ndarray, Grid]]:
@@ -69,7 +71,7 @@ class Evidence:
 
     @cached_property
     def expected(self) -> dict[str, np.ndarray]:
-        """For each jaw, the fused atlases' probability."""
+        """The fused atlases' probability of each jaw."""
         return {
             jaw: self._onto.values(downsample(self.labelled.probabilities[name], VOXEL_MM)).array
             * self.measured
@@ -83,7 +85,7 @@ class Evidence:
         }
 
     def away_mm(self, jaw: str, part: str = "") -> np.ndarray:
-        """From a jaw of the fitted model, or from another part that moves with it."""
+        """Return the distance from a jaw of the registered model, or from a ``part`` that moves with it."""
         return self._to_model[jaw].values(model_distances_mm()[part or jaw], outside=50).array
 
     @cached_property
@@ -94,16 +96,22 @@ class Evidence:
         return self.jaws == BONES[jaw][1]
 
     def lacking(self, jaw: str) -> np.ndarray:
-        """Where the atlases have bone, and the result has none nearby."""
+        """Return where the atlases have bone, and the result has none nearby."""
         return (self.expected[jaw] > 0.5) & ~dilate(self.found(jaw), 1) & (self.grey > -0.4)
 
     def surplus(self, jaw: str) -> np.ndarray:
-        """Where the result has bone, and no atlas has any nearby. Walls inside the skull are none of that."""
+        """Return where the result has bone, and no atlas has any nearby.
+
+        Walls inside the skull do not count.
+        """
         surplus = self.found(jaw) & ~dilate(self.expected[jaw] > 0.1, 1)
         return surplus & (self.away_mm(jaw, "hollows") > 2 * VOXEL_MM) if jaw == "upper" else surplus
 
     def disputed(self, jaw: str) -> np.ndarray:
-        """In the joints: skull by the mandible that the network takes for mandible, as a lost condyle is."""
+        """Return the skull in the joints that the tissue network takes for mandible.
+
+        It may be a lost condyle.
+        """
         grid = self._onto.grid
         like_mandible = np.zeros(self.jaws.shape, bool)
         if jaw == "upper" or self.tissues is None:
@@ -118,13 +126,17 @@ class Evidence:
 
     @cached_property
     def sureness(self) -> dict[str, Sureness]:
-        """By jaw. Only the network's margins are calibrated, so without it there is none."""
+        """Each jaw's sureness.
+
+        It is empty without the tissue network, whose confidence alone is calibrated.
+        """
         return {jaw: self._sureness(jaw) for jaw in BONES} if self.tissues else {}
 
     def _sureness(self, jaw: str) -> Sureness:
-        """What the jaw's Dice would be if each voxel were wrong as often as its margin says.
+        """Predict the Dice of a jaw and of its regions from the voxels' confidence.
 
-        Also that of each region, with its least sure place. Tooth against bone is left out.
+        Each voxel is assumed to be wrong as often as its confidence says. The boundary between tooth and bone
+        is left out.
         """
         found = self.found(jaw)
         near = dilate(found, 1) & self.measured & ~(self.by_teeth & ~dilate(self.jaws == 0, 1))
@@ -147,7 +159,7 @@ class Evidence:
         return downsample(labels.with_array(labels.confidence), VOXEL_MM, table=_WRONG).array / 255
 
     def crushed(self, jaw: str) -> Volume:
-        """In the model: bone, away from the teeth, for which the fit found no room in the scan."""
+        """Return a mask, in the model, of the bone away from the teeth that the fit has crushed."""
         warp = self.head.alignment.head[jaw]
         to_teeth_mm = Resampler(warp.field.grid).values(model_distances_mm()[f"{jaw}_teeth"]).array
         body = (templates().jaws[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)

@@ -1,4 +1,4 @@
-"""How far a result can be trusted, region by region, and where a person should look."""
+"""The step that judges how far a result can be trusted, region by region, and where a person should look."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -27,24 +27,25 @@ from .places import pieces
 from .regions import REST, region_at, share_in_scan
 
 LEAST = {"fit": 0.6, "agreement": 0.65, "sureness": 0.9}
+"""A lower score makes the result doubtful."""
 SIZES = (0.7, 1.3)
-"""From a young child to well over any adult, as a share of the model."""
+"""The plausible sizes of a jaw relative to the model's, from a young child to well over any adult."""
 MOST_NOISE = 0.08
 LEAST_JAW_MM3 = 1000.0
-"""The rim of a jaw, at the edge of a field, is mostly surface. Its scores say little."""
+"""A smaller part of a jaw, at the edge of the field, is mostly surface, so its scores raise no concern."""
 MOST_DOUBTS_OF_A_KIND = 4
 SETTLED_MM = {"strokes": 10.0, "edits": 3.0, "library": 2.0}
-"""So far around a correction, the person or their library has had the last word."""
+"""Nothing is listed within this distance of each kind of correction."""
 AGREEING_MM = 3.0
-"""A landmark that was not obeyed is right all the same if the tooth that was found has it this close."""
+"""A landmark that the registration did not follow raises no concern if it was then found this close by."""
 LIMITS_MM3: dict[str, dict[str, tuple[float, float]]] = {
     "lacking": {"upper": (200, 800), "lower": (100, 200)},
     "surplus": {"upper": (500, np.inf), "lower": (150, 250)},
     "disputed": {"upper": (np.inf, np.inf), "lower": (100, 200)},
 }
-"""From what volume a piece is a place to check, and from what it makes the whole result doubtful.
+"""The volume from which a piece is listed, and the volume from which it makes the result doubtful.
 
-Skulls differ too much behind the face for a surplus there to be grave.
+Skulls differ so much behind the face that surplus bone there never makes the result doubtful.
 """
 REASONS = {
     "lacking": "The atlases expect {name} here, but the result has none.",
@@ -53,14 +54,17 @@ REASONS = {
 }
 PARTLY = "The scan holds only a part of it."
 CRUSHED_MM3 = (400, 1200)
-"""The same, for the model's mandible where the fit has squeezed it to nothing."""
+"""The same two limits for a crushed piece of the model's mandible."""
 SURE_REGION = (0.87, 0.8)
-"""The same, for the sureness of a region, which must not fall under these."""
+"""The same two limits for a region's sureness, which must stay above them."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A ``grave`` one may be a missing or invented piece of the ``jaw``. Without a jaw it is of either."""
+    """A place to check.
+
+    It is ``grave`` if a piece may be missing or invented. ``jaw`` is None for either jaw.
+    """
 
     position_mm: Point
     reason: str
@@ -173,7 +177,7 @@ def _is_sliver(evidence: Evidence, jaw: str) -> bool:
 
 
 def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dict[str, list[str]]]:
-    """The scores, and for each jaw the concerns about it as a whole."""
+    """Return the scores, and the concerns about each jaw as a whole."""
     alignment = evidence.head.alignment
     scores = dict[str, float]()
     concerns = {jaw: list[str]() for jaw in BONES}
@@ -205,7 +209,7 @@ def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dic
 
 
 def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> Iterator[Finding]:
-    """Of a jaw that is ``unsure`` as a whole, every region that makes it so is named."""
+    """Yield the possible errors in a jaw. If it is ``unsure`` as a whole, every unsure region is listed."""
     for kind, limits in LIMITS_MM3.items():
         mask = getattr(evidence, kind)(jaw) & ~settled
         listed, grave = limits[jaw]
@@ -230,6 +234,7 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
 
 
 def _cautions(evidence: Evidence, settled: np.ndarray) -> Iterator[Finding]:
+    """Yield the places that are hard to segment: jaws that touch, metal, and unlabelled dense tissue."""
     upper = evidence.found("upper")
     lower = evidence.found("lower")
     grey = evidence.grey

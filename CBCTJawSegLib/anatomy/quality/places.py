@@ -16,7 +16,7 @@ class Piece:
 
 
 def pieces(mask: Volume, least_mm3: float) -> list[Piece]:
-    """The largest first, each with a point inside it."""
+    """Return the pieces of at least ``least_mm3``, the largest first, each with a point inside it."""
     parts, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
     voxels = np.argwhere(mask.array)
     owners = parts[mask.array]

@@ -1,4 +1,4 @@
-"""The parts of the jaws that the verdict speaks of, in a surgeon's words."""
+"""Names the anatomical region of the verdict that a point lies in."""
 
 from collections.abc import Mapping
 
@@ -12,11 +12,11 @@ from ...model.coordinates import VERDICT_REGIONS_MM
 
 REST = "Rest of the skull"
 REACH_MM = 22.0
-"""A place that is further from all of the upper jaw's points is in the REST."""
+"""A point that is further than this from all the regions' points belongs to the REST."""
 
 
 def regions_at(points_mm: ArrayLike, warps: Mapping[str, Warp]) -> np.ndarray:
-    """The region of each point (n, 3) of the scan, among those of the jaws that have a warp."""
+    """Return the region of each scan point (n, 3). Only the jaws in ``warps`` are considered."""
     spans = [
         (name, warps[jaw].to_scan(points))
         for name, (jaw, points) in VERDICT_REGIONS_MM.items()
@@ -32,5 +32,6 @@ def region_at(point_mm: ArrayLike, warps: Mapping[str, Warp]) -> str:
 
 
 def share_in_scan(name: str, warps: Mapping[str, Warp], field: FieldOfView) -> float:
+    """Return the share of a region's points that the scan has measured."""
     jaw, points = VERDICT_REGIONS_MM[name]
     return float(np.mean(field.is_measured(warps[jaw].to_scan(points))))
