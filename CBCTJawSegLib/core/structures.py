@@ -6,6 +6,7 @@ from colorsys import hsv_to_rgb
 from dataclasses import dataclass, replace
 
 BACKGROUND, MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = range(5)
+"""The label values. The next free one is 6, because stored edits use 5 for a voxel that was erased."""
 NO_DATA = 255
 """Marks the voxels of an atlas whose label is unknown: outside its field, or on a crown of unknown jaw."""
 
@@ -220,6 +221,8 @@ STROKES = {MAXILLA: "maxilla", MANDIBLE: "mandible", TOOTH_STROKE: "tooth", NOT_
 
 These are not label values. Users' files depend on them, so they must stay the same when a structure is added.
 """
+if NOT_BONE_STROKE in STRUCTURES:
+    raise ValueError(f"No structure can have the value {NOT_BONE_STROKE}: in stored edits, it means erased.")
 STROKE_NAMES = " or ".join(f'"{name.capitalize()}"' for name in STROKES.values())
 
 _FILLER = {"left", "right", "l", "r", "and", "of", "the", "bone", "bones", "stroke", "strokes"}
