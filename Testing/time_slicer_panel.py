@@ -24,13 +24,13 @@ def time_buttons(path, folder):
     from CBCTJawSegLib.scene import markups, references, results
 
     def timed(name, button, *answers):
-        """The application is held between any two turns of its event loop."""
+        """Print the total time, and the longest time between two turns of the event loop."""
         turns = [time.perf_counter()]
         app.click(button, *answers)
         while not app.is_idle():
             turns.append(time.perf_counter())
             time.sleep(0.01)
-            app._qt.processEvents()
+            app.process_events()
         assert not (failure := app.finish()), failure
         turns.append(time.perf_counter())
         print(f"{name}: {turns[-1] - turns[0]:.1f} s, held for {np.diff(turns).max():.1f} s", flush=True)

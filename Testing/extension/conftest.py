@@ -60,7 +60,7 @@ def real_worker(folder, monkeypatch):
 
 @pytest.fixture
 def worker(folder, real_worker, monkeypatch):
-    """The same, with the quick stand-in for the pipeline."""
+    """A real worker process whose pipeline is the quick stand-in."""
     (folder / "notes").mkdir()
     monkeypatch.setenv("STAND_IN_NOTES", str(folder / "notes"))
     monkeypatch.setenv("PYTHONPATH", str(HERE))

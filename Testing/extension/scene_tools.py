@@ -58,7 +58,9 @@ def add_warp(scene):
 
 
 def add_acquisition_transform(volume, error_mm):
-    """What Slicer's DICOM loader adds when a slice is 0.001 mm off: a vector at each slice's corners."""
+    """Add the warp that Slicer's DICOM loader adds for a slice that is off: a vector at each
+    slice's corners.
+    """
     columns, rows, slices = volume.GetImageData().GetDimensions()
     shifts = np.zeros((slices, 4, 3))
     shifts[slices // 3, :, 2] = error_mm
@@ -124,7 +126,7 @@ def mesh_points(path):
 
 
 class StandIn:
-    """The test's end of stand_in/sitecustomize.py."""
+    """Tells stand_in/sitecustomize.py how to behave, and reads what it was given."""
 
     def __init__(self, notes, temporary):
         self.notes = notes
@@ -142,16 +144,18 @@ class StandIn:
         return (self.notes / "pids.json").exists()
 
     def left_behind(self):
-        """Processes and files, once the system has had time to carry out a kill."""
+        """Return the worker's processes and files that remain once the system has had time to carry out a
+        kill.
+        """
         pids = json.loads((self.notes / "pids.json").read_text()) if self.hangs() else []
         for _ in range(300):
-            if not (left := [*filter(_alive, pids), *self.temporary.iterdir()]):
+            if not (left := [*filter(is_alive, pids), *self.temporary.iterdir()]):
                 break
             time.sleep(0.1)
         return left
 
 
-def _alive(pid):
+def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

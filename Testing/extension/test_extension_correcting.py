@@ -1,12 +1,11 @@
-"""Reruns, and putting teeth and canals right. The worker is real; its pipeline is a stand-in."""
+"""Reruns, and correcting teeth and canals. The worker is real, and its pipeline is a stand-in."""
 
 import numpy as np
-import psutil
 import pytest
 import SimpleITK as sitk
 from jaw_phantom import phantom
-from scene_tools import paint, ras
-from stand_in_core.fixtures import has_ended, until
+from scene_tools import is_alive, paint, ras
+from stand_in_core.fixtures import until
 
 from CBCTJawSegLib import InputError, scene
 from CBCTJawSegLib.scene import curves, edits, references, results
@@ -22,30 +21,39 @@ def run(app, button, *answers):
     assert app.finish() == ""
 
 
-def test_the_worker_stays_with_its_scan_and_ends_with_the_scene(core, load, worker, monkeypatch):
+def wait_for_the_end_of(pid):
+    """Slicer waits only for the launcher. The worker behind it is killed too, but may die a moment later.
+
+    The wait is far shorter than a worker's usual idle time, so one that was not killed fails the test.
+    """
+    until(lambda: not is_alive(pid))
+
+
+def test_the_worker_stays_with_its_scan_and_ends_with_the_scene(core, load, worker):
     volume = load()
     scene.segment_volume(volume)
-    first = psutil.Process(worker.given["pid"])
-    with monkeypatch.context() as patch:
-        patch.setattr("CBCTJawSegLib.scene.segmenting.image_from_volume", None)
-        scene.segment_volume(volume)
-    assert worker.given["pid"] == first.pid and worker.given["earlier_runs"] == 1
-    assert not [path for path in worker.temporary.rglob("*.npy")]
+    first = worker.given["pid"]
+    scene.segment_volume(volume)
+    assert worker.given["pid"] == first and worker.given["earlier_runs"] == 1
+    assert worker.given["scan_was_held"]
+    assert not list(worker.temporary.rglob("*.npy"))
     scene.segment_volume(load(phantom(1), "Another"))
-    second = psutil.Process(worker.given["pid"])
-    assert has_ended(first) and not has_ended(second) and worker.given["earlier_runs"] == 0
+    second = worker.given["pid"]
+    wait_for_the_end_of(first)
+    assert is_alive(second) and worker.given["earlier_runs"] == 0
     core.scene.Clear()
-    assert has_ended(second) and not worker.left_behind()
+    wait_for_the_end_of(second)
+    assert not worker.left_behind()
 
 
 def test_an_idle_worker_ends_by_itself_and_the_next_run_starts_another(load, worker, monkeypatch):
     monkeypatch.setattr(job, "IDLE_SECONDS", 2.0)
     volume = load()
     scene.segment_volume(volume)
-    first = psutil.Process(worker.given["pid"])
-    until(lambda: has_ended(first))
+    first = worker.given["pid"]
+    wait_for_the_end_of(first)
     scene.segment_volume(volume)
-    assert worker.given["pid"] != first.pid and worker.given["earlier_runs"] == 1
+    assert worker.given["pid"] != first and worker.given["earlier_runs"] == 1
 
 
 def test_edits_add_up_through_reruns_and_a_saved_scene_until_they_are_dropped(core, load, folder):

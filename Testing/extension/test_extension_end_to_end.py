@@ -93,7 +93,7 @@ def test_reload_and_test_passes_and_leaves_the_scene_alone(app):
 
 
 def test_the_docs_examples_and_those_of_0_1_0_run_on_a_bare_scene(folder):
-    """In a new process, so that no logic has registered anything, and without Qt."""
+    """They run in a new process without Qt, in which nothing has been registered with Slicer beforehand."""
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "slicer.md").read_text("utf-8"), re.DOTALL)
     earlier = (Path(__file__).with_name("data") / "console-0.1.0.txt").read_text("utf-8")
     examples = (

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import runpy
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -28,6 +29,16 @@ def test_each_task_and_analysis_names_a_function_that_takes_what_it_is_sent(entr
         sent += [*entry.takes, *(["folder", "overwrite"] if entry.files else [])]
     function = getattr(import_module(f"CBCTJawSegLib.{module}"), name)
     inspect.signature(function).bind_partial(**dict.fromkeys(sent))
+
+
+@pytest.mark.parametrize("name", ["segment", "find_landmarks"])
+def test_the_stand_in_for_the_pipeline_has_the_real_signatures(name, monkeypatch):
+    def parameters(function):
+        return [(one.name, one.kind, one.default) for one in inspect.signature(function).parameters.values()]
+
+    monkeypatch.delenv("STAND_IN_NOTES", raising=False)
+    stand_in = runpy.run_path(str(Path(__file__).with_name("stand_in") / "sitecustomize.py"))
+    assert parameters(stand_in[name]) == parameters(getattr(import_module("CBCTJawSegLib"), name))
 
 
 def imports_within(package):

@@ -90,7 +90,7 @@ def test_no_copy_of_the_scan_outlives_a_kill(worker, real_worker, load, killed):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         slicer.kill()
-    if "worker" in killed or sys.platform == "win32":  # where a process cannot remove its own open log
+    if "worker" in killed or sys.platform == "win32":  # On Windows, a process cannot remove its own open log.
         psutil.wait_procs(orphans, timeout=10)
         assert list(real_worker.iterdir())
         worker.behave("")
@@ -140,7 +140,7 @@ def test_an_interrupted_install_leaves_nothing_and_a_retry_works(wheels, load, w
 
 @needs_pip
 def test_being_offline_is_named(wheels, monkeypatch):
-    with socket.socket() as closed:  # ours, and not listening
+    with socket.socket() as closed:  # The test owns this port, and does not listen on it.
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/simple")
         monkeypatch.setenv("PIP_RETRIES", "0")

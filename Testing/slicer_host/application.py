@@ -132,9 +132,8 @@ class Application:
             "dicomDatabase": types.SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, "")),
         }.items():
             patch.setattr(slicer, name, value, raising=False)
-        for (
-            name
-        ) in slicer.util.__all__:  # slicer-core offers these as slicer.name too; the application does not
+        # slicer-core offers these as slicer.name too, but the application does not.
+        for name in slicer.util.__all__:
             patch.delattr(slicer, name, raising=False)
         patch.setattr(slicer.util, "mainWindow", lambda: None)
         patch.setattr(slicer.util, "selectModule", lambda name: setattr(self, "selected_module", name))
@@ -187,9 +186,12 @@ class Application:
         box.setCurrentIndex(row)
         box.activated[int].emit(row)
 
+    def process_events(self):
+        self._qt.processEvents()
+
     def settle(self):
         for _ in range(3):
-            self._qt.processEvents()
+            self.process_events()
 
     def wait_until(self, condition, seconds=900):
         give_up = time.monotonic() + seconds

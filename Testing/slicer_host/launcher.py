@@ -7,8 +7,11 @@ from pathlib import Path
 
 
 def write_launcher(folder, python, python_path=()):
-    """As the real one does, it puts Slicer's own folders at the front of PYTHONPATH, garbles arguments
-    outside ASCII (5.10 on Windows), and ends with code 1 after a crash."""
+    """Write the launcher, and return its path.
+
+    Like the real one, it puts Slicer's own folders at the front of PYTHONPATH, garbles arguments outside
+    ASCII (as 5.10 does on Windows), and ends with code 1 after a crash.
+    """
     launcher = Path(folder, "PythonSlicer")
     launcher.parent.mkdir(parents=True, exist_ok=True)
     ahead = shlex.quote(os.pathsep.join(map(str, python_path)))

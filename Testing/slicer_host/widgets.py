@@ -135,10 +135,14 @@ class Dialogs:
         return self.answers.pop(0)
 
     def classes(self):
-        def path(parent, caption, *rest):  # PythonQt returns the path alone, where PyQt returns a pair
+        # PythonQt returns the path alone, where PyQt returns a pair.
+        def file(parent=None, caption="", directory="", name_filter="", /):
             return str(self._ask(caption))
 
-        def question(parent, title, text, buttons, default):
+        def folder(parent=None, caption="", directory="", /):
+            return str(self._ask(caption))
+
+        def question(parent, title, text, buttons, default, /):
             return QtWidgets.QMessageBox.Yes if self._ask(text) else QtWidgets.QMessageBox.No
 
         dialogs = self
@@ -150,7 +154,7 @@ class Dialogs:
                 return int(row is not None)
 
         box = QtWidgets.QMessageBox
-        files = dict.fromkeys(("getOpenFileName", "getSaveFileName", "getExistingDirectory"), path)
+        files = {"getOpenFileName": file, "getSaveFileName": file, "getExistingDirectory": folder}
         return {
             "QFileDialog": types.SimpleNamespace(**files),
             "QMessageBox": types.SimpleNamespace(question=question, Yes=box.Yes, No=box.No),

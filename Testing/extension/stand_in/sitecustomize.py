@@ -1,9 +1,11 @@
 """Gives a real worker process a quick pipeline, which thresholds the phantom and notes what it was given.
 
-A word in the file "behaviour" makes it hang, die, crash or fail instead.
+A word in the file "behaviour" makes it hang, die, crash or fail instead. Its two functions have the
+signatures of the real ones, which test_extension_structure.py checks.
 """
 
 import faulthandler
+import inspect
 import json
 import os
 import subprocess
@@ -13,6 +15,9 @@ import time
 import types
 from pathlib import Path
 
+_scans = []
+"""Every scan object that this process has segmented."""
+
 
 def _behave(progress, **given):
     from CBCTJawSegLib.core.errors import AnatomyError
@@ -20,7 +25,8 @@ def _behave(progress, **given):
     notes = Path(os.environ["STAND_IN_NOTES"])
     given |= {"autoload": os.environ.get("ITK_AUTOLOAD_PATH"), "path": sys.path}
     (notes / "given.json").write_text(json.dumps(given, default=str))
-    progress("Registering", 0.25)
+    if progress is not None:
+        progress("Registering", 0.25)
     behaviour = (notes / "behaviour").read_text()
     if behaviour in ("hang", "die"):
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
@@ -40,25 +46,31 @@ def _behave(progress, **given):
         raise KeyError(f"no such thing in {given['atlases']}")
 
 
-def find_landmarks(scan, *, landmarks, threads, progress, **_):
+def find_landmarks(scan, *, landmarks=None, **options):
     import jaw_phantom
 
-    _behave(progress, landmarks=_by_hand(landmarks))
+    given = inspect.signature(segment).bind(scan, **options).arguments
+    _settings(given.get("parameters"), given.get("overrides", {}))
+    _behave(given.get("progress"), landmarks=_by_hand(landmarks))
     return jaw_phantom.landmarks_in(scan) | _by_hand(landmarks, whole=True)
 
 
 def segment(
     scan,
     *,
-    parameters,
-    progress,
     landmarks=None,
     strokes=None,
-    atlases=None,
     edits=None,
+    atlases=None,
     with_builtin=True,
+    parameters=None,
     previous=None,
-    **_,
+    clear=(),
+    workbench=None,
+    threads=None,
+    progress=None,
+    cancel=None,
+    **overrides,
 ):
     import jaw_phantom
     import numpy as np
@@ -66,6 +78,9 @@ def segment(
 
     from CBCTJawSegLib.core.result import Doubt, Quality, Result
 
+    parameters = _settings(parameters, overrides)
+    scan_was_held = any(scan is earlier for earlier in _scans)
+    _scans.append(scan)
     painted = {}
     for value in np.unique(sitk.GetArrayViewFromImage(strokes))[1:] if strokes else ():
         painted[int(value)] = jaw_phantom.centre_mm(strokes == int(value))
@@ -77,6 +92,7 @@ def segment(
         with_builtin=with_builtin,
         parameters=parameters.to_dict(),
         pid=os.getpid(),
+        scan_was_held=scan_was_held,
         earlier_runs=int(previous.state["runs"]) if previous else 0,
     )
     labels = jaw_phantom.labels_in(scan, parameters.teeth)
@@ -105,13 +121,20 @@ def segment(
     )
 
 
+def _settings(parameters, overrides):
+    """As in the real pipeline, a keyword that is not a parameter is refused."""
+    from CBCTJawSegLib.core.parameters import Parameters
+
+    return Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
+
+
 def _by_hand(landmarks, whole=False):
     given = {label: mark for label, mark in (landmarks or {}).items() if mark.status in ("edited", "skipped")}
     return given if whole else {label: mark.position_mm for label, mark in given.items()}
 
 
 if "STAND_IN_NOTES" in os.environ:
-    sys.executable = os.environ.get("LAUNCHER", sys.executable)  # as in Slicer
+    sys.executable = os.environ.get("LAUNCHER", sys.executable)  # It is the launcher in Slicer too.
     sys.modules["CBCTJawSegLib.pipeline.segment"] = types.SimpleNamespace(
         segment=segment, find_landmarks=find_landmarks
     )
