@@ -22,6 +22,7 @@ _MODULES = {
     "apply_corrections": "pipeline.corrections",
     "find_anatomy": "anatomy.survey",
     "judge_result": "anatomy.quality.judge",
+    "using_threads": "core.system.threads",
     "Workbench": "pipeline.workbench",
     "Result": "core.result",
     "Parameters": "core.parameters",

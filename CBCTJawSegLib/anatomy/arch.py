@@ -18,7 +18,7 @@ FEATURES = ("volume", "width", "depth", "length")
 
 
 @cache
-def _arch(jaw: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def arch_curve(jaw: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return points along the arch: their arc length from the midline, their (x, y) and their tangents.
 
     The arc length is negative on the patient's right.
@@ -65,17 +65,17 @@ class Shape:
 
     @cached_property
     def _place(self) -> int:
-        return int(np.linalg.norm(_arch(self.jaw)[1] - self.in_model_mm[:2], axis=1).argmin())
+        return int(np.linalg.norm(arch_curve(self.jaw)[1] - self.in_model_mm[:2], axis=1).argmin())
 
     @property
     def along_mm(self) -> float:
         """The crown's arc length from the midline. It is negative on the patient's right."""
-        return float(_arch(self.jaw)[0][self._place])
+        return float(arch_curve(self.jaw)[0][self._place])
 
     @property
     def off_arch_mm(self) -> float:
         """How far the crown stands inside or outside the arch."""
-        return float(np.linalg.norm(_arch(self.jaw)[1][self._place] - self.in_model_mm[:2]))
+        return float(np.linalg.norm(arch_curve(self.jaw)[1][self._place] - self.in_model_mm[:2]))
 
     @cached_property
     def frame(self) -> np.ndarray:
@@ -83,7 +83,7 @@ class Shape:
         depth = self.points_mm @ self._deeper
         root = self.points_mm[depth >= np.percentile(depth, 70)].mean(axis=0) - self.crown_mm.mean(axis=0)
         axis = unit((root + 2 * self._deeper)[None])[0]
-        tangent = self.warp.matrix[:3, :2] @ _arch(self.jaw)[2][self._place]
+        tangent = self.warp.matrix[:3, :2] @ arch_curve(self.jaw)[2][self._place]
         tangent = unit((tangent - (tangent @ axis) * axis)[None])[0]
         return np.array([tangent, np.cross(tangent, axis) * (1 if self.jaw == "upper" else -1), axis])
 

@@ -102,7 +102,7 @@ def trace_canal(labels: Volume, scan: Normalised, warp: Warp, side: str) -> Cana
     if np.count_nonzero(sections.depth_mm > 1) < 1000:
         return None
     evidence = _evidence(sections)
-    path, lead = _best_path(evidence - _prior_cost(sections))
+    path, lead = best_path(evidence - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
     smooth = ndimage.gaussian_filter1d(sections.points_mm[at], 1.5, axis=0, mode="nearest")
     seen = (ndimage.uniform_filter1d(evidence[at], 5) > SEEN) & (lead > LEAD)
@@ -181,7 +181,7 @@ def _prior_cost(sections: Sections) -> np.ndarray:
     return straying + 3 * entered * np.clip(1.5 - sections.depth_mm, 0, 1) * sections.measured
 
 
-def _best_path(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_path(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the best path's pixel (row, column) in each section, and its lead there over the best rival."""
     turns = BENDING * np.square(np.array(_SLOPES)[:, None] - _SLOPES).sum(axis=-1)
 

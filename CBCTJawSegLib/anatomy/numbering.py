@@ -50,7 +50,8 @@ class Numbered:
 
 
 @cache
-def _statistics(jaw: str) -> tuple[np.ndarray, np.ndarray]:
+def usual_teeth(jaw: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the usual arc length and the usual features of the 16 teeth of a jaw, from right to left."""
     with np.load(STATISTICS_FILE) as stored:
         return stored[f"{jaw}_along_mm"][KINDS] * np.repeat([-1, 1], 8), stored[f"{jaw}_features"][KINDS]
 
@@ -65,7 +66,7 @@ def misfits(shape: Shape, size: float = 1.0, *, whole: bool = True) -> np.ndarra
 
     If the tooth is not ``whole``, only its crown counts.
     """
-    places_mm, features = _statistics(shape.jaw)
+    places_mm, features = usual_teeth(shape.jaw)
     spreads = np.outer(np.where(KINDS == 7, 2, 1), SPREADS)
     costs = _cost((shape.features - np.log(size) - features) / spreads) + np.log(spreads / SPREADS) / 2
     by_shape = costs.sum(axis=1) if whole else 0.7 * costs[:, 1:3].sum(axis=1)
@@ -75,7 +76,7 @@ def misfits(shape: Shape, size: float = 1.0, *, whole: bool = True) -> np.ndarra
 
 def _size_of_teeth(shapes: Sequence[Shape]) -> float:
     """Return the relative size of a person's teeth, by comparing each with the usual tooth at its place."""
-    places_mm, features = _statistics(shapes[0].jaw)
+    places_mm, features = usual_teeth(shapes[0].jaw)
     ratios = [
         shape.features[0] - features[np.abs(places_mm - shape.along_mm).argmin(), 0] for shape in shapes
     ]
@@ -84,7 +85,7 @@ def _size_of_teeth(shapes: Sequence[Shape]) -> float:
 
 def usual_length_mm(number: int) -> float:
     jaw = "upper" if number < 30 else "lower"
-    return float(np.exp(_statistics(jaw)[1][FDI[jaw].index(number), 3]))
+    return float(np.exp(usual_teeth(jaw)[1][FDI[jaw].index(number), 3]))
 
 
 def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int]) -> list[Numbered]:
@@ -119,7 +120,7 @@ def _best_numbering(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[
     tooth, slot = np.indices(costs.shape).reshape(2, -1)
     passed = tooth - tooth[:, None] - 1
     skipped = slot - slot[:, None] - 1
-    shift_mm = along_mm[tooth] - _statistics(jaw)[0][slot]
+    shift_mm = along_mm[tooth] - usual_teeth(jaw)[0][slot]
     gaps = np.maximum(skipped, 0)
     # Teeth drift into a gap, so across one the shifts say less.
     drift = _cost((shift_mm - shift_mm[:, None]) / (NEIGHBOUR_MM * (1 + 1.5 * np.sqrt(gaps))))

@@ -27,7 +27,7 @@ ROBUST = 0.35
 
 
 def boneness(grey: np.ndarray, *, air: float = AIR) -> np.ndarray:
-    """Return the feature that is matched: 1 for dense tissue, 0 for soft tissue, and a little less for air."""
+    """Return the feature that is matched: 1 for dense tissue, 0 for soft tissue, a little less for air."""
     dense = grey * np.float32(1 / SOLID)
     np.minimum(dense, 1, out=dense)
     return np.maximum(dense, np.minimum(grey, 0) * np.float32(air), out=dense)

@@ -34,9 +34,9 @@ STILL = Warp.linear(np.eye(4), Grid.spanning((-80, -80, -80), (80, 80, 80), 40))
 
 def tooth(number, shift_mm=0.0, scale=1.0, length_mm=None, down_mm=0.0):
     """A crown on a tapering root, of the usual size and at the usual place."""
-    places_mm, features = numbering._statistics("lower")
+    places_mm, features = numbering.usual_teeth("lower")
     slot = FDI["lower"].index(number)
-    along_mm, points, directions = arch._arch("lower")
+    along_mm, points, directions = arch.arch_curve("lower")
     at = np.abs(along_mm - places_mm[slot] - shift_mm).argmin()
     _, width, depth, length = scale * np.exp(features[slot])
     tangent = directions[at] / np.linalg.norm(directions[at])
@@ -168,7 +168,7 @@ def test_the_best_path_is_the_best_of_all(monkeypatch):
         )
 
     best = max(product(product(range(3), repeat=2), repeat=4), key=total)
-    assert canals._best_path(gains)[0].tolist() == list(map(list, best))
+    assert canals.best_path(gains)[0].tolist() == list(map(list, best))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,15 +1,17 @@
-"""The whole method on the demo scan. It comes from the model, so these test behaviour, not accuracy."""
+"""The whole method, wherever a test needs the whole head: the condyles, the gonions, the sinuses or a header.
+
+The voxels are coarse, to save time. The scan is generated from the head model, so these tests show behaviour
+and not accuracy.
+"""
 
 from dataclasses import replace
 from functools import partial
-from hashlib import sha256
-from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from method_scans import array, ball, changed
 
-from benchmarks import fields
 from benchmarks.degrade import Degradation
 from CBCTJawSegLib import (
     AnatomyError,
@@ -24,38 +26,18 @@ from CBCTJawSegLib import (
 )
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
 from CBCTJawSegLib.core.filters import dilate
-from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CONDYLES_MM
 from CBCTJawSegLib.model.demo import demo_scan
-from CBCTJawSegLib.networks import tissues
 from CBCTJawSegLib.pipeline import steps
 from CBCTJawSegLib.registration import automatic
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import pin
 from CBCTJawSegLib.writing.volumes import write_segmentation
 
-HEADS = Path(__file__).parents[3] / "shared" / "data" / "heads"
-array = sitk.GetArrayFromImage
-
-
-@pytest.fixture(scope="module", autouse=True)
-def tiles():
-    """Most tests segment the same scan, or one that differs in a few tiles. Each is read once."""
-    real = tissues.classify_block
-    known = {}
-
-    def classify_block(network, grey):
-        key = grey.shape, sha256(grey.tobytes()).digest()
-        if key not in known:
-            known[key] = real(network, grey)
-        return known[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tissues, "classify_block", classify_block)
-        yield known
+pytestmark = pytest.mark.usefixtures("tiles")
 
 
 @pytest.fixture(scope="module")
@@ -68,16 +50,6 @@ def result(demo):
     return segment(demo.image, teeth=True)
 
 
-def changed(image, values=None, matrix=None):
-    volume = Volume.of(image)
-    grid = Grid(volume.grid.shape, (np.eye(4) if matrix is None else matrix) @ volume.grid.index_to_mm)
-    return Volume(volume.array if values is None else values, grid).to_image()
-
-
-def ball(image, centre_mm, radius_mm):
-    return np.linalg.norm(Grid.of(image).points_mm() - np.float32(centre_mm), axis=-1) < radius_mm
-
-
 def test_jaws_teeth_and_landmarks_are_found(demo, result):
     scores = dice(result.labels, demo.labels)
     assert scores["mandible"] > 0.9 and scores["maxilla"] > 0.85
@@ -86,30 +58,6 @@ def test_jaws_teeth_and_landmarks_are_found(demo, result):
     assert len(errors) >= 14 and np.median(list(errors.values())) < 2
     assert result.quality.verdict == "good" and result.simulated
     assert any("Metal" in doubt.reason for doubt in result.quality.doubts)
-
-
-def test_the_transform_takes_the_scan_to_the_model(result):
-    transform = sitk.DisplacementFieldTransform(
-        sitk.Cast(result.transforms["mandible"], sitk.sitkVectorFloat64)
-    )
-    assert transform.TransformPoint(result.landmarks["Me"].position_mm) == pytest.approx(
-        (0, -14, -37), abs=2.5
-    )
-
-
-def test_the_stored_axis_order_and_the_threads_do_not_matter(demo, result, tiles):
-    tiles.clear()
-    other = segment(sitk.DICOMOrient(demo.image, "IRP"), teeth=True, threads=1)
-    assert other.labels.GetSize() != result.labels.GetSize()
-    assert np.array_equal(array(sitk.DICOMOrient(other.labels, "LPS")), array(result.labels))
-
-
-@pytest.mark.parametrize("method", ["vote", "patch", "sparse"])
-def test_each_method_gives_its_own_fair_answer(demo, result, method):
-    other = segment(demo.image, method=method, previous=result)
-    assert set(np.unique(array(other.labels))) == {0, 1, 2}
-    assert dice(other.labels, demo.labels)["mandible"] > 0.85
-    assert not np.array_equal(array(other.labels) > 0, array(result.labels) > 0)
 
 
 def test_putting_displaced_tooth_landmarks_back_improves_the_teeth(demo, result):
@@ -135,23 +83,6 @@ def test_putting_displaced_tooth_landmarks_back_improves_the_teeth(demo, result)
     )
 
 
-def test_a_landmark_that_contradicts_the_scan_is_named_and_spoils_nothing(demo, result):
-    wild = {"Me": np.add(demo.landmarks["Me"].position_mm, (15, 25, 10))}
-    found = segment(demo.image, landmarks=wild, previous=result, teeth=True)
-    assert min(dice(found.labels, result.labels).values()) > 0.99
-    assert found.quality.verdict == "doubtful" and "(Me) contradicts" in found.quality.concerns[0]
-
-
-def test_putting_right_a_root_tip_that_was_traced_too_far_keeps_the_jaws(demo, result, monkeypatch):
-    def overshoot(tip, place_mm, warp, *_):
-        return warp.to_scan(place_mm + 22 * np.array(tip.direction))
-
-    monkeypatch.setattr("CBCTJawSegLib.registration.alignment.trace_tip", overshoot)
-    true = {"UR1R": demo.landmarks["UR1R"].position_mm}
-    found = segment(demo.image, landmarks=true, previous=result, teeth=True)
-    assert min(dice(found.labels, result.labels).values()) > 0.98 and found.quality.verdict == "good"
-
-
 def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, result, monkeypatch):
     edit = {"RGo": np.add(result.landmarks["RGo"].position_mm, (0, 4, 0))}
     fresh = segment(demo.image, landmarks=edit, teeth=True)
@@ -167,13 +98,6 @@ def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, 
     again = segment(demo.image, landmarks=edit, previous=result, teeth=True)
     assert 0 < sum(sizes) < 0.4 * array(demo.image).size
     assert min(dice(again.labels, fresh.labels).values()) > 0.985
-
-
-def test_the_result_of_another_scan_is_not_reused(demo, result):
-    shift = np.eye(4)
-    shift[:3, 3] = 40
-    moved = segment(changed(demo.image, matrix=shift), previous=result)
-    assert dice(moved.labels, changed(demo.labels, matrix=shift))["mandible"] > 0.9
 
 
 @pytest.mark.parametrize(("stroke", "expected"), [(1, 1), (5, 0)])
@@ -211,13 +135,6 @@ def test_corrections_add_up_until_they_are_cleared(demo, result, tmp_path):
     assert not cleared.guided and np.array_equal(array(cleared.labels), array(result.labels))
     with pytest.raises(InputError, match="Cannot clear 'stroke'"):
         run(previous=third, clear="stroke")
-
-
-def test_a_doubt_that_was_painted_over_is_not_listed_again(demo, result):
-    (metal,) = (doubt for doubt in result.quality.doubts if "Metal" in doubt.reason)
-    strokes = changed(demo.image, ball(demo.image, metal.position_mm, 2) * np.uint8(3))
-    again = segment(demo.image, strokes=strokes, previous=result, teeth=True)
-    assert not any("Metal" in doubt.reason for doubt in again.quality.doubts)
 
 
 def test_further_structures_are_saved_opened_and_compared(demo, result, tmp_path):
@@ -258,45 +175,6 @@ def test_the_papers_own_registration_is_repeatable(demo, result):
     settings = {"method": "vote", "generated_atlases": 1, "fusion_voxel_mm": 2}
     first, second = (segment(demo.image, registration="paper", previous=result, **settings) for _ in range(2))
     assert np.array_equal(array(first.labels), array(second.labels))
-
-
-def test_a_small_field_at_the_papers_voxel_size():
-    fine = demo_scan(voxel_mm=0.4, half_field_mm=(40, 50, 45))
-    centre_mm = np.add(fine.landmarks["LL6MB"].position_mm, (-4, -4, -4))
-    scan = fields.cut(Volume.of(fine.image), centre_mm).to_image()
-    found = segment(scan, teeth=True)
-    inside = changed(scan, ball(scan, centre_mm, 24).view(np.uint8))
-    scores = dice(found.labels * inside, on_grid(fine.labels, scan) * inside)
-    assert scores["mandible"] > 0.9 and scores["lower_teeth"] > 0.8
-
-
-@pytest.mark.parametrize("axes", [(1, 1, 1), (1, 1, -1), (1, -1, 1)])
-def test_a_field_of_5_cm_is_placed_unaided_unless_it_is_turned_over(demo, axes):
-    small = fields.cut(Volume.of(demo.image), np.add(demo.landmarks["LL6MB"].position_mm, (0, 0, -8)))
-    scan = changed(small.to_image(), matrix=np.diag([*axes, 1.0]))
-    if min(axes) < 0:
-        with pytest.raises(AnatomyError, match="cannot be trusted"):
-            segment(scan)
-        return
-    found = segment(scan)
-    truth = sitk.Resample(demo.labels, scan, sitk.Transform(), sitk.sitkNearestNeighbor) * (scan > -3000)
-    assert dice(found.labels, truth)["mandible"] > 0.85
-    assert found.landmarks["LOr"].status == found.landmarks["LR6MB"].status == "absent"
-    assert {region.name: region.status for region in found.quality.regions}["Right condyle"] == "absent"
-
-
-def test_a_stroke_brings_back_bone_that_the_scan_hides(demo):
-    place = np.add(demo.landmarks["Me"].position_mm, (0, 0, 6))
-    hidden = ball(demo.image, place, 12) & (array(demo.labels) > 0)
-    scan = changed(demo.image, np.where(dilate(hidden, 1), 150, array(demo.image)).astype(np.int16))
-    without = segment(scan)
-    assert np.mean(array(without.labels)[hidden] > 0) < 0.1  # Bone is never invented.
-    assert any(np.linalg.norm(place - doubt.position_mm) < 18 for doubt in without.quality.doubts)
-    assert without.quality.verdict == "doubtful"
-    assert {region.name: region.status for region in without.quality.regions}["Chin"] == "check"
-    painted = ball(demo.image, place, 1.6)
-    labels = array(segment(scan, strokes=changed(scan, painted * np.uint8(2)), previous=without).labels)
-    assert np.count_nonzero(labels[hidden] == 2) > 3 * np.count_nonzero(painted)
 
 
 def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
@@ -466,29 +344,3 @@ def test_progress_rises_and_cancel_stops(demo):
     with pytest.raises(Cancelled):
         segment(demo.image, progress=lambda stage, done: seen.append(done), cancel=lambda: seen[-1:] > [0.2])
     assert seen == sorted(seen) and 0.2 < seen[-1] < 0.45
-
-
-@pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
-def test_a_real_ct_cut_to_a_dental_field():
-    """The Visible Human male is one of the model's subjects, so this shows only that real greys work."""
-    head = Volume.of(sitk.ReadImage(HEADS / "visible-male.nii.gz"))
-    cut = Degradation(voxel_mm=1.0)
-    found = segment(cut.scan(head, (253, 178, 1078)).to_image())
-    labels = Volume.of(found.labels)
-    inside_bone = {(250, 170, 1038): 2, (251, 185, 1106): 1, (252, 246, 1075): 0, (252, 211, 1033): 0}
-    for point, value in inside_bone.items():
-        near = labels.array[ball(found.labels, np.subtract(point, (253, 193, 1078)), 2.5)]
-        assert near.size and near.max() == value
-    assert 25e3 < found.volumes_mm3()["mandible"] < 60e3
-    # At 1 mm, thin walls are guesses, and the verdict may say so.
-    assert set(found.quality.concerns) <= {"The scan leaves much of the maxilla's surface in doubt."}
-
-
-@pytest.mark.skipif(not HEADS.is_dir(), reason="the public head CTs are not beside the checkout")
-def test_a_nearly_toothless_head_is_posed_in_a_field_of_8_cm():
-    head = Volume.of(sitk.ReadImage(HEADS / "visible-female.nii.gz"))
-    mouth = (251, 172, 1565)
-    cut = Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, shift_mm=(0, 0, 0))
-    found = find_landmarks(cut.scan(head, mouth).to_image())
-    assert np.linalg.norm(np.add(found["PNS"].position_mm, mouth) - (250.2, 202.3, 1583.3)) < 4
-    assert found["UR1O"].status == "absent"

@@ -104,6 +104,13 @@ def test_a_new_stroke_lifts_an_older_edit_and_an_old_one_does_not():
     assert np.count_nonzero(held.edits.array) == np.count_nonzero(edits.array)
 
 
+def test_an_edit_erases_with_5_and_otherwise_gives_its_own_value():
+    edits = 5 * ball((-9, 0, 0), 3) + 6 * ball((9, 0, 0), 3)
+    labels = Volume(np.full(GRID.shape, 2, np.uint8), GRID)
+    Corrections({}, None, Volume(np.uint8(edits), GRID)).enforce(labels)
+    assert np.array_equal(labels.array, np.select([edits == 5, edits == 6], [0, 6], 2))
+
+
 def test_the_digest_by_which_stored_corrections_find_their_scan_stays():
     scan = Volume(np.arange(24, dtype=np.int16).reshape(2, 3, 4), Grid.spanning((0, 0, 0), (3, 2, 1), 1.0))
     assert scan_digest(scan)[:16] == "076ecf8556667078"

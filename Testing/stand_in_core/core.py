@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from CBCTJawSegLib.core.errors import AnatomyError
 from CBCTJawSegLib.core.landmark_types import DEFINITIONS, Landmark
+from CBCTJawSegLib.core.parameters import Parameters
 from CBCTJawSegLib.core.result import Quality, Result
 
 CRASHES, HAS_NO_JAWS, WAITS, HITS_A_BUG = range(-1004, -1000)
@@ -28,7 +29,11 @@ def prepare_atlas(scan, labels, *, structures, landmarks=None, threads=None, pro
     )
 
 
-def segment(scan, *, landmarks, atlases, parameters, previous, progress, strokes=None, **_):
+def segment(
+    scan, *, landmarks=None, strokes=None, edits=None, atlases=None, with_builtin=True, parameters=None,
+    previous=None, clear=(), workbench=None, threads=None, progress=None, cancel=None, **overrides,
+):  # fmt: skip
+    parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
     _begin(
         "segment",
         scan,
@@ -68,7 +73,8 @@ def _begin(call, scan, progress, **facts):
     with (notes / "calls").open("a") as file:
         print(json.dumps({"call": call, "pid": os.getpid(), "order": order, **facts}), file=file)
     print("Libraries write to standard output.")
-    progress("Working", 0.5)
+    if progress is not None:
+        progress("Working", 0.5)
     if order == CRASHES:
         os._exit(139)
     if order == HAS_NO_JAWS:

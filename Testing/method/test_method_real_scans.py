@@ -1,0 +1,73 @@
+"""The whole method on real scans, and on a head that the model was not drawn from."""
+
+import json
+
+import numpy as np
+import SimpleITK as sitk
+from method_scans import array, ball, changed, cylinder
+from scipy import ndimage
+
+from benchmarks.degrade import Degradation
+from CBCTJawSegLib import (
+    find_landmarks,
+    segment,
+)
+from CBCTJawSegLib.core.numerics.labels import dice as overlap
+from CBCTJawSegLib.geometry import Grid, Volume
+
+
+def test_a_small_field_of_a_real_cbct(data):
+    scan = sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz")
+    points = json.loads((data / "test-only" / "dental-surgery-points.json").read_text())
+    field = cylinder(scan, (66, 72, 42), 50, 50, array(scan).min())
+    found = segment(field, teeth=True, structures="teeth")
+    teeth = array(found.extras["teeth"])
+    voxels_mm = Grid.of(field).points_mm()[teeth > 0]
+    for number in (46, 47):
+        for tip_mm in points["root_tips"][str(number)]:
+            away_mm = np.linalg.norm(voxels_mm - tip_mm, axis=1)
+            assert teeth[teeth > 0][away_mm.argmin()] == number
+    assert found.landmarks["LR6MB"].status == "automatic" and found.landmarks["LL6MB"].status == "absent"
+    assert found.quality.verdict == "good"
+
+
+def test_a_small_field_of_jaws_that_the_model_was_not_drawn_from(data):
+    """The scan is painted from another person's labels: cortex, marrow and teeth, with blur and noise."""
+    theirs = sitk.ReadImage(data / "test-only" / "numbered-jaws.nii.gz")
+    values = array(theirs)
+    mandible = np.isin(values, (1, 3, 4))
+    teeth = values > 8
+    jaws = mandible | teeth | (values == 2)
+    marrow = ndimage.binary_erosion(jaws, iterations=3)
+    units = np.select([teeth, marrow, jaws, np.isin(values, (5, 6, 7))], [1800.0, 400, 1300, -1000], 40)
+    units = ndimage.gaussian_filter(units, 0.7) + np.random.default_rng(0).normal(0, 40, units.shape)
+    field = (0, -88, -4), 70, 64
+    found = array(segment(cylinder(changed(theirs, np.int16(units)), *field, -3024), teeth=True).labels)
+    true_mandible, true_teeth = (
+        array(cylinder(changed(theirs, np.uint8(mask)), *field, 0)) > 0 for mask in (mandible, teeth)
+    )
+    assert overlap(found == 2, true_mandible) > 0.9 and overlap(found > 2, true_teeth) > 0.85
+
+
+def test_a_real_ct_cut_to_a_dental_field(data):
+    """The Visible Human male is one of the model's subjects, so this shows only that real greys work."""
+    head = Volume.of(sitk.ReadImage(data / "heads" / "visible-male.nii.gz"))
+    cut = Degradation(voxel_mm=1.0)
+    found = segment(cut.scan(head, (253, 178, 1078)).to_image())
+    labels = Volume.of(found.labels)
+    inside_bone = {(250, 170, 1038): 2, (251, 185, 1106): 1, (252, 246, 1075): 0, (252, 211, 1033): 0}
+    for point, value in inside_bone.items():
+        near = labels.array[ball(found.labels, np.subtract(point, (253, 193, 1078)), 2.5)]
+        assert near.size and near.max() == value
+    assert 25e3 < found.volumes_mm3()["mandible"] < 60e3
+    # At 1 mm, thin walls are guesses, and the verdict may say so.
+    assert set(found.quality.concerns) <= {"The scan leaves much of the maxilla's surface in doubt."}
+
+
+def test_a_nearly_toothless_head_is_posed_in_a_field_of_8_cm(data):
+    head = Volume.of(sitk.ReadImage(data / "heads" / "visible-female.nii.gz"))
+    mouth = (251, 172, 1565)
+    cut = Degradation(diameter_mm=80, height_mm=80, voxel_mm=1.0, shift_mm=(0, 0, 0))
+    found = find_landmarks(cut.scan(head, mouth).to_image())
+    assert np.linalg.norm(np.add(found["PNS"].position_mm, mouth) - (250.2, 202.3, 1583.3)) < 4
+    assert found["UR1O"].status == "absent"
