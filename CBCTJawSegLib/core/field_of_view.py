@@ -34,25 +34,25 @@ class FieldOfView:
         return cls(grid, everywhere, everywhere)
 
     def contains(self, points_mm: ArrayLike) -> np.ndarray:
-        return sample(self.weight, points_mm, outside=0) > 0.2
+        return sample(Volume(self.inside.view(np.uint8), self.grid), points_mm, outside=0) > 0.5
 
     def contains_voxels(self, onto: Resampler) -> np.ndarray:
         """Return :meth:`contains` for each voxel of the resampler's grid."""
-        return onto.values(self.weight, outside=0).array > 0.1
+        return self._resampled(self.inside, onto)
 
-    def is_measured(self, points_mm: ArrayLike, *, wholly: bool = False) -> np.ndarray:
-        return sample(self.weight, points_mm, outside=0) > (0.9 if wholly else 0.5)
+    def is_measured(self, points_mm: ArrayLike) -> np.ndarray:
+        return sample(Volume(self.measured.view(np.uint8), self.grid), points_mm, outside=0) > 0.5
 
     def measured_voxels(self, onto: Resampler) -> np.ndarray:
         """Return :meth:`is_measured` for each voxel of the resampler's grid."""
-        return onto.values(self.weight, outside=0).array > 0.9
+        return self._resampled(self.measured, onto)
 
     def clear_of_the_rim(self, onto: Resampler) -> np.ndarray:
         """Return the voxels that are surely no padding. The rim is known only to one voxel of the masks."""
         padding = ~self.inside
         padding[:, [0, -1]] = True
         padding[:, :, [0, -1]] = True
-        return onto.values(Volume(~dilate(padding, (0, 1, 1)), self.grid), outside=0).array > 0.5
+        return self._resampled(~dilate(padding, (0, 1, 1)), onto)
 
     def including_the_rim(self, grid: Grid) -> np.ndarray:
         """Return the voxels that may be in the field of view, on a finer grid with the scan's axes."""
@@ -62,3 +62,6 @@ class FieldOfView:
     def weight(self) -> Volume:
         """How much each voxel counts in the registration, from 0 to 1."""
         return Volume(np.where(self.measured, 1, BLANKED_WEIGHT * self.inside).astype(np.float32), self.grid)
+
+    def _resampled(self, mask: np.ndarray, onto: Resampler) -> np.ndarray:
+        return onto.values(Volume(mask, self.grid), outside=0).array > 0.5

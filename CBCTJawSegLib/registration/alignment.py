@@ -194,7 +194,7 @@ def _bone_level(scan: Normalised, warps: Warps, jaws: tuple[str, ...]) -> float:
         samples = templates().jaws[jaw].samples[1.0]
         bone = (samples.values > 0.3) & (sample(model_distances_mm()[f"{jaw}_teeth"], samples.points_mm) > 3)
         points = warps[jaw].to_scan(samples.points_mm[bone])
-        values = _nearest(scan.grey, points[scan.field.is_measured(points, wholly=True)])
+        values = _nearest(scan.grey, points[scan.field.is_measured(points)])
         if np.count_nonzero(values > 0.1) > 2000:
             return float(np.clip(np.percentile(values[values > 0.1], BONE_PERCENTILE), *BONE_LEVELS))
     return 1.0

@@ -131,7 +131,7 @@ def _probe(scan: Normalised, classified: Tissues) -> tuple[Probe, np.ndarray]:
         downsample(grey.with_array(odds), 1.0, table=PROBABILITIES) for odds in (tissues.dense, tissues.tooth)
     )
     onto = Resampler(dense.grid)
-    inside = scan.field.measured_voxels(onto)
+    inside = onto.values(scan.field.weight, outside=0).array > 0.9
     points = dense.grid.points_mm()
     jaw_classes = sample(tissues.jaw_classes, points[inside])
     kinds = np.where(onto.values(grey).array[inside] < -0.5, AIR, SOFT)
