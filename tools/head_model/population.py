@@ -56,12 +56,10 @@ def populate(
     data: Path, face: Seed, spl: Subject, on_spl: Warps, placed: list[tuple[Subject, dict[str, np.ndarray]]]
 ) -> Population:
     """Add the mandibles and dentitions to the subjects that are ``placed`` already."""
-    partial = thread_map(subjects.mandible, sorted((data / "anatomy" / "mandibles").iterdir()))
-    # In case 26 some upper and lower teeth share a label.
-    dentitions = [
-        path for path in sorted((data / "anatomy" / "dentitions").iterdir()) if "26" not in path.name
-    ]
-    partial += thread_map(subjects.dentition, dentitions)
+    anatomy = data / "anatomy"
+    mandibles = [*sorted((anatomy / "mandibles").iterdir()), anatomy / "dcbia-mandible.nii.gz"]
+    partial = thread_map(subjects.mandible, mandibles)
+    partial += thread_map(subjects.dentition, sorted((anatomy / "dentitions").iterdir()))
     first = {}
     members = {}
     for part, grid in GRIDS.items():

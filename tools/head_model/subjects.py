@@ -92,7 +92,8 @@ def mandible(path: Path) -> Subject:
     box = bounding_box(labels.array > 0, 25 / labels.grid.spacing_mm)
     assert box is not None
     part = labels.crop(box)
-    return Subject(path.stem, "mandible", part.with_array((part.array > 0).astype(np.uint8) * MANDIBLE))
+    name = path.name.split(".")[0]
+    return Subject(name, "mandible", part.with_array((part.array > 0).astype(np.uint8) * MANDIBLE))
 
 
 def dentition(path: Path) -> Subject:
