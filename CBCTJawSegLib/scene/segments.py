@@ -111,7 +111,8 @@ def fingerprint(node: Node) -> str:
             matrix = vtk.vtkMatrix4x4()
             labelmap.GetImageToWorldMatrix(matrix)
             first = np.add([side.start for side in box[::-1]], labelmap.GetExtent()[::2])
-            corner = [round(mm * _STEPS_PER_MM) for mm in matrix.MultiplyPoint([*first, 1])]
+            # Saving adds rounding errors, which must not tip a corner that lies halfway between two steps.
+            corner = [round(round(mm * _STEPS_PER_MM, 6)) for mm in matrix.MultiplyPoint([*first, 1])]
             parts += [mask[box].shape, zlib.crc32(np.packbits(mask[box]).data), corner]
     return f"{zlib.crc32(repr(parts).encode()):08x}"
 

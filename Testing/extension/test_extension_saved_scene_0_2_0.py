@@ -67,11 +67,6 @@ def test_the_measurements_open_with_the_moved_point(scan):
     assert gauge.measurements()["Wits_mm"].value == pytest.approx(-7.822, abs=1e-3)
 
 
-@pytest.mark.xfail(
-    strict=True,
-    reason="A segment's fingerprint rounds its corner to sevenths of a millimetre. A corner on half a "
-    "millimetre is a tie, which the rounding errors of saving can tip the other way.",
-)
 def test_a_result_that_was_not_edited_does_not_open_as_edited(scan):
     latest = references.current(scan, results.ROLE)
     assert not results.is_edited(latest) and not cephalometry.LiveMeasurements(latest).is_outdated()
