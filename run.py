@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-EXTRAS = {"demo": "", "test": "[test]", "lint": "[test,lint]"}
+EXTRAS = {"demo": "", "test": "[test]", "lint": "[test,lint,train]"}
 
 
 def call(program: Path, *arguments: str, folder: Path | None = ROOT) -> None:

@@ -12,15 +12,15 @@ from CBCTJawSegLib.anatomy.teeth import COARSEST_VOXEL_MM
 from CBCTJawSegLib.anatomy.tubes import centre_line
 from CBCTJawSegLib.core.filters import blur, dilate, signed_distance_mm
 from CBCTJawSegLib.core.numerics.labels import dice
-from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.sampling import Resampler, sample
 from CBCTJawSegLib.core.structures import EXTRAS, MANDIBLE, MAXILLA, PHARYNX, SINUSES
 from CBCTJawSegLib.geometry import Volume, apply
-from tools.appearance.bones import canal_courses, paint_bone
-from tools.appearance.generate import HELD_OUT_SEEDS, generate, someone, source_at
-from tools.appearance.scanner import Protocol, scan
-from tools.appearance.teeth import TEETH
-from tools.appearance.truth import CANAL, Canvas
-from tools.teeth.numbers import numbered_teeth
+from tools.generator.bones import paint_bone
+from tools.generator.canals import canals_of
+from tools.generator.generate import HELD_OUT_SEEDS, generate, someone
+from tools.generator.rows import teeth_of
+from tools.generator.scanner import Protocol, scan
+from tools.generator.truth import CANAL, Canvas
 
 from .bench import Bench, Figures
 from .real_cbct import read
@@ -31,7 +31,6 @@ VOXEL_MM = 0.4
 FDI = {11 + 8 * quadrant + n: 10 * quadrant + 11 + n for quadrant in range(4) for n in range(8)}
 FDI |= {41: 46, 42: 47, 9: 37}
 """For the values of ``numbered-jaws``. Its lower right molars are renumbered, and its crown is tooth 37's."""
-OTHER_SIDE = {1: 2, 2: 1, 3: 4, 4: 3}
 
 
 @dataclass(frozen=True)
@@ -45,20 +44,18 @@ class Painted:
 
 
 def generated(bench: Bench, seed: int) -> Painted:
-    """Teeth that the dentitions do not give singly, and buried copies, are left unnumbered in the truth."""
+    """Milk teeth and buried teeth are left out of the truth."""
     centre = someone(bench.sources, seed).place("upper", np.array([0.0, 14, -2]))
     made = generate(bench.sources, seed, centre_mm=centre, diameter_mm=105, height_mm=80, voxel_mm=VOXEL_MM)
     truth = made.truth
-    teeth = np.zeros_like(made.truth.teeth)
-    for jaw, arch in made.person.arches.items():
-        path = next(path for path in bench.sources.glob(f"{jaw}-*") if source_at(path) is arch.source)
-        for label, (number, _) in numbered_teeth(path).items():
-            quadrant = OTHER_SIDE[number // 10] if arch.flip[0, 0] < 0 else number // 10
-            teeth[(truth.teeth == label) & (truth.labels == TEETH[jaw])] = 10 * quadrant + number % 10
-    line = np.concatenate(canal_courses(made.person))
-    near = Volume(dilate(truth.labels == CANAL, 2), truth.grid)
-    index = np.rint(apply(truth.grid.mm_to_index, line)).astype(int).clip(0, np.array(truth.grid.shape) - 1)
-    return Painted(made.scan, Volume(teeth, truth.grid), line[near.array[tuple(index.T)]])
+    erupted = [
+        tooth.number for tooth in teeth_of(made.person) if tooth.state == "erupted" and tooth.number < 50
+    ]
+    line = np.concatenate([canal.line_mm for canal in canals_of(made.person)])
+    in_scan = (
+        sample(Volume(dilate(truth.labels == CANAL, 2).view(np.uint8), truth.grid), line, outside=0) > 0.5
+    )
+    return Painted(made.scan, Volume(truth.teeth * np.isin(truth.teeth, erupted), truth.grid), line[in_scan])
 
 
 def numbered_jaws(bench: Bench, seed: int) -> Painted:

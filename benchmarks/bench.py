@@ -49,12 +49,9 @@ class Bench:
     @property
     def sources(self) -> Path:
         """Of the generator, made if need be."""
-        from tools.appearance.anatomy import prepare_sources
+        from tools.generator.sources import prepare_sources
 
-        if not (self.work / "sources").exists():
-            prepare_sources(self.data, self.work / "sources-partial")
-            (self.work / "sources-partial").rename(self.work / "sources")
-        return self.work / "sources"
+        return prepare_sources(self.data, self.work)
 
     def kept(self, name: str, measure: Callable[[], Figures]) -> Figures:
         """Figures are measured once for the same code, so that a long benchmark can be interrupted."""

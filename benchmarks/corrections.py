@@ -12,8 +12,8 @@ from CBCTJawSegLib.evaluation.metrics import dice
 from CBCTJawSegLib.model.head_model import head_model
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import SLACK_MM, pin
-from tools.appearance.anatomy import Source
-from tools.appearance.truth import UNKNOWN
+from tools.generator.source import load_source
+from tools.generator.truth import UNKNOWN
 
 from .bench import Bench, Figures
 from .real_cbct import CBCT, CT, clean_result, read
@@ -67,7 +67,7 @@ def one_atlas(bench: Bench) -> Figures:
     """The atlas is a head CT with the generator's labels, which are not this method's."""
     library = Library(bench.of_this_code("one-atlas"))
     if not library.path.exists():
-        labels = Source.load(bench.sources / f"head-{HEAD}.npz").maps["labels"].to_image()
+        labels = load_source(bench.sources / f"head-{HEAD}.npz").maps["labels"].to_image()
         library.add(read(bench, f"heads/{HEAD}"), labels, label_map=f"1=maxilla 2=mandible {UNKNOWN}=ignore")
 
     def measure(name: str) -> Figures:

@@ -12,8 +12,8 @@ from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.geometry import Volume
-from tools.appearance.generate import HELD_OUT_SEEDS, generate
-from tools.appearance.truth import CANAL, UNKNOWN
+from tools.generator.generate import HELD_OUT_SEEDS, generate
+from tools.generator.truth import CANAL, UNKNOWN
 
 from .bench import Bench, Figures
 

@@ -13,7 +13,7 @@ from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.evaluation.metrics import dice
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
-from tools.appearance.scanner import Protocol, scan
+from tools.generator.scanner import Protocol, scan
 
 from .bench import Bench, Figures
 

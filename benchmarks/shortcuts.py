@@ -78,7 +78,7 @@ def _measure(bench: Bench, seed: int) -> Figures:
     fine = _placements(grey.grid, ready.alignment)
     aligned, _ = carry_all(fine, generated(parameters))
     probabilities[:, blocks] = fuse(grey, aligned, parameters, where=blocks, exact=True)[:, blocks]
-    prior = make_prior(probabilities, grey.grid, fine[0].away_mm, fine[0].near, np.zeros_like(blocks))
+    prior = make_prior(probabilities, grey.grid, fine[0], ready.whole_scan.location, np.zeros_like(blocks))
     found["step_1_exact"] = jaws_in_blocks(PatientAtlas(prior, {}), "sparse")
     found["result_exact"] = jaws_in_blocks(PatientAtlas(prior, {}), "full")
     return {

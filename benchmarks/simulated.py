@@ -85,6 +85,18 @@ def accuracy(bench: Bench) -> Figures:
     }
 
 
+def every_variant(bench: Bench) -> Figures:
+    """The lowest Dice of either jaw in each variant, over all six seeds."""
+    return {
+        variant: min(
+            _default(bench, seed, variant)[f"{jaw}_dice"]
+            for seed in SEEDS + MORE_SEEDS
+            for jaw in ("mandible", "maxilla")
+        )
+        for variant in VARIANTS
+    }
+
+
 def _compared(bench: Bench, variants: dict[str, dict[str, Any]]) -> Figures:
     rows: dict[str, list[Figures]] = {name: [] for name in variants}
     for seed in SEEDS:

@@ -21,9 +21,9 @@ JAW_COLOURS = {STRUCTURES[bone].jaw: STRUCTURES[bone].colour for bone in TEETH_O
 def main() -> None:
     demo = demo_scan(voxel_mm=0.5)
     parameters = jawseg.Parameters()
-    scan = jawseg.normalise_scan(demo.image, parameters)
+    scan = jawseg.locate_head(jawseg.normalise_scan(demo.image, parameters))
     pose = jawseg.find_pose(scan, parameters)
-    tissues = jawseg.classify_tissues(scan, pose.region_mm, known=pose.tissues)
+    tissues = jawseg.classify_tissues(scan, pose.region_mm)
     head = jawseg.follow_landmarks(scan, jawseg.register_jaws(scan, pose, tissues), tissues, parameters)
     atlas = jawseg.fuse_atlases(head, parameters)
     tissues = jawseg.classify_tissues(scan, atlas.region_mm, known=head.tissues)

@@ -30,7 +30,7 @@ PIXEL_MM = 0.4
 HALF = 20
 """A cross-section extends this many pixels to each side of the model's course."""
 WEIGHTS_FILE = Path(__file__).with_name("canals.npz")
-"""Made by ``tools/canals``."""
+"""Made by ``tools/training``."""
 PATCH = 7
 """The classifier sees this many pixels to each side."""
 ODDS = (-4.0, 4.0)

@@ -12,7 +12,7 @@ from ..core.structures import FDI
 from .arch import Shape
 
 STATISTICS_FILE = Path(__file__).with_name("teeth.npz")
-"""The mean place along the arch and the mean features of each kind of tooth. ``tools/teeth`` makes it."""
+"""The mean place along the arch and the mean features of each kind of tooth. It is learned."""
 KINDS = np.array([*range(7, -1, -1), *range(8)])
 """The kind of tooth at each of the 16 places, from 0 for a central incisor to 7 for a wisdom tooth."""
 SPREADS = np.array([0.07, 0.1, 0.09, 0.14])
@@ -33,7 +33,7 @@ MISSING = 0.4
 SURPLUS = 11.0
 """The cost of a tooth that gets no number."""
 SHAPE_WEIGHT = 0.3
-"""The weight of the measured features. It is low, because the tooth network has seen the shape too."""
+"""The weight of the measured features. It is low, because the parting network has seen the shape too."""
 TEMPERING = 0.5
 """All costs are multiplied by this. The errors of neighbours are correlated, so their sum overstates them."""
 SIZES = (0.9, 1.25)

@@ -1,18 +1,23 @@
-"""Separates a row of teeth into single teeth. Each tooth is a cluster of the tooth network's votes."""
+"""Separates a row of teeth into single teeth. Each tooth is a cluster of the parting network's votes."""
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import log_softmax
 
-from ..convex.refine import SMALLEST_TOOTH_MM3
+from ..convex.refine import SMALLEST_TOOTH_MM3, Segmentation
 from ..core.filters import blur, dilate
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
-from ..geometry import Grid, Volume, apply
-from ..networks.teeth import votes_of
+from ..core.sampling import Resampler
+from ..core.structures import LOWER_TEETH, UPPER_TEETH
+from ..geometry import Grid, Volume, apply, bounding_box
+from ..networks.parting import votes_of
 from .arch import Shape
 
+ROWS = {"upper": UPPER_TEETH, "lower": LOWER_TEETH}
+VOXEL_MM = 0.45
+"""Single teeth are held as the centres of voxels of this size."""
 BIN_MM = 0.5
 """Votes are counted in bins of this size."""
 SPREAD_MM = 0.8
@@ -25,8 +30,22 @@ JOINING_MM = 2.0
 """A loose piece joins a tooth that lies within this distance."""
 
 
-def single_teeth(row: Volume, jaw: str, warp: Warp) -> list[Shape]:
-    """Return the teeth in a mask with cubic voxels, in their order along the arch."""
+def teeth_in_row(labels: Segmentation, jaw: str, warp: Warp, tooth_map: Volume | None = None) -> list[Shape]:
+    """Return one jaw's teeth, in their order along the arch. ``tooth_map`` is as for :func:`single_teeth`."""
+    box = bounding_box(labels.array == ROWS[jaw], 1.5 / labels.grid.spacing_mm)
+    if box is None:
+        return []
+    part = labels.grid.crop(box)
+    grid = part.scaled(VOXEL_MM / part.spacing_mm)
+    row = Resampler(grid).labels(labels.crop(box), confidence=labels.confidence[box]).array == ROWS[jaw]
+    return single_teeth(Volume(row, grid), jaw, warp, tooth_map)
+
+
+def single_teeth(row: Volume, jaw: str, warp: Warp, tooth_map: Volume | None = None) -> list[Shape]:
+    """Return the teeth in a mask with cubic voxels, in their order along the arch.
+
+    Voxels that have the same value in ``tooth_map``, other than 0, are given to the same tooth.
+    """
     voxel_mm3 = float(np.prod(row.grid.spacing_mm))
     if row.array.sum() * voxel_mm3 < SMALLEST_TOOTH_MM3:
         return []
@@ -42,9 +61,13 @@ def single_teeth(row: Volume, jaw: str, warp: Warp) -> list[Shape]:
     pieces = ndimage.label(row.array)[0][row.array]
     held = np.isin(pieces[~sure], [*np.unique(pieces[sure]), *np.unique(pieces[~sure][gap_mm < JOINING_MM])])
     owners[~sure] = np.where(held, owners[sure][nearest], -1)
+    if tooth_map is not None:
+        values = Resampler(row.grid).labels(tooth_map, where=row.array).array[row.array]
+        for value in np.unique(values[sure & (values > 0)]):
+            owners[values == value] = np.bincount(owners[sure & (values == value)]).argmax()
     shapes = [
         Shape(points[owners == n], voxel_mm3, jaw, warp, log_softmax(scores[owners == n].mean(axis=0)))
-        for n in np.unique(owners[sure])
+        for n in np.flatnonzero(np.bincount(owners[sure]) * voxel_mm3 >= SMALLEST_TOOTH_MM3 / 2)
     ]
     return sorted(shapes, key=lambda shape: shape.along_mm)
 

@@ -50,7 +50,7 @@ def find_anatomy(
 
     found = []
     if labels.grid.spacing_mm.max() <= teeth.COARSEST_VOXEL_MM:
-        found = _find_teeth(head, labels)
+        found = _find_teeth(head, labelled)
         landmarks |= teeth.tooth_landmarks(found, head.scan, head.landmarks)
     elif "teeth" in wanted:
         notes.append(f"Teeth cannot be told apart on voxels over {teeth.COARSEST_VOXEL_MM} mm.")
@@ -80,9 +80,9 @@ def find_anatomy(
     return Survey(landmarks, anatomy, {name: maps[name] for name in wanted})
 
 
-def _find_teeth(head: AlignedHead, labels: Segmentation) -> list[teeth.Found]:
+def _find_teeth(head: AlignedHead, labelled: Labelled) -> list[teeth.Found]:
     def find_row(jaw: str) -> list[teeth.Found]:
-        return teeth.find_row(labels, head.scan, jaw, head.alignment.head[jaw], head.placed)
+        return teeth.find_row(labelled, head.scan, jaw, head.alignment.head[jaw], head.placed)
 
     rows = thread_map(find_row, head.alignment.jaws)
     return sorted((one for row in rows for one in row), key=lambda one: one.value)

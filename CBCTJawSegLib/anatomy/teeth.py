@@ -6,22 +6,21 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.filters import dilate
 from ..core.intensity import METAL, Normalised
 from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler, sample
-from ..core.structures import IMPLANTS, JAW_OF, LOWER_TEETH, UNNUMBERED, UPPER_TEETH
-from ..geometry import Volume, apply, bounding_box
+from ..core.structures import IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
+from ..geometry import Volume, apply
 from ..model.distances import model_distances_mm
 from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
 from .numbering import number_row, usual_length_mm
-from .parting import single_teeth
+from .parting import ROWS, VOXEL_MM, teeth_in_row
 
-ROWS = {"upper": UPPER_TEETH, "lower": LOWER_TEETH}
-VOXEL_MM = 0.45
 COARSEST_VOXEL_MM = 1.6
 """On coarser scans the teeth run into one another."""
 SURE = 0.9
@@ -63,16 +62,10 @@ class Found:
     probability: float
 
 
-def find_row(labels: Segmentation, scan: Normalised, jaw: str, warp: Warp, users: Landmarks) -> list[Found]:
+def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: Landmarks) -> list[Found]:
     """Return one jaw's teeth and implants."""
-    box = bounding_box(labels.array == ROWS[jaw], 1.5 / labels.grid.spacing_mm)
-    shapes = []
-    if box is not None:
-        part = labels.grid.crop(box)
-        grid = part.scaled(VOXEL_MM / part.spacing_mm)
-        row = Resampler(grid).labels(labels.crop(box), confidence=labels.confidence[box]).array == ROWS[jaw]
-        shapes = single_teeth(Volume(row, grid), jaw, warp)
-    implants = _implants(labels, scan.grey, jaw, warp)
+    shapes = teeth_in_row(labelled.labels, jaw, warp, labelled.tooth_map)
+    implants = _implants(labelled.labels, scan.grey, jaw, warp)
     shapes, implants = _with_their_crowns(shapes, implants)
     unnumbered = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
     shapes = [shape for shape in shapes if shape not in unnumbered]

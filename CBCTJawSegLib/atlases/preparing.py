@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import SimpleITK as sitk
 
+from ..anatomy.outlines import outline_teeth
 from ..anatomy.quality.places import pieces
 from ..anatomy.quality.regions import region_at
 from ..convex.labelling import draw_labels
@@ -34,6 +35,8 @@ from .training_data import FoundStructure, training_arrays
 VOXEL_MM = 0.7
 DOUBT_VOXEL_MM = 1.2
 DOUBT_MM3 = 400.0
+"""A region is doubted if its labels lack or add this much. It may be in pieces, as missing crowns are."""
+LEAST_PIECE_MM3 = 200.0
 IGNORED_MARGIN_MM = 1.5
 """Ignored regions are dilated by the patch search's reach, so that nearby background cannot vote there."""
 
@@ -85,7 +88,9 @@ def prepare_atlas(
         fused = fuse_atlases(ready, parameters, progress=steps.part(0.6, 0.83, "Fusing the atlases"))
         tissues = classify_tissues(ready.whole_scan, fused.region_mm, known=ready.tissues)
         refining = steps.part(0.83, 0.95, "Refining the surfaces")
-        builtin = draw_labels(ready, fused, tissues, parameters, progress=refining)
+        builtin = outline_teeth(
+            ready, draw_labels(ready, fused, tissues, parameters, progress=refining), parameters
+        )
         theirs = Resampler(builtin.labels.grid).labels(marks)
         arrays = Atlas(layers, structures).to_arrays()
         found_structures = [FoundStructure(ready, builtin, value) for value in sorted(structures)]
@@ -108,12 +113,14 @@ def _doubts(structure: FoundStructure, labels: Volume) -> Iterator[str]:
     for has, lacks, words in ((found, labelled, "leave out"), (labelled, found, "add")):
         volumes = defaultdict[str, float](float)
         differing = (has.array > 0.5) & ~dilate(lacks.array > 0.3, 1) & (known.array > 0.9)
-        for piece in pieces(has.with_array(differing), DOUBT_MM3):
+        for piece in pieces(has.with_array(differing), LEAST_PIECE_MM3):
             volumes[region_at(piece.position_mm, {jaw: structure.ready.alignment.head[jaw]})] += (
                 piece.volume_mm3
             )
         for region, mm3 in volumes.items():
-            yield f"{region}: the labels {words} {mm3 / 1000:.1f} ml, against what the scan seems to show."
+            if mm3 >= DOUBT_MM3:
+                amount = f"{mm3 / 1000:.1f} ml"
+                yield f"{region}: the labels {words} {amount}, against what the scan seems to show."
 
 
 def _check_on_bone(labels: Volume, value: int, ready: AlignedHead) -> None:

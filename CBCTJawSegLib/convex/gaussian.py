@@ -1,7 +1,4 @@
-"""The paper's Eq.
-
-7: one Gaussian for each class, whose local mean and variance are estimated from the scan.
-"""
+"""The paper's Eq. 7: one Gaussian for each class, with a local mean and variance taken from the scan."""
 
 import numpy as np
 

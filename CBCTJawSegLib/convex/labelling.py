@@ -25,10 +25,12 @@ class Labelled:
     Attributes:
         labels: On the grid of the head's scan. The teeth always have labels of their own.
         probabilities: Those of the patient-specific atlas that the labels were drawn from.
+        tooth_map: A value for each tooth that the tooth network has outlined; None before that step.
     """
 
     labels: Segmentation
     probabilities: dict[str, Volume]
+    tooth_map: Volume | None = None
 
 
 def draw_labels(

@@ -126,9 +126,9 @@ def _dense(
 
 
 def _which_bone(band: Band, tissues: TissueOdds, prior: Prior, beta: float) -> np.ndarray:
-    """Divide dense tissue into skull, mandible and other bone by Eq.
+    """Divide dense tissue into skull, mandible and other bone by Eq. 10.
 
-    10. A cut costs least where the scan is dark.
+    A cut costs least where the scan is dark.
     """
     costs = band.by_parts(partial(_jaw_class_costs, tissues=tissues, prior=prior))
     bones = BONES[costs.argmin(axis=1)]

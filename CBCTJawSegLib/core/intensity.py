@@ -40,11 +40,13 @@ class Normalised:
     Attributes:
         field: The field of view.
         uses_network: Whether the tissue network classifies this scan. If not, the paper's Eq. 7 does.
+        scale: What the grey values were converted with, if they are still as :func:`normalise` gave them.
     """
 
     grey: Volume
     field: FieldOfView
     uses_network: bool = True
+    scale: "GreyScale | None" = None
 
 
 def to_bytes(grey: np.ndarray) -> np.ndarray:
@@ -58,6 +60,43 @@ def from_bytes(stored: np.ndarray) -> np.ndarray:
     return stored * np.float32(1 / STEPS) - 1
 
 
+@dataclass(frozen=True)
+class GreyScale:
+    """A scan's own grey values for each kind of tissue.
+
+    Attributes:
+        lowest: The lowest value that was measured. Anything darker is padding.
+        metal: A value from which on a voxel is saturated by metal; infinite if there is none.
+        shading: The level of soft tissue from place to place.
+    """
+
+    lowest: float
+    air: float
+    soft: float
+    bone: float
+    metal: float
+    shading: Volume
+
+    def normalised(self, scan: Volume, voxel_mm: float) -> Volume:
+        """Convert the scan, or a part of it. Axes finer than ``voxel_mm`` are averaged down to that."""
+        grey = rescale(scan, _working_factors(scan.grid, voxel_mm))
+        shading = by_plane(self.shading, grey.grid)
+
+        def convert(plane: int) -> None:
+            part = grey.array[plane]
+            level = shading(plane)
+            saturated = part >= self.metal
+            np.maximum(part, self.lowest, out=part)
+            part -= level
+            air_contrast = np.maximum(level - self.air, (self.soft - self.air) / 2)
+            part /= np.where(part > 0, np.float32(self.bone - self.soft), air_contrast)
+            np.clip(part, -1, CEILING, out=part)
+            part[saturated] = CEILING
+
+        thread_map(convert, range(len(grey.array)))
+        return grey
+
+
 def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     """Find the scan's levels of air, soft tissue and bone, and its shading, and remove them.
 
@@ -65,36 +104,33 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     of bone is a first guess, which :func:`with_bone_at` corrects once the mandible has been found.
     """
     scan, sparse, lowest = _padded_with_lowest(scan)
-    blank = _blanked(sparse.array == lowest)
-    if blank.any() and _hides_soft_tissue(sparse, lowest, _convex_prism(~blank)):
-        blank = ~dilate(_convex_prism(~blank), 3)
+    field = _field_of(sparse, lowest)
+    blank = ~field.measured
     soft, bone = _soft_and_bone(sparse, ~blank)
     inner = _well_inside(~blank)
     air = float(np.percentile(sparse.array[inner], 1)) if inner.any() else soft
     # If the scan's window has clipped the air, stretching the darkest value to -1 would turn noise into air.
     air = min(air, soft - LEAST_AIR_CONTRAST * (bone - soft))
-    field = FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
-
-    grey = rescale(scan, _working_factors(scan.grid, voxel_mm))
-    shading = by_plane(_shading(sparse, ~blank, air, soft, bone), grey.grid)
 
     # If the scanner's range ends far above bone, the few voxels that are saturated are metal.
     top = float(sparse.array[~blank].max())
     rare = np.count_nonzero(sparse.array[~blank] == top) * np.prod(sparse.grid.spacing_mm) < MOST_METAL_MM3
-    ceiling = top if rare and top > soft + 2 * (bone - soft) else np.inf
+    metal = top if rare and top > soft + 2 * (bone - soft) else np.inf
+    scale = GreyScale(lowest, air, soft, bone, metal, _shading(sparse, ~blank, air, soft, bone))
+    return Normalised(scale.normalised(scan, voxel_mm), field, scale=scale)
 
-    def convert(plane: int) -> None:
-        part = grey.array[plane]
-        level = shading(plane)
-        saturated = part >= ceiling
-        np.maximum(part, lowest, out=part)
-        part -= level
-        part /= np.where(part > 0, np.float32(bone - soft), np.maximum(level - air, (soft - air) / 2))
-        np.clip(part, -1, CEILING, out=part)
-        part[saturated] = CEILING
 
-    thread_map(convert, range(len(grey.array)))
-    return Normalised(grey, field)
+def find_field_of_view(scan: Volume) -> FieldOfView:
+    """Return the field of view that :func:`normalise` finds in an upright scan."""
+    _, sparse, lowest = _padded_with_lowest(scan)
+    return _field_of(sparse, lowest)
+
+
+def _field_of(sparse: Volume, padding: float) -> FieldOfView:
+    blank = _blanked(sparse.array == padding)
+    if blank.any() and _hides_soft_tissue(sparse, padding, _convex_prism(~blank)):
+        blank = ~dilate(_convex_prism(~blank), 3)
+    return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
 
 
 def with_bone_at(grey: Volume, level: float) -> Volume:

@@ -67,7 +67,8 @@ def fuse_atlases(
         "maxilla": grey.with_array(fused[MAXILLA] + fused[UPPER_TEETH]),
         "mandible": grey.with_array(fused[MANDIBLE] + fused[LOWER_TEETH]),
     }
-    return PatientAtlas(make_prior(fused, grey.grid, model.away_mm, model.near, from_library), probabilities)
+    prior = make_prior(fused, grey.grid, model, head.whole_scan.location, from_library)
+    return PatientAtlas(prior, probabilities)
 
 
 def _carriers(head: AlignedHead, model: Placement, grey: Volume, parameters: Parameters) -> list[Carrier]:

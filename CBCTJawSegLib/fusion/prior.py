@@ -1,13 +1,16 @@
 """Turns the fused atlases' probabilities into the priors of the convex step."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.filters import blur, dilate
+from ..core.sampling import Resampler
 from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..geometry import Grid, Volume
+from ..model.atlas import Placement
+from ..networks import locating
+from ..networks.locating import Location
 
 BONES = np.array([MAXILLA, MANDIBLE, OTHER_DENSE], np.uint8)
 """The classes that dense tissue is divided into."""
@@ -15,6 +18,10 @@ FADE_MM = 1.5
 """Where no atlas has bone, a bone's probability decays with distance from the model at this scale."""
 STRAY_MM = 4.0
 """Dense tissue that is further than this from the model's jaws is probably something else."""
+LOCATED_WEIGHT = 0.1
+"""The weight of the locating network's class of bone. The fused atlases have weight 1."""
+LOCATED_MANDIBLE = 0.3
+"""A jaw is also allowed near any voxel of which that network gives a larger share to the mandible."""
 MODEL_WEIGHT = 0.3
 """The prior's usual weight. It is low, because all generated atlases share the model's errors."""
 JOINT_WEIGHT = 0.8
@@ -59,15 +66,18 @@ class Prior:
 def make_prior(
     probabilities: np.ndarray,
     grid: Grid,
-    away_mm: Mapping[str, np.ndarray],
-    near: np.ndarray,
+    model: Placement,
+    location: Location,
     from_library: np.ndarray,
 ) -> Prior:
     """Make the priors from the fused ``probabilities`` (class, z, y, x).
 
-    The scan may show bone where no atlas has any. The distances ``away_mm`` from the model's bones then
-    decide which bone it is. The prior has more weight where the user's atlases decide it (``from_library``).
+    The scan may show bone where no atlas has any. The locating network and the distances from the
+    ``model``'s bones then decide which bone it is. So a part of the mandible that the registration has missed
+    is still mandible. The prior has more weight where the user's atlases decide it (``from_library``).
     """
+    away_mm = model.away_mm
+    located = _located_bones(location, grid)
     teeth = probabilities[UPPER_TEETH] + probabilities[LOWER_TEETH]
     bones = (
         probabilities[MAXILLA] + probabilities[UPPER_TEETH],
@@ -77,6 +87,7 @@ def make_prior(
     distances = (
         np.minimum(away_mm["upper"], away_mm["hollows"] + STRAY_MM),
         away_mm["lower"],
+        # Stray dense tissue counts as another bone, except inside the skull's hollows, where thin walls are.
         np.minimum(away_mm["spine"], STRAY_MM + np.maximum(6 - 3 * away_mm["hollows"], 0)),
     )
     which = np.empty((*grid.shape, 3), np.float32)
@@ -84,6 +95,7 @@ def make_prior(
     for number, (share, away) in enumerate(zip(bones, distances, strict=True)):
         support = share + 0.3 * blur(Volume(share, grid), 1.2).array
         support += 0.02 * np.exp(away / np.float32(-FADE_MM))
+        support += LOCATED_WEIGHT * located[number]
         which[..., number] = support
         total += support
     which /= total[..., None]
@@ -98,7 +110,14 @@ def make_prior(
         which=which,
         teeth=teeth / (bones[0] + bones[1] + 1e-3),
         dental=away_mm["teeth"] < DENTAL_MM,
-        near=near,
+        near=model.near | dilate(located[1] > LOCATED_MANDIBLE, np.ceil(WALLS_MM / grid.spacing_mm)),
         weight=np.where(from_library, np.float32(library_weight), model_weight),
         settled=from_library.astype(np.float32) if from_library.any() else None,
     )
+
+
+def _located_bones(location: Location, grid: Grid) -> list[np.ndarray]:
+    """Return the share of each voxel that the locating network gives to each of BONES."""
+    shares = location.bone_classes
+    classes = (locating.SKULL, locating.MANDIBLE, locating.OTHER_BONE)
+    return [Resampler(grid).values(shares.with_array(shares.array[..., n]), outside=0).array for n in classes]

@@ -68,8 +68,6 @@ VERDICT_REGIONS_MM = {
 
 FACE_CENTRE_MM = (0, 15, 15)
 """The further from here a part of a jaw lies, the less it counts in the registration."""
-MOUTH_CENTRE_MM = (0, 10, 0)
-"""The same for the search for the pose of the whole head."""
 POSE_SPHERES_MM = {"upper": ((0.0, 25.0, 35.0), 65.0), "lower": ((0.0, 15.0, -5.0), 55.0)}
 """The centre and radius of the part from which the analyses take each jaw's pose."""
 

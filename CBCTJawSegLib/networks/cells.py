@@ -1,6 +1,6 @@
-"""The layout of the networks' inputs and outputs.
+"""The networks work on cells, which are small cubes of voxels, so that no layer runs at full resolution.
 
-They work on cells of 2 x 2 x 2 voxels, so that no layer has to run at full resolution.
+The constants here describe the tissue network. The parting network shares its MARGIN and STRIDE.
 """
 
 import numpy as np
@@ -19,18 +19,18 @@ KNEE = 2.0
 """Above this grey value, which only metal reaches, the input rises at a quarter of the rate."""
 
 
-def to_cells(voxels: np.ndarray) -> np.ndarray:
-    """(z, y, x) voxels as (z / 2, y / 2, x / 2, 8) cells."""
-    z, y, x = (n // 2 for n in voxels.shape)
-    return voxels.reshape(z, 2, y, 2, x, 2).transpose(0, 2, 4, 1, 3, 5).reshape(z, y, x, 8)
+def to_cells(voxels: np.ndarray, size: int = 2) -> np.ndarray:
+    """(z, y, x) voxels as cells with ``size`` voxels along each edge: (z, y, x, the voxels of a cell)."""
+    z, y, x = (n // size for n in voxels.shape)
+    return voxels.reshape(z, size, y, size, x, size).transpose(0, 2, 4, 1, 3, 5).reshape(z, y, x, -1)
 
 
 def to_voxels(cells: np.ndarray) -> np.ndarray:
-    """The inverse of :func:`to_cells`."""
+    """The inverse of :func:`to_cells`, for cells of size 2."""
     z, y, x, _ = cells.shape
     return cells.reshape(z, y, x, 2, 2, 2).transpose(0, 3, 1, 4, 2, 5).reshape(2 * z, 2 * y, 2 * x)
 
 
-def network_input(grey: np.ndarray) -> np.ndarray:
-    """Convert normalised grey values to the tissue network's input."""
-    return to_cells(np.minimum(grey, grey / 4 + np.float32(KNEE * 3 / 4)))
+def network_input(grey: np.ndarray, size: int = 2) -> np.ndarray:
+    """Convert normalised grey values to a network's input."""
+    return to_cells(np.minimum(grey, grey / 4 + np.float32(KNEE * 3 / 4)), size)

@@ -10,7 +10,7 @@ from ..core.system.threads import kernel
 from .cells import AIR, BONE, FOREIGN, JAW_CLASSES, SOFT, TOOTH, network_input
 from .odds import STEP, STRONGEST
 
-WEIGHTS_FILE = Path(__file__).with_name("appearance.onnx")
+WEIGHTS_FILE = Path(__file__).with_name("tissues.onnx")
 _RUNNING = Semaphore(4)
 """Limits how many blocks run at once, because each takes 0.4 GB."""
 

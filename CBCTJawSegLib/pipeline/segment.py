@@ -59,7 +59,8 @@ def segment(
         cancel: Called often; return true to stop with :class:`Cancelled`.
 
     Raises:
-        InputError: An input cannot be used. Its subclass AnatomyError: no jaws were found.
+        InputError: An input cannot be used. Its subclass AnatomyError: no jaws were found, or the head
+            contradicts the scan's header.
     """
     parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
     stages = Stages(progress, cancel)
@@ -70,18 +71,18 @@ def segment(
         steps = CachedSteps(request, workbench or Workbench(), stages)
 
         # Register the head model with the scan.
-        normalised = steps.normalise_scan()
-        pose = steps.find_pose(normalised)
-        tissues = steps.classify_tissues(normalised, pose.region_mm, known=pose.tissues)
-        registration = steps.register_jaws(normalised, pose, tissues)
-        head = steps.follow_landmarks(normalised, registration, tissues)
+        located = steps.locate_head(steps.normalise_scan())
+        pose = steps.find_pose(located)
+        tissues = steps.classify_tissues(located, pose.region_mm)
+        registration = steps.register_jaws(located, pose, tissues)
+        head = steps.follow_landmarks(located, registration, tissues)
 
         # Label the jaws.
         atlas = steps.fuse_atlases(head)
         region_mm = region_to_classify(head, atlas, parameters)
-        tissues = steps.classify_tissues(normalised, region_mm, known=head.tissues)
+        tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
         automatic = steps.draw_labels(head, atlas, tissues)
-        by_library = steps.apply_library(head, automatic)
+        by_library = steps.apply_library(head, steps.outline_teeth(head, automatic))
         labelled = steps.apply_corrections(head, by_library.labelled)
 
         # Find the teeth, canals and air spaces, and judge the result.

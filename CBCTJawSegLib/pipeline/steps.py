@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from ..anatomy.air import air_region_mm
+from ..anatomy.outlines import outline_teeth
 from ..anatomy.quality.evidence import joints
 from ..anatomy.quality.judge import judge_result
 from ..anatomy.survey import Survey, find_anatomy
@@ -25,7 +26,7 @@ from ..geometry import Volume
 from ..networks.tissues import Tissues, classify_tissues, region_of
 from ..registration.alignment import follow_landmarks
 from ..registration.automatic import Registration, register_jaws
-from ..registration.finding import HeadPose, find_pose
+from ..registration.finding import HeadPose, LocatedScan, find_pose, locate_head
 from ..registration.head import AlignedHead
 from ..registration.prepare import NormalisedScan, is_guided, normalise_scan
 from .corrections import apply_corrections
@@ -114,9 +115,12 @@ class CachedSteps:
         step = partial(normalise_scan, self._request.image, self._parameters)
         return self._workbench.kept("scan", self._keys.scan, step)
 
-    def find_pose(self, scan: NormalisedScan) -> HeadPose:
+    def locate_head(self, scan: NormalisedScan) -> LocatedScan:
+        self._stages.begin("locate_head")
+        return self._workbench.kept("location", self._keys.scan, partial(locate_head, scan))
+
+    def find_pose(self, scan: LocatedScan) -> HeadPose:
         """Only the registration needs the pose. If that is known already, the pose is left empty."""
-        progress = self._stages.begin("find_pose")
         key = self._keys.registration
         if self._workbench.get("registration", key):
             return HeadPose()
@@ -124,10 +128,10 @@ class CachedSteps:
             self._workbench.put("registration", key, stored)
             return HeadPose()
         guided = is_guided(self._request.landmarks, self._parameters)
-        return find_pose(scan, self._parameters, guided=guided, progress=progress)
+        return find_pose(scan, self._parameters, guided=guided)
 
     def classify_tissues(
-        self, scan: NormalisedScan, region_mm: np.ndarray, *, known: Tissues | None
+        self, scan: NormalisedScan, region_mm: np.ndarray, *, known: Tissues | None = None
     ) -> Tissues | None:
         """What earlier runs have classified is known too."""
         progress = self._stages.of(next(self._classifying_stages))
@@ -142,7 +146,7 @@ class CachedSteps:
         return self._workbench.kept("registration", self._keys.registration, step)
 
     def follow_landmarks(
-        self, scan: NormalisedScan, registration: Registration, tissues: Tissues | None
+        self, scan: LocatedScan, registration: Registration, tissues: Tissues | None
     ) -> AlignedHead:
         progress = self._stages.begin("follow_landmarks")
         landmarks = self._request.landmarks
@@ -180,6 +184,15 @@ class CachedSteps:
             return self._earlier_labels.updated(drawn) if self._earlier_labels else drawn
 
         return self._workbench.kept("labels", self._keys.labels, step)
+
+    def outline_teeth(self, head: AlignedHead, labelled: Labelled) -> Labelled:
+        """Teeth that the user's own atlases have drawn are left as they are."""
+        if self._request.library.alone:
+            return labelled
+        step = partial(
+            outline_teeth, head, labelled, self._parameters, progress=self._stages.of("outline_teeth")
+        )
+        return self._workbench.kept("teeth", self._keys.labels, step)
 
     def apply_library(self, head: AlignedHead, automatic: Labelled) -> LibraryOutcome:
         def step() -> LibraryOutcome:

@@ -17,7 +17,7 @@ from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
 from ..networks.tissues import Tissues, classify_tissues
 from .automatic import Registration, jaw_fit, levels_for, register_jaws
-from .finding import find_pose
+from .finding import LocatedScan, find_pose, locate_head
 from .head import AlignedHead, Alignment
 from .jaws import Targets, Warps
 from .landmarks import detect_landmarks
@@ -37,7 +37,6 @@ from .refusal import HELP, check_upright
 from .steering import GROSS_MM, anchors_of, fixed_anchors, steer
 from .teeth import fit_teeth
 from .templates import templates
-from .tips import TIPS, trace_tip
 
 SAME_FIT = 0.02
 """Two good registrations of one scan differ by up to this in correlation, summed over both jaws."""
@@ -48,7 +47,7 @@ HEAD_MARGIN_MM = 10
 
 
 def follow_landmarks(
-    scan: NormalisedScan,
+    scan: LocatedScan,
     registration: Registration,
     tissues: Tissues | None,
     parameters: Parameters,
@@ -82,10 +81,10 @@ def align_head(
     placed = users_landmarks(landmarks)
     check_geometry(upright_view(image).grid, placed, parameters)
     progress.part(0, 0.1, "Normalising grey values")(0)
-    scan = normalise_scan(image, parameters)
+    scan = locate_head(normalise_scan(image, parameters))
     progress = progress.part(0.1, 1, "Finding landmarks and registering")
-    pose = find_pose(scan, parameters, guided=is_guided(placed, parameters), progress=progress.part(0, 0.2))
-    tissues = classify_tissues(scan, pose.region_mm, known=pose.tissues, progress=progress.part(0.2, 0.7))
+    pose = find_pose(scan, parameters, guided=is_guided(placed, parameters))
+    tissues = classify_tissues(scan, pose.region_mm, progress=progress.part(0.2, 0.7))
     registration = register_jaws(scan, pose, tissues, progress=progress.part(0.7, 0.9))
     return follow_landmarks(
         scan, registration, tissues, parameters, landmarks=placed, progress=progress.part(0.9, 1)
@@ -103,20 +102,19 @@ def _align(
     automatic = registration.warps
     if automatic is None and len(given) < LEAST_GUIDING_LANDMARKS:
         raise AnatomyError(f"No jaws found. {HELP}")
-    landmarks_mm = _model_landmarks(scan, automatic, given)
-    head, tissues = steer(scan, tissues, automatic, anchors_of(given, landmarks_mm), progress.part(0, 0.7))
-    contradicted = _contradicted(scan.targets, automatic, head, given, landmarks_mm)
+    head, tissues = steer(scan, tissues, automatic, anchors_of(given), progress.part(0, 0.7))
+    contradicted = _contradicted(scan.targets, automatic, head, given)
     if contradicted:
         given = {name: point for name, point in given.items() if name not in contradicted}
-        head, tissues = steer(scan, tissues, automatic, anchors_of(given, landmarks_mm))
+        head, tissues = steer(scan, tissues, automatic, anchors_of(given))
     elif len(given) >= LEAST_GUIDING_LANDMARKS:
         check_upright(head["upper"].matrix)
 
     teeth = dict(head)
     if parameters.teeth_alignment and 1.0 in levels_for(scan.targets):
-        for jaw, anchors in anchors_of(given, landmarks_mm, on_teeth=True).items():
+        for jaw, anchors in anchors_of(given, on_teeth=True).items():
             held = fixed_anchors(head[jaw], anchors)
-            teeth[jaw] = fit_teeth(jaw, head[jaw], landmarks_mm, held, scan.targets[1.0])
+            teeth[jaw] = fit_teeth(jaw, head[jaw], held, scan.targets[1.0])
             if automatic is not None and np.sum(misses_mm(automatic[jaw], anchors) > DISPUTED_MM) > 1:
                 head[jaw] = teeth[jaw]
 
@@ -129,7 +127,7 @@ def _align(
         advice = "Check the landmarks." if len(given) >= LEAST_GUIDING_LANDMARKS else HELP
         raise AnatomyError(f"No jaws found: the head model does not fit the scan. {advice}")
     progress(1)
-    return Alignment(head, teeth, automatic, fit, landmarks_mm, contradicted), tissues
+    return Alignment(head, teeth, automatic, fit, contradicted), tissues
 
 
 def _contradicted(
@@ -137,11 +135,11 @@ def _contradicted(
     automatic: Warps | None,
     head: Warps,
     given: Mapping[str, Point],
-    landmarks_mm: Mapping[str, np.ndarray],
 ) -> tuple[str, ...]:
     """Return the landmarks that restarted the registration, if the model now fits the scan worse."""
     if automatic is None:
         return ()
+    landmarks_mm = head_model().landmarks_mm
     gross = tuple(
         name
         for name, point in given.items()
@@ -151,28 +149,6 @@ def _contradicted(
         return ()
     loss = sum(jaw_fit(jaw, targets, automatic)[0] - jaw_fit(jaw, targets, head)[0] for jaw in JAWS)
     return gross if loss > SAME_FIT else ()
-
-
-def _model_landmarks(
-    scan: Normalised, automatic: Warps | None, given: Mapping[str, Point]
-) -> dict[str, np.ndarray]:
-    """Return this person's landmarks in model coordinates: the model's own, except for the traced tips.
-
-    If the user has placed a tip nearer to the model's position than to the traced one, the trace was probably
-    wrong, and the model's position is kept.
-    """
-    landmarks_mm = dict(head_model().landmarks_mm)
-    if automatic is not None:
-        bone = _bone_level(scan, automatic, JAWS)
-        for name, tip in TIPS.items():
-            warp = automatic[DEFINITIONS[name].jaw]
-            places = [
-                trace_tip(tip, landmarks_mm[name], warp, scan.grey, bone),
-                warp.to_scan(landmarks_mm[name]),
-            ]
-            nearer = np.linalg.norm(np.subtract(places, given.get(name, places[0])), axis=1).argmin()
-            landmarks_mm[name] = warp.to_model(places[nearer])
-    return landmarks_mm
 
 
 def _cropped_to_head(scan: NormalisedScan, alignment: Alignment) -> Normalised:

@@ -8,6 +8,7 @@ from ..core.intensity import Normalised
 from ..core.landmark_types import Landmarks
 from ..geometry import Box
 from ..networks.tissues import Tissues
+from .finding import LocatedScan
 from .jaws import Warps
 
 LEAST_FIT = {"upper": 0.42, "lower": 0.33}
@@ -23,7 +24,6 @@ class Alignment:
         teeth: The same, with the region of the teeth moved by the teeth-level fit.
         automatic: The head-level warps without the user's landmarks; None if the jaws were not found.
         fit: Each jaw's correlation with the scan, and the share of the jaw that the scan covers.
-        landmarks_mm: This person's landmarks in model coordinates.
         contradicted: The user's landmarks that were not followed, because the model then fits the scan worse.
     """
 
@@ -31,7 +31,6 @@ class Alignment:
     teeth: Warps
     automatic: Warps | None
     fit: dict[str, tuple[float, float]]
-    landmarks_mm: dict[str, np.ndarray]
     contradicted: tuple[str, ...] = ()
 
     @property
@@ -56,7 +55,7 @@ class AlignedHead:
     """
 
     scan: Normalised
-    whole_scan: Normalised
+    whole_scan: LocatedScan
     alignment: Alignment
     landmarks: Landmarks
     tissues: Tissues | None

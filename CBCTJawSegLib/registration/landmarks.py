@@ -41,7 +41,7 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
     model = head_model()
     warp = alignment.head[definition.jaw]
     model_mm = model.landmarks_mm[name]
-    position = warp.to_scan(alignment.landmarks_mm[name])
+    position = warp.to_scan(model_mm)
     must_be_in_field = position[None]
     if name in SEEN_ABOVE_MM:
         # The deformation pulls the model's edge in to the field's, so the affine pose must agree as well.

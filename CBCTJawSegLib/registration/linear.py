@@ -16,6 +16,7 @@ def fit_landmarks(
     model_mm: np.ndarray,
     scan_mm: np.ndarray,
     *,
+    weights: np.ndarray | None = None,
     trusted: np.ndarray | None = None,
     prior: np.ndarray | None = None,
 ) -> np.ndarray:
@@ -23,12 +24,13 @@ def fit_landmarks(
 
     The fewer or flatter the points are, the more the matrix is pulled toward a similarity. Whatever the
     points leave open, such as the rotation about a line of points, is taken from the ``prior`` matrix. Points
-    that are not ``trusted`` lose their weight if they disagree with the rest.
+    that are not ``trusted`` lose their weight if they disagree with the rest. A landmark's weight is 1.
     """
     prior = np.eye(4) if prior is None else prior
     source = apply(prior, np.asarray(model_mm, float))
     trusted = np.zeros(len(source), bool) if trusted is None else trusted
-    weights = np.ones(len(source))
+    given = np.ones(len(source)) if weights is None else weights
+    weights = given
     matrix = np.eye(4)
     for _ in range(8):
         centre, goal = (np.average(p, axis=0, weights=weights) for p in (source, scan_mm))
@@ -42,7 +44,7 @@ def fit_landmarks(
         linear = (q.T @ p + stiffness * similarity) @ np.linalg.inv(p.T @ p + stiffness * np.eye(3))
         matrix = about(centre, linear if np.linalg.det(linear) > 0 else similarity, goal - centre)
         miss_mm = np.linalg.norm(apply(matrix, source) - scan_mm, axis=1)
-        weights = np.where(trusted, 1, 1 / (1 + (miss_mm / 4) ** 2) ** 2 + 1e-6)
+        weights = given * np.where(trusted, 1, 1 / (1 + (miss_mm / 4) ** 2) ** 2 + 1e-6)
     return matrix @ prior
 
 

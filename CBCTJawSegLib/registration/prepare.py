@@ -19,10 +19,12 @@ from ..reading.landmarks import read_landmarks
 from ..reading.scan import check_scan, read_scan
 from .jaws import Targets
 from .matching import targets
-from .refusal import check_scale
+from .refusal import check_field_size, check_scale
 from .templates import templates
 
 FilePath = str | PathLike[str]
+AROUND_MM = 20.0
+"""The margin of :meth:`NormalisedScan.grey_around`. It holds a root that was missed."""
 LEAST_GUIDING_LANDMARKS = 3
 """With this many landmarks from the user, the model can be placed even if the jaws are not found."""
 FURTHEST_OUTSIDE_MM = 80
@@ -31,22 +33,40 @@ FURTHEST_OUTSIDE_MM = 80
 
 @dataclass(frozen=True, kw_only=True)
 class NormalisedScan(Normalised):
-    """A whole normalised scan, with the ``targets`` that the registration matches the model with."""
+    """A whole normalised scan.
 
+    Attributes:
+        image: The scan as it was given.
+        targets: What the registration matches the model with.
+    """
+
+    image: sitk.Image
     targets: Targets
+
+    def grey_around(self, points_mm: np.ndarray, voxel_mm: float) -> Volume:
+        """Return the grey values around some points, in voxels as near to ``voxel_mm`` as the scan allows."""
+        original = upright_view(self.image)
+        if self.scale is None or np.allclose(original.grid.spacing_mm, self.grey.grid.spacing_mm):
+            part = self.grey.crop(self.grey.grid.box_around(points_mm, AROUND_MM))
+            return part.with_array(np.ascontiguousarray(part.array))
+        part = self.scale.normalised(original.crop(original.grid.box_around(points_mm, AROUND_MM)), voxel_mm)
+        part.array[~self.field.including_the_rim(part.grid)] = -1
+        return part
 
 
 def normalise_scan(scan: sitk.Image | FilePath, parameters: Parameters) -> NormalisedScan:
     """Find the scan's field of view, and scale its grey values: air is -1, soft tissue 0 and bone about 1."""
     image = as_image(scan)
     upright = upright_view(image)
-    check_scale(upright.grid, guided=True)
+    check_scale(upright.grid)
     # The registration's templates are loaded meanwhile, because neither job keeps all cores busy.
     normalised, _ = side_by_side(lambda: normalise(upright, voxel_mm=parameters.voxel_mm), templates)
     return NormalisedScan(
         grey=normalised.grey,
         field=normalised.field,
         uses_network=uses_network(normalised.grey.grid, parameters),
+        scale=normalised.scale,
+        image=image,
         targets=targets(normalised),
     )
 
@@ -94,13 +114,15 @@ def guiding_points(placed: Landmarks, parameters: Parameters) -> dict[str, Point
 
 
 def is_guided(placed: Landmarks, parameters: Parameters) -> bool:
-    """Return whether the user's landmarks are enough to place the model without the pose search."""
+    """Return whether the user's landmarks are enough to place the model if the jaws are not found."""
     return len(guiding_points(placed, parameters)) >= LEAST_GUIDING_LANDMARKS
 
 
 def check_geometry(grid: Grid, placed: Landmarks, parameters: Parameters) -> None:
     """Refuse a scan of impossible size, or landmarks far outside it, before any time is spent."""
-    check_scale(grid, guided=is_guided(placed, parameters))
+    check_scale(grid)
+    if not is_guided(placed, parameters):
+        check_field_size(grid)
     for name, point in guiding_points(placed, parameters).items():
         index = apply(grid.mm_to_index, point)
         beyond_mm = np.linalg.norm((index - index.clip(0, np.array(grid.shape) - 1)) * grid.spacing_mm)

@@ -8,13 +8,14 @@ from ..core.landmark_types import DEFINITIONS, Point
 from ..core.numerics.warp import Warp
 from ..core.progress import SILENT, Progress
 from ..core.structures import JAWS
+from ..model.head_model import head_model
 from ..networks.tissues import Tissues, classify_tissues
 from .automatic import fit_jaws, levels_for
 from .bones import bone_targets
 from .deformable import fit_deformation
-from .finding import pose_near
+from .finding import HeadPose
 from .jaws import DISPLACEMENTS_MM, Warps, other_jaw_mm, samples_clear_of
-from .linear import fit_landmarks
+from .linear import fit_landmarks, fit_linear
 from .matching import Anchors
 from .pinning import SLACK_MM, falloff, misses_mm, pin
 from .prepare import NormalisedScan
@@ -24,10 +25,9 @@ GROSS_MM = 9.0
 """A landmark this far from the automatic one means that the automatic fit is wrong as a whole."""
 
 
-def anchors_of(
-    given: Mapping[str, Point], landmarks_mm: Mapping[str, np.ndarray], *, on_teeth: bool = False
-) -> dict[str, Anchors]:
+def anchors_of(given: Mapping[str, Point], *, on_teeth: bool = False) -> dict[str, Anchors]:
     """Pair each of the user's landmarks with its place in the model, and group the pairs by jaw."""
+    landmarks_mm = head_model().landmarks_mm
     anchors = {}
     for jaw in JAWS:
         names = [
@@ -60,10 +60,16 @@ def steer(
     scan_mm = np.concatenate([anchors[jaw].scan_mm for jaw in JAWS])
     prior = None if automatic is None else automatic["upper"].matrix
     head = fit_landmarks(model_mm, scan_mm.astype(float), trusted=np.ones(len(scan_mm), bool), prior=prior)
-    pose = pose_near(scan, head, anchors)
+    pose = HeadPose({jaw: _pose_through(scan, jaw, head, anchors[jaw]) for jaw in JAWS})
     tissues = classify_tissues(scan, pose.region_mm, known=tissues)
     warps = fit_jaws(bone_targets(scan, tissues, pose.region_mm), pose, anchors, progress)
     return {jaw: pin(warps[jaw], anchors[jaw]) for jaw in JAWS}, tissues
+
+
+def _pose_through(scan: NormalisedScan, jaw: str, head: np.ndarray, anchors: Anchors) -> np.ndarray:
+    """Fit one jaw to the image and to its own landmarks, starting from the pose of the whole ``head``."""
+    samples = templates().jaws[jaw].samples[4.0].at_most(4000)
+    return fit_linear(samples, scan.targets[4.0], head, stretch=0.04, anchors=anchors)
 
 
 def _moved_mm(warp: Warp, anchors: Anchors) -> np.ndarray:

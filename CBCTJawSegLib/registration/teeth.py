@@ -1,7 +1,5 @@
 """The teeth-level fit. It is affine, because metal streaks mislead a deformation around the teeth."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from ..core.landmark_types import DEFINITIONS
@@ -9,6 +7,7 @@ from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler, sample
 from ..geometry import apply
 from ..model.distances import model_distances_mm
+from ..model.head_model import head_model
 from .linear import fit_landmarks, fit_linear
 from .matching import Anchors, Target
 from .templates import templates
@@ -19,16 +18,14 @@ OUTSIDE_MM = 8.0
 """It fades out toward this distance."""
 
 
-def fit_teeth(
-    jaw: str, head: Warp, landmarks_mm: Mapping[str, np.ndarray], anchors: Anchors, target: Target
-) -> Warp:
+def fit_teeth(jaw: str, head: Warp, anchors: Anchors, target: Target) -> Warp:
     """Return a jaw's head-level warp, with the region of its teeth moved by one affine matrix instead.
 
     The matrix is fitted to where ``head`` puts that jaw's tooth landmarks. It is then refined on the image,
     where metal has little weight and the user's ``anchors`` hold.
     """
     on_teeth = [name for name, landmark in DEFINITIONS.items() if landmark.on_tooth and landmark.jaw == jaw]
-    model_mm = np.array([landmarks_mm[name] for name in on_teeth])
+    model_mm = np.array([head_model().landmarks_mm[name] for name in on_teeth])
     matrix = fit_landmarks(model_mm, head.to_scan(model_mm).astype(float), prior=head.matrix)
     samples = templates().jaws[jaw].samples[1.0]
     to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]

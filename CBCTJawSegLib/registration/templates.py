@@ -6,19 +6,19 @@ from functools import cache
 import numpy as np
 
 from ..core.intensity import from_bytes
-from ..core.sampling import Resampler, sample
+from ..core.sampling import sample
 from ..core.structures import JAWS
 from ..core.system.threads import thread_map
 from ..geometry import Arrays, Volume
 from ..model.cache import cached
-from ..model.coordinates import FACE_CENTRE_MM, MOUTH_CENTRE_MM
+from ..model.coordinates import FACE_CENTRE_MM
 from ..model.distances import model_distances_mm
 from ..model.generate import generated_atlas
 from ..model.head_model import head_model
 from .matching import LEVELS_MM, Samples, boneness
 from .template import Template, make_template
 
-FLOORS = {"upper": -1.0, "lower": 0.0, "head": -1.0}
+FLOORS = {"upper": -1.0, "lower": 0.0}
 """The lowest feature that counts. Air spaces help to place the skull, but not the mandible."""
 SOURCES = (
     "model/render.py",
@@ -30,9 +30,8 @@ SOURCES = (
 
 @dataclass(frozen=True)
 class Templates:
-    """A template for each jaw, and one of the whole ``head`` with its bite closed."""
+    """A template for each jaw."""
 
-    head: Template
     jaws: dict[str, Template]
 
 
@@ -41,10 +40,10 @@ def templates() -> Templates:
     arrays = cached("templates", _draw, SOURCES)
     modes = head_model().modes
     jaws = {jaw: _template(arrays, jaw, modes[jaw]) for jaw in JAWS}
-    return Templates(_template(arrays, "head", None), jaws)
+    return Templates(jaws)
 
 
-def _template(arrays: Arrays, name: str, modes: Volume | None) -> Template:
+def _template(arrays: Arrays, name: str, modes: Volume) -> Template:
     samples = {}
     for level in LEVELS_MM:
         table = arrays[f"{name}_{level}"]
@@ -59,15 +58,6 @@ def _template(arrays: Arrays, name: str, modes: Volume | None) -> Template:
 def _draw() -> dict[str, np.ndarray]:
     distances = model_distances_mm()
     drawn = {jaw: (layer.grey, layer.labels) for jaw, layer in generated_atlas(0).layers.items()}
-    skull, skull_labels = drawn["upper"]
-    mandible, jaw_labels = drawn["lower"]
-    onto = Resampler(skull.grid)
-    both = np.maximum(skull_labels.array, onto.labels(jaw_labels).array)
-    grey = onto.values(mandible, outside=0).array
-    drawn["head"] = (
-        skull.with_array(np.where(from_bytes(grey) > 0.02, np.maximum(grey, skull.array), skull.array)),
-        skull.with_array(both),
-    )
 
     def tables(name: str) -> dict[str, np.ndarray]:
         stored, labels = drawn[name]
@@ -75,15 +65,8 @@ def _draw() -> dict[str, np.ndarray]:
         points = coarse.points_mm()
         # The face matters most. The neck bends, so it counts only just under the skull.
         importance = np.clip(1.7 - np.linalg.norm(points - FACE_CENTRE_MM, axis=-1) / 90, 0.2, 1)
-        if name == "head":
-            importance = np.exp(-np.square(np.linalg.norm(points - MOUTH_CENTRE_MM, axis=-1) / 62)) + 0.02
-        if name != "lower":
-            neck = sample(distances["spine"], points) < np.minimum(
-                *(
-                    sample(distances[jaw], points, outside=50)
-                    for jaw in (name.replace("head", "lower"), "upper")
-                )
-            )
+        if name == "upper":
+            neck = sample(distances["spine"], points) < sample(distances["upper"], points, outside=50)
             importance = (
                 np.where(neck, np.clip((points[..., 2] + 30) / 50, 0.1, 0.6) * (points[..., 1] > 50), 1)
                 * importance

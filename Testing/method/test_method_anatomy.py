@@ -15,6 +15,7 @@ from CBCTJawSegLib import InputError, Landmark, Parameters
 from CBCTJawSegLib.anatomy import arch, canals, numbering, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
 from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
+from CBCTJawSegLib.convex.labelling import Labelled
 from CBCTJawSegLib.convex.refine import Segmentation
 from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur
@@ -52,9 +53,8 @@ def found_in(masks, metal=False, users=None):
     )
     grey = Volume(np.float32(np.where(metal, 3, labels > 0)), ROW)
     scan = Normalised(grey, FieldOfView.filling(STILL.field.grid.scaled(2.5)))
-    row = teeth.find_row(
-        Segmentation(labels, ROW, np.full_like(labels, 100)), scan, "lower", STILL, users or {}
-    )
+    labelled = Labelled(Segmentation(labels, ROW, np.full_like(labels, 100)), {})
+    row = teeth.find_row(labelled, scan, "lower", STILL, users or {})
     return {one.value: one for one in row}, scan
 
 

@@ -3,30 +3,32 @@
 import json
 
 import numpy as np
+import pytest
 import SimpleITK as sitk
 from method_scans import array, ball, changed, cylinder
 from scipy import ndimage
 
 from benchmarks.degrade import Degradation
+from benchmarks.roots import tilted
 from CBCTJawSegLib import (
     find_landmarks,
     segment,
 )
 from CBCTJawSegLib.core.numerics.labels import dice as overlap
-from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.geometry import Grid, Volume, apply
 
 
-def test_a_small_field_of_a_real_cbct(data):
-    scan = sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz")
+@pytest.mark.parametrize("tilt_deg", [(0, 0, 0), (25, -15, 0)])
+def test_leaning_molars_keep_their_roots_in_a_small_field_of_a_real_cbct(data, tilt_deg):
+    scan, turn = tilted(Volume.of(sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz")), tilt_deg)
     points = json.loads((data / "test-only" / "dental-surgery-points.json").read_text())
-    field = cylinder(scan, (66, 72, 42), 50, 50, array(scan).min())
+    field = cylinder(scan, apply(turn, (66, 72, 42)), 50, 50, 0)
     found = segment(field, teeth=True, structures="teeth")
     teeth = array(found.extras["teeth"])
-    voxels_mm = Grid.of(field).points_mm()[teeth > 0]
     for number in (46, 47):
-        for tip_mm in points["root_tips"][str(number)]:
-            away_mm = np.linalg.norm(voxels_mm - tip_mm, axis=1)
-            assert teeth[teeth > 0][away_mm.argmin()] == number
+        voxels_mm = Grid.of(field).points_mm()[teeth == number]
+        for tip_mm in apply(turn, points["root_tips"][str(number)]):
+            assert np.linalg.norm(voxels_mm - tip_mm, axis=1).min() < 1.5
     assert found.landmarks["LR6MB"].status == "automatic" and found.landmarks["LL6MB"].status == "absent"
     assert found.quality.verdict == "good"
 

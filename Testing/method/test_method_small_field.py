@@ -11,15 +11,20 @@ from method_scans import array, ball, changed, cylinder
 from benchmarks import fields
 from CBCTJawSegLib import (
     AnatomyError,
+    Parameters,
     Workbench,
+    normalise_scan,
     segment,
 )
-from CBCTJawSegLib.core.filters import dilate
+from CBCTJawSegLib.core.filters import dilate, rescale
 from CBCTJawSegLib.core.numerics.labels import on_grid
+from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.sampling import sample
 from CBCTJawSegLib.evaluation.metrics import dice, landmark_errors
 from CBCTJawSegLib.geometry import Volume
 from CBCTJawSegLib.model.demo import DemoScan, demo_scan
 from CBCTJawSegLib.pipeline import steps
+from CBCTJawSegLib.registration import automatic
 
 pytestmark = pytest.mark.usefixtures("tiles")
 
@@ -49,7 +54,15 @@ def test_the_jaws_the_teeth_and_the_landmarks_in_the_field_are_found(demo, resul
 def test_a_workbench_saves_the_work_and_changes_no_label(demo, result, monkeypatch):
     workbench = Workbench()
     first = segment(demo.image, teeth=True, previous=result, workbench=workbench)
-    for step in ("normalise_scan", "find_pose", "register_jaws", "follow_landmarks", "fuse_atlases"):
+    for step in (
+        "normalise_scan",
+        "locate_head",
+        "find_pose",
+        "register_jaws",
+        "follow_landmarks",
+        "fuse_atlases",
+        "outline_teeth",
+    ):
         monkeypatch.setattr(steps, step, lambda *_, **__: pytest.fail("A step was run again."))
     again = segment(demo.image, teeth=True, workbench=workbench)
     assert np.array_equal(array(again.labels), array(result.labels)) and again.quality == first.quality
@@ -86,11 +99,7 @@ def test_a_landmark_that_contradicts_the_scan_is_named_and_spoils_nothing(demo, 
     assert found.quality.verdict == "doubtful" and "(Me) contradicts" in found.quality.concerns[0]
 
 
-def test_putting_right_a_root_tip_that_was_traced_too_far_keeps_the_jaws(demo, result, monkeypatch):
-    def overshoot(tip, place_mm, warp, *_):
-        return warp.to_scan(place_mm + 22 * np.array(tip.direction))
-
-    monkeypatch.setattr("CBCTJawSegLib.registration.alignment.trace_tip", overshoot)
+def test_placing_a_root_tip_where_it_is_keeps_the_jaws(demo, result):
     true = {"UR1R": demo.landmarks["UR1R"].position_mm}
     found = segment(demo.image, landmarks=true, previous=result, teeth=True)
     assert min(dice(found.labels, result.labels).values()) > 0.98 and found.quality.verdict == "good"
@@ -137,6 +146,33 @@ def test_a_field_of_5_cm_is_placed_unaided_unless_it_is_turned_over(demo, axes):
     assert dice(found.labels, truth)["mandible"] > 0.85
     assert found.landmarks["LOr"].status == found.landmarks["LR6MB"].status == "absent"
     assert {region.name: region.status for region in found.quality.regions}["Right condyle"] == "absent"
+
+
+def test_a_ramus_that_the_registration_has_missed_is_still_mandible(monkeypatch):
+    whole = demo_scan(voxel_mm=1.0, half_field_mm=(68, 68, 66))
+    gonion_mm = np.array(whole.landmarks["LGo"].position_mm)
+
+    def missing_the_left_ramus(_targets, warps, _anchors):
+        warp = warps["lower"]
+        x, y, _ = np.moveaxis(warp.field.grid.points_mm(), -1, 0)
+        inward = np.clip((y - 15) / 20, 0, 1) * (x > 0)
+        shift = inward[..., None] * np.float32([-14, -14, 0])
+        return Warp(warp.matrix, warp.field.with_array(warp.field.array + shift))
+
+    monkeypatch.setattr(automatic, "refit_condyles", missing_the_left_ramus)
+    found = segment(whole.image, teeth_alignment=False)
+    ramus = ball(whole.image, gonion_mm, 18) & (array(whole.labels) == 2)
+    assert np.mean(array(found.labels)[ramus] == 2) > 0.85
+
+
+def test_teeth_are_read_in_finer_voxels_than_the_rest_if_the_scan_has_them(demo):
+    part = cylinder(demo.image, demo.landmarks["LL6MB"].position_mm, 44, 40, -3024)
+    fine = rescale(Volume.of(part), 0.4)
+    scan = normalise_scan(fine.to_image(), Parameters())
+    around = scan.grey_around(np.array([demo.landmarks["LL6MB"].position_mm]), 0.3)
+    assert scan.grey.grid.spacing_mm == pytest.approx(0.4) and around.grid.spacing_mm == pytest.approx(0.3)
+    points_mm = np.random.default_rng(0).uniform(-12, 12, (500, 3)) + demo.landmarks["LL6MB"].position_mm
+    assert np.abs(sample(around, points_mm) - sample(scan.grey, points_mm)).mean() < 0.02
 
 
 def test_a_small_field_at_the_papers_voxel_size():

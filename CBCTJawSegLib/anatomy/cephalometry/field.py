@@ -5,19 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
+from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
-from ...geometry import Grid, apply
+from ...core.intensity import find_field_of_view
+from ...geometry import Grid, Volume, apply
 
-_FIELD_STEP_MM = 1.5
 _CELL_MM = 4.0
 
 
 @dataclass(frozen=True)
 class Field:
-    """The region that a scan has data for, which is its box without the padding around a cylinder
-    or a ball.
-    """
+    """The region that a scan has data for: its box, without the padding around a cylinder or a ball."""
 
     faces: np.ndarray
     """A row for each face of the hull: its outward unit normal and its offset."""
@@ -30,21 +29,12 @@ class Field:
 
     @classmethod
     def of(cls, scan: sitk.Image) -> "Field":
-        """Take the hull of the voxels that differ from the padding, which is the commonest corner value."""
+        """Take the hull of the scan's field of view, as the segmentation finds it."""
         grid = Grid.of(scan)
-        array = sitk.GetArrayViewFromImage(scan)
-        values, counts = np.unique(array[np.ix_(*[[0, -1]] * 3)], return_counts=True)
-        z, y = (
-            np.linspace(0, n - 1, int(n * mm / _FIELD_STEP_MM) + 2).round().astype(int)
-            for n, mm in zip(grid.shape[:2], grid.spacing_mm, strict=False)
-        )
-        rows = array[np.ix_(z, y)]
-        measured = (rows != values[counts.argmax()]) & np.isfinite(rows)
-        k, j = np.nonzero(measured.any(axis=2))
-        ends = measured[k, j].argmax(axis=1), grid.shape[2] - 1 - measured[k, j, ::-1].argmax(axis=1)
-        index = np.concatenate([np.column_stack([z[k], y[j], x]) for x in ends])
+        field = find_field_of_view(Volume(sitk.GetArrayViewFromImage(scan), grid).upright())
+        rim = np.argwhere(field.measured & ~ndimage.binary_erosion(field.measured))
         try:
-            return cls(np.unique(ConvexHull(apply(grid.index_to_mm, index)).equations.round(6), axis=0))
+            return cls(np.unique(ConvexHull(apply(field.grid.index_to_mm, rim)).equations.round(6), axis=0))
         except (QhullError, ValueError):
             return cls.of_grid(grid)
 

@@ -1,0 +1,99 @@
+"""Are the roots of a real CBCT found to their tips, however the head is tilted? And is a gap left empty?"""
+
+import json
+from functools import partial
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from CBCTJawSegLib import segment
+from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
+from CBCTJawSegLib.geometry import Grid, Volume, about, apply
+
+from .bench import Bench, Figures
+from .real_cbct import CBCT, clean_result, read
+
+CENTRE_MM = np.array([90.0, 76.0, 50.0])
+HALF_FIELD_MM = np.array([55.0, 52.0, 45.0])
+"""The tilted scans are of the jaws alone, and the head turns about the centre of that field."""
+TILTS_DEG = [
+    (0, 0, 0),
+    *(tuple(np.roll((degrees, 0, 0), axis).tolist()) for axis in range(3) for degrees in (-30, -15, 15, 30)),
+]
+
+
+def tilted(scan: Volume, tilt_deg: tuple[int, ...]) -> tuple[sitk.Image, np.ndarray]:
+    """The scan, interpolated by splines so that it stays sharp, and the matrix that has moved the head."""
+    turn = about(CENTRE_MM, rotation(*tilt_deg))
+    turned = Volume(scan.array, Grid(scan.grid.shape, turn @ scan.grid.index_to_mm))
+    grid = Grid.spanning(CENTRE_MM - HALF_FIELD_MM, CENTRE_MM + HALF_FIELD_MM, 0.5)
+    part = turned.crop(turned.grid.box_around(grid.corners_mm(), 3))
+    like = Volume(np.zeros(grid.shape, np.uint8), grid).to_image()
+    image = sitk.Resample(part.to_image(), like, sitk.Transform(), sitk.sitkBSpline, 0, sitk.sitkFloat32)
+    return sitk.Cast(sitk.Clamp(image, lowerBound=0), sitk.sitkInt16), turn
+
+
+def tips(bench: Bench) -> Figures:
+    """How far each root tip lies from the tooth with its number, and each root's distance from the canal."""
+    scan = Volume.of(read(bench, CBCT))
+    points = json.loads((bench.data / f"{CBCT}-points.json").read_text())
+
+    def measure(tilt_deg: tuple[int, ...]) -> Figures:
+        image, turn = tilted(scan, tilt_deg)
+        result = segment(image, structures=("teeth", "canals"))
+        teeth = Volume.of(result.extras["teeth"])
+        tips_mm = []
+        for number, true_mm in points["root_tips"].items():
+            own_mm = apply(teeth.grid.index_to_mm, np.argwhere(teeth.array == int(number)))
+            away_mm = np.linalg.norm(own_mm[:, None] - apply(turn, true_mm), axis=-1)
+            tips_mm += away_mm.min(axis=0, initial=99).round(1).tolist()
+        to_canal = {str(tooth.value): tooth.canal_mm for tooth in result.anatomy.teeth}
+        return {"tips_mm": tips_mm, "canal_mm": {n: to_canal.get(n) for n in points["root_to_canal_mm"]}}
+
+    rows = [bench.kept(f"roots-{tilt_deg}", partial(measure, tilt_deg)) for tilt_deg in TILTS_DEG]
+    tips_mm = [away for row in rows for away in row["tips_mm"]]
+    figures: Figures = {"tips_mean_mm": float(np.mean(tips_mm)), "tips_worst_mm": max(tips_mm)}
+    for number, true_mm in points["root_to_canal_mm"].items():
+        given = [row["canal_mm"][number] for row in rows if row["canal_mm"][number] is not None]
+        figures[f"canal of {number}"] = {
+            "by eye": true_mm,
+            "given": len(given),
+            "range": (min(given), max(given)),
+        }
+    return figures
+
+
+def resection(bench: Bench) -> Figures:
+    """30 mm of the real CBCT's left mandibular body are painted over with the soft tissue around them."""
+
+    def measure() -> Figures:
+        scan = Volume.of(read(bench, CBCT))
+        labels = sitk.GetArrayFromImage(clean_result(bench, CBCT).labels)
+        x, y, z = np.moveaxis(scan.grid.points_mm(), -1, 0)
+        mandible = np.isin(labels, (MANDIBLE, LOWER_TEETH))
+        gap = ndimage.binary_dilation(mandible, iterations=4) & ~np.isin(labels, (MAXILLA, UPPER_TEETH))
+        gap &= (x > 95) & (y > 58) & (y < 88) & (z < 56)
+        found = segment(scan.with_array(_painted_over(scan.array, gap)).to_image())
+        drawn = sitk.GetArrayFromImage(found.labels) == MANDIBLE
+        behind = mandible & (x > 95) & (y > 90)
+        return {
+            "in_the_gap_ml": float(np.sum(drawn & gap & (y > 60) & (y < 86)) * 0.5**3 / 1000),
+            "ramus_kept": float(drawn[behind].mean()),
+        }
+
+    return bench.kept("resection", measure)
+
+
+def _painted_over(grey: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    (tight,) = ndimage.find_objects(gap.view(np.uint8))
+    box = tuple(slice(max(side.start - 20, 0), side.stop + 20) for side in tight)
+    part = grey[box].astype(np.float32)
+    is_soft = np.float32((part > 250) & (part < 520) & ~gap[box])
+    level = ndimage.gaussian_filter(part * is_soft, 8) / (ndimage.gaussian_filter(is_soft, 8) + 1e-9)
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(part.shape), 1)
+    share = ndimage.gaussian_filter(gap[box].astype(np.float32), 1)
+    painted = grey.copy()
+    painted[box] = part + share * (level + 15 * grain / grain.std() - part)
+    return painted

@@ -1,1 +1,0 @@
-"""Trains the classifier that tells the centre of a mandibular canal in a cross-section."""

@@ -1,0 +1,1 @@
+"""Generates scans with exact labels: an imagined person, painted and then scanned by an imagined scanner."""

@@ -1,1 +1,0 @@
-"""Numbers the teeth of the public dentitions, and learns their shapes and places."""

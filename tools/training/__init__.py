@@ -1,0 +1,1 @@
+"""Trains the networks on generated scans, and exports them as the weights that the library ships."""
