@@ -22,6 +22,8 @@ LOCATED_WEIGHT = 0.1
 """The weight of the locating network's class of bone. The fused atlases have weight 1."""
 LOCATED_MANDIBLE = 0.3
 """A jaw is also allowed near any voxel of which that network gives a larger share to the mandible."""
+LOCATED_SURELY = 0.4
+"""Where that network gives this much more of a voxel to other bones than to the skull, it is no skull."""
 MODEL_WEIGHT = 0.3
 """The prior's usual weight. It is low, because all generated atlases share the model's errors."""
 JOINT_WEIGHT = 0.8
@@ -99,6 +101,10 @@ def make_prior(
         which[..., number] = support
         total += support
     which /= total[..., None]
+    # A small field hardly fixes the skull's tilt, so the model's skull base can land on the first vertebra.
+    is_vertebra = np.clip((located[2] - located[0]) / LOCATED_SURELY, 0, 1)
+    which[..., 2] += is_vertebra * which[..., 0]
+    which[..., 0] *= 1 - is_vertebra
     library_weight = LIBRARY_WEIGHT * max(float(np.prod(grid.spacing_mm)), 1.0)
     in_skull = np.minimum(away_mm["upper"] - WALLS_MM, away_mm["hollows"] - 1) < 0
     abstaining = in_skull & (away_mm["lower"] > WALLS_MM + 1) & (probabilities[BACKGROUND] > 0.5)
