@@ -50,9 +50,9 @@ def test_a_network_learns_and_its_export_gives_the_same_scores(name, with_scans,
     monkeypatch.setattr("tools.training.loop.WARM_UP_STEPS", 4)
     task, batch = on_one_batch(name, with_scans)
     tensors = {key: torch.from_numpy(array) for key, array in batch.items()}
-    before = task.loss(tensors, scores_of(new_network(task), tensors["cells"])).item()
+    before = task.loss(tensors, scores_of(new_network(task), tensors)).item()
     trained = train(task, new_network(task), tmp_path / "checkpoint.pt", range(4))
-    scores = scores_of(trained, tensors["cells"]).detach()
+    scores = scores_of(trained, tensors).detach()
     assert task.loss(tensors, scores).item() < before
 
     write_onnx(trained, 4, tmp_path / "weights.onnx")

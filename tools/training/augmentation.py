@@ -1,4 +1,4 @@
-"""Changes to a patch of normalised grey values. None looks at the labels, so none can give them away."""
+"""Changes to a patch of normalised grey values. None reads the labels, so none can give them away."""
 
 import numpy as np
 
@@ -18,3 +18,17 @@ def varied_greys(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     bright += np.float32(rng.uniform(-0.3, 0.4)) * np.maximum(bright - np.float32(rng.uniform(0.5, 1)), 0)
     gain = np.float32(np.exp(rng.normal(0, 0.2)))
     return np.maximum(np.minimum(grey, 0) + gain * bright + tissue * shading, -1)
+
+
+def with_a_slab_painted_out(
+    grey: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Replace a slab with plain soft tissue, so that a network draws no bone from the place alone."""
+    normal = rng.normal(size=3)
+    normal /= np.linalg.norm(normal)
+    z, y, x = np.ix_(*(np.arange(n, dtype=np.float32) - n * rng.uniform(0.2, 0.8) for n in grey.shape))
+    depth = np.float32(rng.uniform(3, 30)) - np.abs(normal[0] * z + normal[1] * y + normal[2] * x)
+    noise = rng.standard_normal(grey.shape, np.float32)
+    soft = np.float32(rng.normal(0, 0.04)) + np.float32(rng.uniform(0, 0.04)) * noise
+    share = np.clip(depth / 2 + 0.5, 0, 1, dtype=np.float32)
+    return grey + share * (soft - grey), labels * (depth <= 0)

@@ -47,7 +47,8 @@ HEAD_MM = ((-95, -60, -85), (95, 175, 175))
 
 
 def task(work: Path) -> Task:
-    return Task(DESIGN, partial(_batch, work), _loss, _figures, validation_batches=40)
+    # At a higher rate, each step of the last layer would move a coordinate by millimetres.
+    return Task(DESIGN, partial(_batch, work), _loss, _figures, validation_batches=40, adam_rate=2.5e-4)
 
 
 def _batch(work: Path, rng: np.random.Generator, held_out: bool) -> Arrays:

@@ -32,9 +32,11 @@ class Task:
 
     Attributes:
         batch: Draws examples, held-out ones if asked. Its "cells" are (batch, z, y, x, inputs).
-        loss: From a batch and its scores (batch, z, y, x, outputs).
+        loss: From a batch and its scores (batch, z, y, x, outputs). If the batch lists the flat indices
+            (batch, n) of some cells as "scored", only those have scores: (batch, n, outputs).
         figures: The same for validation. Each figure is a pair, whose sums over the batches are divided.
         validation_batches: How many held-out batches give those figures.
+        adam_rate: The learning rate of the biases and the last layer.
     """
 
     design: Design
@@ -42,6 +44,7 @@ class Task:
     loss: Callable[[Batch, Tensor], Tensor]
     figures: Callable[[Batch, Tensor], Figures]
     validation_batches: int
+    adam_rate: float = 1e-3
 
 
 class _Batches(Dataset[Arrays]):
@@ -55,9 +58,18 @@ class _Batches(Dataset[Arrays]):
         return self._task.batch(np.random.default_rng([step, self._held_out]), self._held_out)
 
 
-def scores_of(network: UNet, cells: Tensor) -> Tensor:
+def scores_of(network: UNet, batch: Batch) -> Tensor:
     """Channels are last, before and after, which is also the order in which they are quickest."""
-    return network(cells.permute(0, 4, 1, 2, 3)).permute(0, 2, 3, 4, 1)
+    cells = batch["cells"].permute(0, 4, 1, 2, 3)
+    if "scored" not in batch:
+        return network(cells).permute(0, 2, 3, 4, 1)
+    examples = torch.arange(len(cells), device=cells.device)[:, None]
+
+    def chosen(tensor: Tensor) -> Tensor:
+        rows = tensor.permute(0, 2, 3, 4, 1).flatten(1, 3)[examples, batch["scored"].long()]
+        return rows[:, None, None].permute(0, 4, 1, 2, 3)
+
+    return network.head(chosen(network.features(cells)), chosen(cells)).flatten(2).transpose(1, 2)
 
 
 def _loaded(
@@ -72,7 +84,7 @@ def validate(task: Task, network: UNet, workers: int = 0) -> dict[str, float]:
     device = next(network.parameters()).device
     sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2))
     for batch in _loaded(task, range(task.validation_batches), device, workers, held_out=True):
-        for name, pair in task.figures(batch, scores_of(network, batch["cells"])).items():
+        for name, pair in task.figures(batch, scores_of(network, batch)).items():
             sums[name] += pair.cpu()
     return {name: round(float(total / count), 3) for name, (total, count) in sums.items()}
 
@@ -87,7 +99,7 @@ def train(task: Task, network: UNet, checkpoint: Path, steps: range, *, workers:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     mean = deepcopy(network)
-    optimisers = optimisers_for(network)
+    optimisers = optimisers_for(network, task.adam_rate)
     parts: list[UNet | torch.optim.Optimizer] = [network, mean, *optimisers]
     first = steps.start
     if checkpoint.exists():
@@ -122,7 +134,7 @@ def train(task: Task, network: UNet, checkpoint: Path, steps: range, *, workers:
 def _learn(
     task: Task, network: UNet, optimisers: list[torch.optim.Optimizer], batch: Batch, pace: float
 ) -> float:
-    loss = task.loss(batch, scores_of(network, batch["cells"]))
+    loss = task.loss(batch, scores_of(network, batch))
     network.zero_grad()
     loss.backward()
     torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)

@@ -12,8 +12,6 @@ from .unet import UNet
 
 TURN = 0.006
 """How far a step of Muon moves each kernel, as a share of its norm."""
-ADAM_RATE = 2.5e-4
-"""It is low, because each step of the last layer would otherwise move a coordinate by millimetres."""
 MOMENTUM = 0.92
 
 
@@ -50,11 +48,11 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return (vectors * (squares.clamp(min=0) + 1e-5).rsqrt()) @ vectors.T @ matrix
 
 
-def optimisers_for(network: UNet) -> list[torch.optim.Optimizer]:
+def optimisers_for(network: UNet, adam_rate: float) -> list[torch.optim.Optimizer]:
     by_muon = {
         name: tensor
         for name, tensor in network.named_parameters()
         if tensor.ndim > 1 and not name.startswith("scores")
     }
     rest = [tensor for name, tensor in network.named_parameters() if name not in by_muon]
-    return [Muon(by_muon.values()), torch.optim.Adam(rest, ADAM_RATE, betas=(0.9, 0.99))]
+    return [Muon(by_muon.values()), torch.optim.Adam(rest, adam_rate, betas=(0.9, 0.99))]

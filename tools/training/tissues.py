@@ -13,61 +13,70 @@ from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.sampling import Resampler, sample
 from CBCTJawSegLib.core.structures import JAWS, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from CBCTJawSegLib.geometry import Box, Grid, Volume, about, apply
-from CBCTJawSegLib.model.distances import model_distances_mm
-from CBCTJawSegLib.networks.cells import network_input, to_cells
+from CBCTJawSegLib.networks import tissue_input as network
+from CBCTJawSegLib.networks.cells import MARGIN, VOXEL_MM
 
 from ..generator import truth
-from .augmentation import varied_greys
+from .augmentation import varied_greys, with_a_slab_painted_out
 from .examples import Example, examples_in
 from .loop import Arrays, Batch, Figures, Task, ratio, stacked
 from .unet import Design
 
 TISSUES = {
-    "soft": (0,),
-    "air": truth.AIRS,
-    "bone": (MAXILLA, MANDIBLE, OTHER_DENSE),
-    "tooth": (UPPER_TEETH, LOWER_TEETH),
-    "foreign": (truth.FOREIGN,),
-    "canal": (truth.CANAL,),
-    "implant": (truth.IMPLANT,),
+    network.SOFT: (0,),
+    network.AIR: truth.AIRS,
+    network.BONE: (MAXILLA, MANDIBLE, OTHER_DENSE),
+    network.TOOTH: (UPPER_TEETH, LOWER_TEETH),
+    network.FOREIGN: (truth.FOREIGN,),
+    network.CANAL: (truth.CANAL,),
+    network.IMPLANT: (truth.IMPLANT,),
 }
-"""The network scores these for each voxel. Each stands for some labels of the truth."""
+"""The labels of the truth that each of the network's classes stands for."""
 JAW_CLASSES = {
-    "skull": (MAXILLA, UPPER_TEETH),
-    "mandible": (MANDIBLE, LOWER_TEETH, truth.CANAL),
-    "other bone": (OTHER_DENSE,),
+    network.SKULL: (MAXILLA, UPPER_TEETH),
+    network.MANDIBLE: (MANDIBLE, LOWER_TEETH, truth.CANAL),
+    network.OTHER_BONE: (OTHER_DENSE,),
 }
-AIR_SPACES = {"other air": (truth.AIR,), "sinus": (truth.SINUS,), "pharynx": (truth.PHARYNX,)}
-"""For each cell, it scores whose any bone there is, and which space any air there is."""
-OUTPUTS = (8 * len(TISSUES), len(JAW_CLASSES), len(AIR_SPACES))
-NEAR = (("upper", "upper"), ("hollows", "upper"), ("lower", "lower"))
-"""Beside a cell's 8 grey values, it is given both jaws' model coordinates, and how near these parts are."""
+AIR_SPACES = {
+    network.OTHER_AIR: (truth.AIR,),
+    network.SINUS: (truth.SINUS,),
+    network.PHARYNX: (truth.PHARYNX,),
+}
 DESIGN = Design(
-    inputs=8 + 5 + len(NEAR), widths=(16, 48, 96), down=(1, 2, 3), up=(1, 2), head=48, outputs=sum(OUTPUTS)
+    inputs=network.INPUTS,
+    widths=(16, 48, 96),
+    down=(1, 2, 3),
+    up=(1, 2),
+    head=48,
+    outputs=sum(network.OUTPUTS),
+    margin=MARGIN // 2,
 )
-FINEST_MM = 0.4
-"""The product averages finer scans down to this."""
-PATCHES = ((3, 64), (2, 80), (3, 64), (2, 96))
+PATCHES = ((2, 64), (4, 48), (2, 64), (3, 56), (2, 80))
 """How many patches make a batch, and their size. Small ones show more people, and large ones more context."""
-WALL_WEIGHT = 1.75
+SCORED_SHARE = 0.16
+"""The loss is taken over this share of a patch's cells, since the last layers cost as much as the rest."""
+AT_A_BORDER = 8.0
+"""A cell that holds two labels is this many times as likely to be scored, and weighs that much less."""
+WALL_WEIGHT = 2.0
 """Thin walls count more than their surroundings: a hole is worse than a bulge."""
 CANAL_WEIGHT = 3.0
 TIP_MM = 2.0
+CORNERS = np.argwhere(np.ones((2, 2, 2)))
 
 
 def task(work: Path) -> Task:
-    return Task(DESIGN, partial(_batch, work), _loss, _figures, validation_batches=30)
+    return Task(DESIGN, partial(_batch, work), _loss, _figures, validation_batches=60, adam_rate=2e-3)
 
 
-def _table(classes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
-    """By label of the truth, the number of its class; -1 for a label that is in none."""
+def _table(classes: Mapping[int, tuple[int, ...]]) -> np.ndarray:
+    """By label of the truth, its class; -1 for a label that is in none."""
     table = np.full(256, -1, np.int8)
-    for number, labels in enumerate(classes.values()):
+    for number, labels in classes.items():
         table[list(labels)] = number
     return table
 
 
-def _thin_walls(labels: np.ndarray) -> np.ndarray:
+def thin_walls(labels: np.ndarray) -> np.ndarray:
     """The skull where it is under three voxels thick."""
     outside = (labels != MAXILLA) & (labels != UPPER_TEETH)
     return (labels == MAXILLA) & ~dilate(~dilate(outside, 1), 1)
@@ -80,15 +89,16 @@ def _centres_mm(scan: Example) -> np.ndarray:
     labels = np.array(scan.labels[sparse])
     is_decoy = (labels == 0) & (scan.grey[sparse] > 0.25) & ~dilate(~np.isin(labels, truth.NOT_SOLID), 1)
     wanted = (
-        (np.isin(labels, TISSUES["tooth"]), 20),
+        (np.isin(labels, TISSUES[network.TOOTH]), 20),
         (labels == MANDIBLE, 14),
         (labels == MAXILLA, 14),
-        (_thin_walls(np.array(scan.labels))[sparse], 20),
-        (dilate(labels == MANDIBLE, 3) & (labels == MAXILLA), 22),
-        (labels == truth.CANAL, 14),
+        (thin_walls(np.array(scan.labels))[sparse], 20),
+        (dilate(labels == MANDIBLE, 3) & (labels == MAXILLA), 18),
+        (labels == truth.CANAL, 22),
         (np.isin(labels, (truth.FOREIGN, truth.IMPLANT)), 6),
         (labels == OTHER_DENSE, 6),
-        (labels == truth.PHARYNX, 5),
+        (labels == truth.PHARYNX, 6),
+        (labels == truth.SINUS, 4),
         (is_decoy, 8),
         (labels == 0, 6),
     )
@@ -106,7 +116,7 @@ def _batch(work: Path, rng: np.random.Generator, held_out: bool) -> Arrays:
 
 
 def _example(scan: Example, size: int, rng: np.random.Generator, *, varied: bool) -> Arrays:
-    whole = scan.grid.scaled(max(FINEST_MM / scan.grid.spacing_mm[0], 1))
+    whole = scan.grid.scaled(max(VOXEL_MM[0] / scan.grid.spacing_mm[0], 1))
     centre = apply(whole.mm_to_index, rng.choice(_centres_mm(scan))) + rng.uniform(-size / 3, size / 3, 3)
     first = np.rint(centre - size / 2).clip(-8, np.maximum(np.array(whole.shape) - size + 8, -8)).astype(int)
     grid = whole.crop(tuple(slice(start, start + size) for start in first))
@@ -115,21 +125,45 @@ def _example(scan: Example, size: int, rng: np.random.Generator, *, varied: bool
         grid = Grid(grid.shape, grid.index_to_mm @ about(np.full(3, (size - 1) / 2), np.diag([1, 1, -1])))
     box = scan.grid.box_around(grid.corners_mm(), 1)
     part = Volume(scan.grey_in(box), scan.grid.crop(box))
-    grey = Resampler(grid).values(downsample(part, FINEST_MM), outside=-1).array
+    grey = Resampler(grid).values(downsample(part, VOXEL_MM[0]), outside=-1).array
     labels = _labels_on(grid, scan, box)
-    walls = _thin_walls(labels)
-    tissues = _table(TISSUES)[labels]
-    weights = (tissues >= 0) * np.where(labels == truth.CANAL, CANAL_WEIGHT, np.where(walls, WALL_WEIGHT, 1))
-    cells = network_input(varied_greys(grey, rng) if varied else grey)
+    if varied:
+        if rng.random() < 0.06:
+            grey, labels = with_a_slab_painted_out(grey, labels, rng)
+        grey = varied_greys(grey, rng)
+    in_model_mm = _in_model_mm(scan, grid.scaled(network.PLACE_STEP), is_mirrored, rng)
+    is_located = not varied or rng.random() > 0.04
+
+    scored, cell_weights = _cells_to_score(labels, rng)
+    cells = np.stack(np.unravel_index(scored, (size // 2,) * 3), axis=-1)
+    voxels = tuple(np.moveaxis(2 * cells[:, None] + CORNERS, -1, 0))
+    walls = thin_walls(labels)
+    true = labels[voxels]
+    tissues = _table(TISSUES)[true]
+    weights = np.where(true == truth.CANAL, CANAL_WEIGHT, np.where(walls[voxels], WALL_WEIGHT, 1))
     return {
-        "cells": np.concatenate([cells, _location(scan, grid.scaled(2), is_mirrored, rng)], axis=-1),
-        "tissues": to_cells(tissues.clip(0)),
-        "weights": to_cells(weights * (1 + 0.4 * dilate(walls, 1))),
-        "jaw_classes": _counts(_table(JAW_CLASSES)[labels], len(JAW_CLASSES)),
-        "air_spaces": _counts(_table(AIR_SPACES)[labels], len(AIR_SPACES)),
-        "walls": to_cells(walls),
-        "tips": to_cells(np.zeros(grid.shape, bool) if varied else _root_tips(scan, grid, box)),
+        "cells": network.tissue_input(grey, in_model_mm if is_located else {}),
+        "scored": scored,
+        "cell_weights": cell_weights,
+        "tissues": tissues,
+        "weights": weights * (tissues >= 0) * (1 + 0.4 * dilate(walls, 1)[voxels]),
+        "jaw_classes": _shares(true, JAW_CLASSES),
+        "air_spaces": _shares(true, AIR_SPACES),
+        "walls": walls[voxels],
+        "tips": np.zeros(true.shape) if varied else _root_tips(scan, grid, box)[voxels],
     }
+
+
+def _cells_to_score(labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat indices of some cells, and weights with which they stand for all cells."""
+    first, *others = (labels[z::2, y::2, x::2] for z, y, x in CORNERS)
+    is_at_a_border = np.logical_or.reduce([first != other for other in others]) | (first == truth.CANAL)
+    chances = np.where(is_at_a_border.ravel(), AT_A_BORDER, 1)
+    count = int(SCORED_SHARE * first.size)
+    # Evenly spaced steps through the summed chances repeat fewer cells than independent draws would.
+    summed = np.cumsum(chances)
+    scored = np.searchsorted(summed, (np.arange(count) + rng.random(count)) * summed[-1] / count)
+    return scored, chances.mean() / chances[scored]
 
 
 def _labels_on(grid: Grid, scan: Example, box: Box) -> np.ndarray:
@@ -139,24 +173,21 @@ def _labels_on(grid: Grid, scan: Example, box: Box) -> np.ndarray:
     return Resampler(grid).labels(labels, outside=truth.AIR, confidence=votes).array
 
 
-def _counts(classes: np.ndarray, count: int) -> np.ndarray:
-    """The share of each cell's voxels that has each class."""
-    return np.stack([to_cells(classes == number).mean(axis=-1) for number in range(count)], axis=-1)
+def _shares(labels: np.ndarray, classes: Mapping[int, tuple[int, ...]]) -> np.ndarray:
+    """From the labels (cells, 8), the share of each cell's voxels that has each class."""
+    return (_table(classes)[labels][..., None] == np.arange(len(classes))).mean(axis=1, dtype=np.float32)
 
 
-def _location(scan: Example, cells: Grid, is_mirrored: bool, rng: np.random.Generator) -> np.ndarray:
-    """The true model coordinates, with errors like the locating network's, and at times far greater ones."""
-    error_mm = 2.0 if rng.random() < 0.85 else 6.0
-    in_model = {}
-    for jaw, true_mm in zip(
-        JAWS, np.split(sample(scan.model_mm, cells.points_mm()), 2, axis=-1), strict=True
-    ):
-        turn = rotation(*rng.normal(0, 1.5 * error_mm, 3))
+def _in_model_mm(scan: Example, grid: Grid, is_mirrored: bool, rng: np.random.Generator) -> Arrays:
+    """The true model coordinates, with errors like those of a fitted pose, and at times far greater ones."""
+    error_mm = 2.5 if rng.random() < 0.87 else 7.0
+    both_mm = sample(scan.model_mm, grid.points_mm())
+    in_model_mm = {}
+    for jaw, true_mm in zip(JAWS, np.split(both_mm, 2, axis=-1), strict=True):
+        turn = rotation(*rng.normal(0, 1.5 * error_mm, 3)) * rng.normal(1, 0.06, 3)
         error = about(true_mm.mean(axis=(0, 1, 2)), turn, rng.normal(0, error_mm, 3))
-        in_model[jaw] = apply(error, true_mm) * np.array([-1 if is_mirrored else 1, 1, 1], np.float32)
-    near = [np.exp(sample(model_distances_mm()[part], in_model[jaw], outside=50) / -6) for part, jaw in NEAR]
-    places = np.concatenate([in_model["upper"], in_model["lower"][..., 1:]], axis=-1) / 50
-    return np.concatenate([places.clip(-2, 2), np.stack(near, axis=-1)], axis=-1)
+        in_model_mm[jaw] = apply(error, true_mm) * np.array([-1 if is_mirrored else 1, 1, 1], np.float32)
+    return in_model_mm
 
 
 def _root_tips(scan: Example, grid: Grid, box: Box) -> np.ndarray:
@@ -170,32 +201,52 @@ def _root_tips(scan: Example, grid: Grid, box: Box) -> np.ndarray:
 
 
 def _split(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    tissues, jaw_classes, air_spaces = scores.split(list(OUTPUTS), dim=-1)
+    tissues, jaw_classes, air_spaces = scores.split(list(network.OUTPUTS), dim=-1)
     return tissues.unflatten(-1, (len(TISSUES), 8)), jaw_classes, air_spaces
 
 
 def _loss(batch: Batch, scores: Tensor) -> Tensor:
     tissues, jaw_classes, air_spaces = _split(scores)
-    of_truth = tissues.log_softmax(dim=-2).gather(-2, batch["tissues"].long()[..., None, :])[..., 0, :]
-    by_jaw = (jaw_classes.log_softmax(dim=-1) * batch["jaw_classes"]).sum(dim=-1).mean()
-    by_space = (air_spaces.log_softmax(dim=-1) * batch["air_spaces"]).sum(dim=-1).mean()
-    return -5 * ((of_truth * batch["weights"]).mean() + 0.3 * by_jaw + 0.15 * by_space)
+    log_chances = tissues.log_softmax(dim=-2)
+    of_truth = log_chances.gather(-2, batch["tissues"].long().clamp(min=0)[..., None, :])[..., 0, :]
+    by_tissue = (of_truth * batch["weights"]).mean(dim=-1)
+    by_jaw = (jaw_classes.log_softmax(dim=-1) * batch["jaw_classes"]).sum(dim=-1)
+    by_space = (air_spaces.log_softmax(dim=-1) * batch["air_spaces"]).sum(dim=-1)
+    cross_entropy = -((by_tissue + 0.3 * by_jaw + 0.15 * by_space) * batch["cell_weights"]).mean()
+    # The canal fills too little of a patch to be learned from the cross-entropy alone.
+    found = log_chances[..., network.CANAL, :].exp()
+    true = batch["tissues"] == network.CANAL
+    weights = batch["cell_weights"][..., None]
+    canal_miss = ((found - true.float()) ** 2 * weights).sum() / (((found**2 + true) * weights).sum() + 30)
+    return 5 * cross_entropy + 0.3 * canal_miss
 
 
 def _figures(batch: Batch, scores: Tensor) -> Figures:
     tissues, _, air_spaces = _split(scores)
-    known = batch["weights"] > 0
-    found = {name: known & (tissues.argmax(dim=-2) == n) for n, name in enumerate(TISSUES)}
-    true = {name: known & (batch["tissues"] == n) for n, name in enumerate(TISSUES)}
-    for n, name in enumerate(AIR_SPACES):
-        found[name] = found["air"] & (air_spaces.argmax(dim=-1, keepdim=True) == n)
-        true[name] = true["air"] & (batch["air_spaces"].argmax(dim=-1, keepdim=True) == n)
+    weights = batch["cell_weights"][..., None] * (batch["tissues"] >= 0)
+    best = tissues.argmax(dim=-2)
+
+    def dice(found: Tensor, true: Tensor) -> Tensor:
+        return ratio(2 * weights * (found & true), weights * found + weights * true)
+
+    def share_found(tissue: int, where: Tensor) -> Tensor:
+        return ratio(weights * where * (best == tissue), weights * where)
+
     figures = {
-        f"{name} Dice": ratio(2 * (found[name] & true[name]), found[name].sum() + true[name].sum())
-        for name in ("bone", "tooth", "foreign", "canal", "implant", "sinus", "pharynx")
+        f"{name} Dice": dice(best == tissue, batch["tissues"] == tissue)
+        for name, tissue in {
+            "bone": network.BONE,
+            "tooth": network.TOOTH,
+            "foreign": network.FOREIGN,
+            "canal": network.CANAL,
+            "implant": network.IMPLANT,
+        }.items()
     }
-    walls = batch["walls"] > 0
-    tips = batch["tips"] > 0
-    figures["thin walls found"] = ratio(torch.logical_and(found["bone"], walls), walls)
-    figures["root tips found"] = ratio(torch.logical_and(found["tooth"], tips), tips)
+    for name, space in {"sinus": network.SINUS, "pharynx": network.PHARYNX}.items():
+        figures[f"{name} Dice"] = dice(
+            (best == network.AIR) & (air_spaces.argmax(dim=-1, keepdim=True) == space),
+            (batch["tissues"] == network.AIR) & (batch["air_spaces"].argmax(dim=-1, keepdim=True) == space),
+        )
+    figures["thin walls found"] = share_found(network.BONE, batch["walls"])
+    figures["root tips found"] = share_found(network.TOOTH, batch["tips"])
     return figures

@@ -62,6 +62,9 @@ class UNet(nn.Module):
         self.scores = _convolution(design.head, design.outputs, 1, gain=0.1)
 
     def forward(self, cells: Tensor) -> Tensor:
+        return self.head(self.features(cells), cells)
+
+    def features(self, cells: Tensor) -> Tensor:
         x = self.down[0](self.stem(cells))
         skips = []
         for halve, stage in zip(self.halve, self.down[1:], strict=True):
@@ -69,7 +72,11 @@ class UNet(nn.Module):
             x = stage(halve(x.relu()))
         for level in reversed(range(len(skips))):
             x = self.up[level](skips[level] + self.enlarge[level](x.relu()))
-        return self.scores((self.hidden(x) + self.from_cells(cells)).relu())
+        return x
+
+    def head(self, features: Tensor, cells: Tensor) -> Tensor:
+        """The last layers, which look at each cell by itself."""
+        return self.scores((self.hidden(features) + self.from_cells(cells)).relu())
 
 
 def _convolution(before: int, after: int, size: int, gain: float = 1.0) -> nn.Conv3d:
