@@ -18,11 +18,10 @@ from CBCTJawSegLib.fusion.fuse import fuse
 from CBCTJawSegLib.fusion.patient_atlas import PatientAtlas
 from CBCTJawSegLib.fusion.prior import make_prior
 from CBCTJawSegLib.fusion.probabilities import carry_all, fused_probabilities, generated
-from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.geometry import Volume
 from CBCTJawSegLib.model.atlas import Placement
 from CBCTJawSegLib.model.distances import model_distances_mm
 from CBCTJawSegLib.registration.alignment import align_head
-from CBCTJawSegLib.registration.head import Alignment
 
 from .bench import Bench, Figures, means
 from .simulated import SEEDS
@@ -48,11 +47,6 @@ def _blocks(truth: np.ndarray) -> np.ndarray:
     return inside
 
 
-def _placements(grid: Grid, alignment: Alignment) -> list[Placement]:
-    placement = Placement(grid, alignment.head, model_distances_mm())
-    return [placement, placement.through(alignment.teeth)]
-
-
 def _measure(bench: Bench, seed: int) -> Figures:
     case = bench.simulated(seed)
     parameters = Parameters()
@@ -68,17 +62,19 @@ def _measure(bench: Bench, seed: int) -> Figures:
         return np.array(JAW_OF, np.uint8)[labels.array[blocks]]
 
     coarse = downsample(grey, parameters.fusion_voxel_mm)
-    probabilities, _ = fused_probabilities(coarse, _placements(coarse.grid, ready.alignment), parameters)
+    probabilities, _ = fused_probabilities(
+        coarse, Placement(coarse.grid, ready.alignment.head, model_distances_mm()), parameters
+    )
     probabilities = np.stack([onto.values(coarse.with_array(share)).array for share in probabilities])
     found = {
         f"{name}_shortcuts": jaws_in_blocks(fuse_atlases(ready, Parameters(method=method)), method)
         for name, method in (("step_1", "sparse"), ("result", "full"))
     }
 
-    fine = _placements(grey.grid, ready.alignment)
+    fine = Placement(grey.grid, ready.alignment.head, model_distances_mm())
     aligned, _ = carry_all(fine, generated(parameters))
     probabilities[:, blocks] = fuse(grey, aligned, parameters, where=blocks, exact=True)[:, blocks]
-    prior = make_prior(probabilities, grey.grid, fine[0], ready.whole_scan.location, np.zeros_like(blocks))
+    prior = make_prior(probabilities, grey.grid, fine, ready.whole_scan.location, np.zeros_like(blocks))
     found["step_1_exact"] = jaws_in_blocks(PatientAtlas(prior, {}), "sparse")
     found["result_exact"] = jaws_in_blocks(PatientAtlas(prior, {}), "full")
     return {

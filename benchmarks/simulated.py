@@ -27,7 +27,6 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "patch": _AS_PAPER | {"method": "patch"},
     "sparse": _AS_PAPER | {"method": "sparse"},
     "gaussian": _AS_PAPER | {"appearance": "gaussian"},
-    "no-teeth-alignment": {"teeth_alignment": False},
     "population-atlas": {"population_atlas": True},
 }
 PAPER: dict[str, dict[str, Any]] = {

@@ -77,7 +77,7 @@ def prepare_atlas(
         for jaw in sorted({STRUCTURES[value].jaw for value in structures}):
             warp = ready.alignment.head[jaw]
             part = grey.crop(
-                grey.grid.box_around(warp.to_scan(templates().jaws[jaw].samples[4.0].points_mm), REACH_MM)
+                grey.grid.box_around(warp.to_scan(templates()[jaw].samples[4.0].points_mm), REACH_MM)
             )
             onto = Resampler(part.grid)
             carried = onto.labels(marks)

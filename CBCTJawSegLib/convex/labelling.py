@@ -11,10 +11,9 @@ from ..core.structures import LOWER_TEETH, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..fusion.patient_atlas import PatientAtlas
 from ..fusion.prior import BONES, Prior
 from ..geometry import Volume
-from ..networks.odds import TissueOdds
 from ..networks.tissues import Tissues
+from ..paper.route import Expectation, choose_route
 from ..registration.head import AlignedHead
-from .gaussian import gaussian_odds
 from .refine import Segmentation, convex_segmentation
 
 
@@ -47,23 +46,15 @@ def draw_labels(
     """
     grey = head.scan.grey
     if parameters.method == "full":
-        odds = _data_term(grey, atlas, tissues, parameters)
-        labels = convex_segmentation(grey, atlas.prior, odds, beta=parameters.beta, progress=progress)
+        prior = atlas.prior
+        expected = Expectation(prior.bone, prior.bone.with_array(prior.teeth), atlas.region_mm)
+        odds = choose_route(head, parameters).data_term(grey, tissues, expected)
+        labels = convex_segmentation(grey, prior, odds, beta=parameters.beta, progress=progress)
     else:
         labels = most_probable(grey, atlas.prior)
     # The atlases extend beyond the field of view, where nothing was measured.
     labels.array[...] *= head.scan.field.including_the_rim(labels.grid)
     return Labelled(labels, atlas.probabilities)
-
-
-def _data_term(
-    grey: Volume, atlas: PatientAtlas, tissues: Tissues | None, parameters: Parameters
-) -> TissueOdds:
-    """Return what the scan itself says of each voxel. The paper's Eq. 7 branches off here."""
-    if tissues is None:
-        bone = atlas.prior.bone
-        return gaussian_odds(grey, bone, bone.with_array(atlas.prior.teeth), parameters.rho_mm)
-    return tissues.odds(grey.grid, atlas.region_mm)
 
 
 def most_probable(grey: Volume, prior: Prior) -> Segmentation:

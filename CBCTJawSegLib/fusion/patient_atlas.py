@@ -12,10 +12,10 @@ from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from ..geometry import Volume, apply
 from ..model.atlas import Placement
 from ..model.distances import model_distances_mm
+from ..paper.route import choose_route
 from ..registration.head import AlignedHead
-from ..registration.paper import PaperPlacement
 from .prior import Prior, make_prior
-from .probabilities import AtlasLoader, Carrier, fused_probabilities
+from .probabilities import AtlasLoader, fused_probabilities
 
 COARSER = 1.5
 """The fusion's sizes are multiplied by this if the tissue network draws the surfaces.
@@ -58,10 +58,10 @@ def fuse_atlases(
     grey = downsample(head.scan.grey, parameters.fusion_voxel_mm)
     warps = {jaw: head.alignment.head[jaw] for jaw in head.alignment.jaws}
     model = Placement(grey.grid, warps, model_distances_mm())
-    carriers = _carriers(head, model, grey, parameters)
+    carrier = choose_route(head, parameters).carrier(model, grey)
     progress(0.08)
     fused, from_library = fused_probabilities(
-        grey, carriers, parameters, own=own, progress=progress.part(0.08, 0.95)
+        grey, carrier, parameters, own=own, progress=progress.part(0.08, 0.95)
     )
     probabilities = {
         "maxilla": grey.with_array(fused[MAXILLA] + fused[UPPER_TEETH]),
@@ -69,17 +69,3 @@ def fuse_atlases(
     }
     prior = make_prior(fused, grey.grid, model, head.whole_scan.location, from_library)
     return PatientAtlas(prior, probabilities)
-
-
-def _carriers(head: AlignedHead, model: Placement, grey: Volume, parameters: Parameters) -> list[Carrier]:
-    """Choose how the atlases get into the scan. The paper's own registration branches off here.
-
-    By default all atlases go through the model's one registration, and every second atlas takes the
-    teeth-level fit around the teeth.
-    """
-    if parameters.registration == "paper":
-        return [PaperPlacement(model, grey, head.landmarks, parameters)]
-    alignment = head.alignment
-    if all(alignment.teeth[jaw] is alignment.head[jaw] for jaw in alignment.jaws):
-        return [model]
-    return [model, model.through({jaw: alignment.teeth[jaw] for jaw in alignment.jaws})]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ..core.progress import SILENT, Progress
 from ..core.structures import BACKGROUND, NO_DATA, OTHER_DENSE, TEETH_OF
 from ..core.system.threads import thread_map
 from ..geometry import Volume, bounding_box
-from ..model.atlas import Atlas
+from ..model.atlas import Atlas, Carrier
 from ..model.generate import generated_atlas
 from .fuse import AlignedAtlases, fuse, majority_vote
 
@@ -25,31 +24,23 @@ Here it is the mean head, blurred this much.
 AtlasLoader = Callable[[], Atlas]
 
 
-class Carrier(Protocol):
-    """Carries atlases on to a grid of the scan, as :class:`CBCTJawSegLib.model.atlas.Placement` does."""
-
-    near: np.ndarray
-
-    def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None: ...
-
-
 def generated(parameters: Parameters) -> list[AtlasLoader]:
     count = 1 if parameters.population_atlas else parameters.generated_atlases
     return [partial(generated_atlas, number) for number in range(count)]
 
 
 def carry_all(
-    placements: Sequence[Carrier], loaders: Sequence[AtlasLoader], progress: Progress = SILENT
+    carrier: Carrier, loaders: Sequence[AtlasLoader], progress: Progress = SILENT
 ) -> tuple[AlignedAtlases, list[frozenset[int]]]:
     """Carry each atlas into the scan, and return them with the structures that each labels.
 
-    The atlases use the placements in turn. Each is loaded only while it is carried, to save memory.
+    Each is loaded only while it is carried, to save memory.
     """
-    greys, labels = np.empty((2, len(loaders), *placements[0].near.shape), np.uint8)
+    greys, labels = np.empty((2, len(loaders), *carrier.near.shape), np.uint8)
 
     def carry(number: int) -> frozenset[int]:
         atlas = loaders[number]()
-        placements[number % len(placements)].carry(atlas, greys[number], labels[number])
+        carrier.carry(atlas, greys[number], labels[number])
         return atlas.structures
 
     return AlignedAtlases(greys, labels, CLASSES), thread_map(carry, range(len(loaders)), progress)
@@ -57,7 +48,7 @@ def carry_all(
 
 def fused_probabilities(
     grey: Volume,
-    placements: Sequence[Carrier],
+    carrier: Carrier,
     parameters: Parameters,
     *,
     own: Sequence[AtlasLoader] = (),
@@ -69,7 +60,7 @@ def fused_probabilities(
     structures, and everything outside the fields of view of the user's.
     """
     first = progress.part(0, 0.5 if own else 1)
-    builtin, _ = carry_all(placements, generated(parameters), first.part(0, 0.35))
+    builtin, _ = carry_all(carrier, generated(parameters), first.part(0, 0.35))
     if parameters.population_atlas:
         probabilities = np.stack(
             [blur(grey.with_array(share), POPULATION_BLUR_MM).array for share in majority_vote(builtin)]
@@ -81,7 +72,7 @@ def fused_probabilities(
     if not own:
         return probabilities, from_library
 
-    mine, structures = carry_all(placements, own, progress.part(0.5, 0.7))
+    mine, structures = carry_all(carrier, own, progress.part(0.5, 0.7))
     box = bounding_box((mine.labels != NO_DATA).any(axis=0))
     if box is None:
         return probabilities, from_library

@@ -1,8 +1,8 @@
 """An atlas as the pipeline uses it, and how it is carried into a scan."""
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -74,6 +74,14 @@ class Atlas:
         return cls(layers, structures)
 
 
+class Carrier(Protocol):
+    """Carries atlases on to a grid of the scan, as :class:`Placement` does."""
+
+    near: np.ndarray
+
+    def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None: ...
+
+
 class Placement:
     """The registered model on a grid of the scan. It carries any atlas there, through that one registration.
 
@@ -99,14 +107,6 @@ class Placement:
         self.near = self._near_lower | (
             np.minimum(self.away_mm["upper"], self.away_mm["hollows"] + 4) < REACH_MM
         )
-
-    def through(self, warps: Mapping[str, Warp]) -> "Placement":
-        """Return a placement with the same regions, but with slightly different warps."""
-        other = copy(self)
-        other._to_model = {
-            jaw: Resampler(self._to_model[jaw].grid, warp.to_model) for jaw, warp in warps.items()
-        }
-        return other
 
     def carry(self, atlas: Atlas, grey: np.ndarray, labels: np.ndarray) -> None:
         """Fill ``grey`` and ``labels`` with the atlas, each jaw moved by its own warp."""

@@ -11,6 +11,7 @@ from hashlib import sha256
 import numpy as np
 import SimpleITK as sitk
 
+from ..convex.disputes import strokes_of_landmarks
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..convex.strokes import PAINTED_CONFIDENCE, obey_strokes, strokes_on, wanted_labels
@@ -106,8 +107,13 @@ class Corrections:
 def apply_corrections(
     head: AlignedHead, labelled: Labelled, *, strokes: Volume | None = None, edits: Volume | None = None
 ) -> Labelled:
-    """Apply the user's strokes, which spread, and then the edits, which change only their own voxels."""
+    """Apply the user's strokes, which spread, and then the edits, which change only their own voxels.
+
+    Before those, a tooth landmark that the user has placed on the other jaw's crown acts as a stroke.
+    """
     labels = labelled.labels
+    if (disputed := strokes_of_landmarks(head, labels)) is not None:
+        labels = obey_strokes(labels, head.scan.grey, disputed)
     if strokes is not None:
         labels = obey_strokes(labels, head.scan.grey, strokes)
     if edits is not None:

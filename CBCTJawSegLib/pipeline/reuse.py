@@ -106,11 +106,7 @@ def _as_array(key: str) -> np.ndarray:
 
 def _tracked_points(alignment: Alignment) -> dict[str, np.ndarray]:
     """Return where each warp puts a fixed set of model points."""
-    return {
-        f"track_{level}_{jaw}": warps[jaw].to_scan(templates().jaws[jaw].span_mm)
-        for jaw in JAWS
-        for level, warps in (("head", alignment.head), ("teeth", alignment.teeth))
-    }
+    return {f"track_{jaw}": alignment.head[jaw].to_scan(templates()[jaw].span_mm) for jaw in JAWS}
 
 
 def _moved_points_mm(state: Arrays, alignment: Alignment) -> np.ndarray:

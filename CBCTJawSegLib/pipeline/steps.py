@@ -91,7 +91,7 @@ class Keys:
         return cls(
             scan=scan,
             registration=registration,
-            head=digest(registration, parameters.teeth_alignment, placed),
+            head=digest(registration, placed),
             stored_labels=stored,
             labels=labels,
             library=digest(labels, request.library.identity()),

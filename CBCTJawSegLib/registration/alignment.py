@@ -16,12 +16,11 @@ from ..geometry import Volume, apply
 from ..model.distances import model_distances_mm
 from ..model.head_model import head_model
 from ..networks.tissues import Tissues, classify_tissues
-from .automatic import Registration, jaw_fit, levels_for, register_jaws
+from .automatic import Registration, jaw_fit, register_jaws
 from .finding import LocatedScan, find_pose, locate_head
 from .head import AlignedHead, Alignment
 from .jaws import Targets, Warps
 from .landmarks import detect_landmarks
-from .pinning import misses_mm
 from .prepare import (
     LEAST_GUIDING_LANDMARKS,
     FilePath,
@@ -34,14 +33,11 @@ from .prepare import (
     users_landmarks,
 )
 from .refusal import HELP, check_upright
-from .steering import GROSS_MM, anchors_of, fixed_anchors, steer
-from .teeth import fit_teeth
+from .steering import GROSS_MM, anchors_of, steer
 from .templates import templates
 
 SAME_FIT = 0.02
 """Two good registrations of one scan differ by up to this in correlation, summed over both jaws."""
-DISPUTED_MM = 3.5
-"""If the user moves two of a jaw's tooth landmarks this far, the teeth-level fit alone places its teeth."""
 HEAD_MARGIN_MM = 10
 """The scan is cropped this far around the registered model."""
 
@@ -57,14 +53,14 @@ def follow_landmarks(
 ) -> AlignedHead:
     """Bend the registration to the user's ``landmarks``, if any, and read the others off the model.
 
-    The step also makes the teeth-level fit, crops the scan to the head, and corrects its level of bone.
+    The step also crops the scan to the head, and corrects its level of bone.
 
     Raises:
         AnatomyError: The model fits neither jaw.
     """
     placed = users_landmarks(landmarks)
     given = guiding_points(placed, parameters)
-    alignment, tissues = _align(scan, registration, tissues, given, parameters, progress)
+    alignment, tissues = _align(scan, registration, tissues, given, progress)
     cropped = _cropped_to_head(scan, alignment)
     found = detect_landmarks(cropped, scan.targets, alignment, placed)
     return AlignedHead(cropped, scan, alignment, found, tissues)
@@ -96,7 +92,6 @@ def _align(
     registration: Registration,
     tissues: Tissues | None,
     given: Mapping[str, Point],
-    parameters: Parameters,
     progress: Progress,
 ) -> tuple[Alignment, Tissues | None]:
     automatic = registration.warps
@@ -110,14 +105,6 @@ def _align(
     elif len(given) >= LEAST_GUIDING_LANDMARKS:
         check_upright(head["upper"].matrix)
 
-    teeth = dict(head)
-    if parameters.teeth_alignment and 1.0 in levels_for(scan.targets):
-        for jaw, anchors in anchors_of(given, on_teeth=True).items():
-            held = fixed_anchors(head[jaw], anchors)
-            teeth[jaw] = fit_teeth(jaw, head[jaw], held, scan.targets[1.0])
-            if automatic is not None and np.sum(misses_mm(automatic[jaw], anchors) > DISPUTED_MM) > 1:
-                head[jaw] = teeth[jaw]
-
     fit = {}
     for jaw in JAWS:
         correlation, coverage = jaw_fit(jaw, scan.targets, head)
@@ -127,7 +114,7 @@ def _align(
         advice = "Check the landmarks." if len(given) >= LEAST_GUIDING_LANDMARKS else HELP
         raise AnatomyError(f"No jaws found: the head model does not fit the scan. {advice}")
     progress(1)
-    return Alignment(head, teeth, automatic, fit, contradicted), tissues
+    return Alignment(head, automatic, fit, contradicted), tissues
 
 
 def _contradicted(
@@ -155,7 +142,7 @@ def _cropped_to_head(scan: NormalisedScan, alignment: Alignment) -> Normalised:
     """Crop the scan to the registered model, and scale it by the level of bone that is measured there."""
     unguided = alignment.automatic or alignment.head
     spans_mm = [
-        warp.to_scan(templates().jaws[jaw].span_mm)
+        warp.to_scan(templates()[jaw].span_mm)
         for warps in (unguided, alignment.head)
         for jaw, warp in warps.items()
     ]
@@ -167,7 +154,7 @@ def _cropped_to_head(scan: NormalisedScan, alignment: Alignment) -> Normalised:
 def _bone_level(scan: Normalised, warps: Warps, jaws: tuple[str, ...]) -> float:
     """Return the grey value of dense bone, measured in the mandible or, failing that, in the skull."""
     for jaw in sorted(jaws):
-        samples = templates().jaws[jaw].samples[1.0]
+        samples = templates()[jaw].samples[1.0]
         bone = (samples.values > 0.3) & (sample(model_distances_mm()[f"{jaw}_teeth"], samples.points_mm) > 3)
         points = warps[jaw].to_scan(samples.points_mm[bone])
         values = _nearest(scan.grey, points[scan.field.is_measured(points)])

@@ -54,7 +54,7 @@ def fit_jaws(
     targets: Mapping[str, Targets], pose: HeadPose, anchors: dict[str, Anchors], progress: Progress = SILENT
 ) -> Warps:
     """Fit each jaw to its own targets: an affine fit first, and then deformations from coarse to fine."""
-    jaws = templates().jaws
+    jaws = templates()
     warps = {}
     for jaw in JAWS:
         samples = jaws[jaw].samples[2.0].at_most(8000)
@@ -72,7 +72,7 @@ def refit_condyles(targets: Targets, warps: Warps, anchors: Anchors) -> Warp:
     A fit can stop short on a long condylar neck. But the mouth may really be open, so the better of the two
     fits is returned.
     """
-    jaws = templates().jaws
+    jaws = templates()
     fossae_mm = warps["upper"].to_scan(CONDYLES_MM)
     apart = misses_mm(warps["lower"], Anchors(CONDYLES_MM, fossae_mm)) > APART_MM
     apart &= targets[2.0].weight_at(fossae_mm) > 0.5
@@ -104,7 +104,7 @@ def jaw_fit(jaw: str, targets: Targets, warps: Warps) -> tuple[float, float]:
     face, and its mandible settles on the skull or the spine. So the correlation is lowered by the share of
     the jaw that does not lie on bone of its own.
     """
-    samples = templates().jaws[jaw].samples[2.0].at_most(30000)
+    samples = templates()[jaw].samples[2.0].at_most(30000)
     placed = warps[jaw].to_scan(samples.points_mm)
     correlation, coverage = agreement(samples, targets[2.0], placed)
     bone = placed[(samples.values > 0.5) & (targets[2.0].weight_at(placed) > 0.5)]

@@ -32,7 +32,7 @@ class HeadPose:
     @property
     def region_mm(self) -> np.ndarray:
         """Scan points (n, 3) that span the jaws."""
-        spans = [apply(matrix, templates().jaws[jaw].span_mm) for jaw, matrix in self.matrices.items()]
+        spans = [apply(matrix, templates()[jaw].span_mm) for jaw, matrix in self.matrices.items()]
         return np.concatenate(spans) if spans else np.empty((0, 3))
 
 

@@ -20,15 +20,13 @@ class Alignment:
     """Warps from the model to the scan, for the "upper" and the "lower" jaw.
 
     Attributes:
-        head: The head-level warps. They pass through the user's landmarks.
-        teeth: The same, with the region of the teeth moved by the teeth-level fit.
-        automatic: The head-level warps without the user's landmarks; None if the jaws were not found.
+        head: The warps that pass through the user's landmarks.
+        automatic: The warps without the user's landmarks; None if the jaws were not found.
         fit: Each jaw's correlation with the scan, and the share of the jaw that the scan covers.
         contradicted: The user's landmarks that were not followed, because the model then fits the scan worse.
     """
 
     head: Warps
-    teeth: Warps
     automatic: Warps | None
     fit: dict[str, tuple[float, float]]
     contradicted: tuple[str, ...] = ()

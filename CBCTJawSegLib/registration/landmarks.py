@@ -51,7 +51,7 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
         return Landmark(None, "absent", 0.0, "outside the field")
     if definition.jaw not in alignment.jaws:
         return Landmark(None, "absent", 0.0, "jaw missing")
-    samples = templates().jaws[definition.jaw].samples[1.0]
+    samples = templates()[definition.jaw].samples[1.0]
     if definition.on_tooth:
         tip = model.landmarks_mm[name.replace("1R", "1O")]
         crown = (np.linalg.norm(samples.points_mm - tip, axis=1) < 5.5) & (samples.values > 0.6)

@@ -25,16 +25,12 @@ GROSS_MM = 9.0
 """A landmark this far from the automatic one means that the automatic fit is wrong as a whole."""
 
 
-def anchors_of(given: Mapping[str, Point], *, on_teeth: bool = False) -> dict[str, Anchors]:
+def anchors_of(given: Mapping[str, Point]) -> dict[str, Anchors]:
     """Pair each of the user's landmarks with its place in the model, and group the pairs by jaw."""
     landmarks_mm = head_model().landmarks_mm
     anchors = {}
     for jaw in JAWS:
-        names = [
-            name
-            for name, definition in DEFINITIONS.items()
-            if name in given and definition.jaw == jaw and (definition.on_tooth or not on_teeth)
-        ]
+        names = [name for name, definition in DEFINITIONS.items() if name in given and definition.jaw == jaw]
         pairs = np.array([(landmarks_mm[n], given[n]) for n in names], np.float32).reshape(-1, 2, 3)
         anchors[jaw] = Anchors(pairs[:, 0], pairs[:, 1])
     return anchors
@@ -68,7 +64,7 @@ def steer(
 
 def _pose_through(scan: NormalisedScan, jaw: str, head: np.ndarray, anchors: Anchors) -> np.ndarray:
     """Fit one jaw to the image and to its own landmarks, starting from the pose of the whole ``head``."""
-    samples = templates().jaws[jaw].samples[4.0].at_most(4000)
+    samples = templates()[jaw].samples[4.0].at_most(4000)
     return fit_linear(samples, scan.targets[4.0], head, stretch=0.04, anchors=anchors)
 
 
@@ -82,7 +78,7 @@ def _affected_region_mm(jaw: str, warp: Warp, anchors: Anchors) -> np.ndarray:
     moved = _moved_mm(warp, anchors)
     if not len(moved):
         return np.empty((0, 3), np.float32)
-    span_mm = templates().jaws[jaw].span_mm
+    span_mm = templates()[jaw].span_mm
     return warp.to_scan(span_mm[falloff(span_mm, moved).max(axis=-1) > 0])
 
 
@@ -94,10 +90,10 @@ def _bend(scan: NormalisedScan, tissues: Tissues | None, jaw: str, warps: Warps,
     targets = bone_targets(scan, tissues, _affected_region_mm(jaw, warps[jaw], anchors))[jaw]
     pinned = pin(warps[jaw], anchors)
     warp = pinned
-    held = fixed_anchors(pinned, anchors)
-    other_mm = other_jaw_mm(jaw, templates().jaws, warps)
+    held = _fixed_anchors(pinned, anchors)
+    other_mm = other_jaw_mm(jaw, templates(), warps)
     for level in levels_for(targets):
-        samples = samples_clear_of(templates().jaws[jaw], level, other_mm)
+        samples = samples_clear_of(templates()[jaw], level, other_mm)
         nearby = samples.weighted(falloff(samples.points_mm, moved).max(axis=-1) > 0)
         warp = fit_deformation(
             nearby, targets[level], warp, displacements_mm=DISPLACEMENTS_MM[level], anchors=held
@@ -107,7 +103,7 @@ def _bend(scan: NormalisedScan, tissues: Tissues | None, jaw: str, warps: Warps,
     return pin(Warp(warp.matrix, warp.field.with_array(field)), anchors)
 
 
-def fixed_anchors(warp: Warp, anchors: Anchors) -> Anchors:
+def _fixed_anchors(warp: Warp, anchors: Anchors) -> Anchors:
     """Return tight anchors that hold the bent points where the warp puts them, during a fit to the image."""
     bent = anchors.model_mm[misses_mm(warp, anchors) > 0.8 * SLACK_MM]
     return Anchors(bent, warp.to_scan(bent), tolerance_mm=0.1)

@@ -1,6 +1,5 @@
 """The mean head, in the form that registration needs."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -28,19 +27,12 @@ SOURCES = (
 )
 
 
-@dataclass(frozen=True)
-class Templates:
-    """A template for each jaw."""
-
-    jaws: dict[str, Template]
-
-
 @cache
-def templates() -> Templates:
+def templates() -> dict[str, Template]:
+    """Return the template of each jaw."""
     arrays = cached("templates", _draw, SOURCES)
     modes = head_model().modes
-    jaws = {jaw: _template(arrays, jaw, modes[jaw]) for jaw in JAWS}
-    return Templates(jaws)
+    return {jaw: _template(arrays, jaw, modes[jaw]) for jaw in JAWS}
 
 
 def _template(arrays: Arrays, name: str, modes: Volume) -> Template:

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from method_scans import array, ball, changed
 
 from benchmarks.degrade import Degradation
@@ -71,15 +70,10 @@ def test_putting_displaced_tooth_landmarks_back_improves_the_teeth(demo, result)
     good = segment(demo.image, landmarks=true, previous=bad, teeth=True)
     assert bad.landmarks["UR1O"].status == "edited" and bad.landmarks["N"].status == "automatic"
     before, after = (compare(r.labels, demo.labels) for r in (bad, good))
-    assert after.teeth.wrong_jaw < 0.005 and after.teeth.wrong_jaw <= before.teeth.wrong_jaw
-    # The landmarks move the atlases. The network keeps the teeth about right even while those are off.
-    truth = array(demo.labels) == 4
-    expected = [
-        array(sitk.Resample(r.probabilities["mandible"], demo.image))[truth].mean() for r in (bad, good)
-    ]
-    assert expected[1] > expected[0] + 0.05
+    assert after.teeth.wrong_jaw < 0.005 < before.teeth.wrong_jaw
     assert all(
-        after.structures[row].dice >= before.structures[row].dice for row in ("upper_teeth", "lower_teeth")
+        after.structures[row].dice > before.structures[row].dice + 0.01
+        for row in ("upper_teeth", "lower_teeth")
     )
 
 

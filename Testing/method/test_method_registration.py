@@ -15,8 +15,8 @@ from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.model.generate import generated_atlas
 from CBCTJawSegLib.model.head_model import MODEL_FILE, head_model
+from CBCTJawSegLib.paper.elastix import elastix_transform
 from CBCTJawSegLib.registration.deformable import fit_deformation
-from CBCTJawSegLib.registration.elastix import elastix_transform
 from CBCTJawSegLib.registration.linear import fit_landmarks
 from CBCTJawSegLib.registration.matching import Anchors, Target, blurred, boneness
 from CBCTJawSegLib.registration.pinning import SLACK_MM, misses_mm, pin
@@ -45,7 +45,7 @@ def model_points():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_warp_and_its_inverse_cancel(seed):
-    warp = Warp(random_pose(seed), random_warp(templates().jaws["lower"].field_grid, seed, 20.0, 3.0).field)
+    warp = Warp(random_pose(seed), random_warp(templates()["lower"].field_grid, seed, 20.0, 3.0).field)
     points = np.random.default_rng(seed).uniform(-40, 40, (500, 3))
     assert np.abs(warp.to_model(warp.to_scan(points)) - points).max() < 0.15
 
@@ -71,7 +71,7 @@ def test_flat_or_mirrored_landmarks_never_give_a_squashed_or_mirrored_fit(seed):
 
 
 def test_pinning_reaches_the_landmark_and_leaves_the_far_side_alone():
-    warp = Warp.linear(random_pose(0), templates().jaws["lower"].field_grid)
+    warp = Warp.linear(random_pose(0), templates()["lower"].field_grid)
     points = np.float32([[-24, 3, 0], [44, 47, -12]])
     anchors = Anchors(points[:1], warp.to_scan(points[:1]) + 4)
     pinned = pin(warp, anchors)
@@ -82,13 +82,13 @@ def test_pinning_reaches_the_landmark_and_leaves_the_far_side_alone():
 def drawn_skull():
     grey = generated_atlas(0).layers["upper"].grey
     feature = blurred(grey.with_array(boneness(from_bytes(grey.array))), 2.0)
-    return Resampler(templates().jaws["upper"].field_grid).values(feature)
+    return Resampler(templates()["upper"].field_grid).values(feature)
 
 
 @pytest.mark.parametrize("how", ["elastix", "radial basis functions"])
 def test_a_known_deformation_is_recovered_and_no_file_is_written(how, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    template = templates().jaws["upper"]
+    template = templates()["upper"]
     truth = random_warp(template.field_grid, 1, 50.0)
     start = Warp.linear(np.eye(4), template.field_grid)
     skull = drawn_skull()

@@ -160,7 +160,7 @@ def test_a_ramus_that_the_registration_has_missed_is_still_mandible(monkeypatch)
         return Warp(warp.matrix, warp.field.with_array(warp.field.array + shift))
 
     monkeypatch.setattr(automatic, "refit_condyles", missing_the_left_ramus)
-    found = segment(whole.image, teeth_alignment=False)
+    found = segment(whole.image)
     ramus = ball(whole.image, gonion_mm, 18) & (array(whole.labels) == 2)
     assert np.mean(array(found.labels)[ramus] == 2) > 0.85
 

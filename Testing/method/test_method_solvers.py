@@ -10,7 +10,6 @@ from sklearn.linear_model import ElasticNet
 
 from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.convex.band import Band
-from CBCTJawSegLib.convex.gaussian import gaussian_odds
 from CBCTJawSegLib.convex.refine import convex_segmentation
 from CBCTJawSegLib.convex.solver import solve_memberships
 from CBCTJawSegLib.core.intensity import from_bytes, to_bytes
@@ -21,6 +20,7 @@ from CBCTJawSegLib.fusion.fuse import AlignedAtlases, fuse
 from CBCTJawSegLib.fusion.patches import BRIGHTNESS
 from CBCTJawSegLib.fusion.prior import Prior
 from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.paper.gaussian import gaussian_odds
 from tools.head_model.enclosure import enclosure
 
 

@@ -7,7 +7,6 @@ import pytest
 from scipy import special, stats
 
 from CBCTJawSegLib import Parameters
-from CBCTJawSegLib.convex.gaussian import gaussian_odds
 from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.sampling import Resampler
@@ -17,6 +16,7 @@ from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, head_model
 from CBCTJawSegLib.networks import cells, tissue_network, tissues
 from CBCTJawSegLib.networks.odds import STEP, STRONGEST, to_log_odds
 from CBCTJawSegLib.networks.tissues import classify_tissues, region_of, uses_network
+from CBCTJawSegLib.paper.gaussian import gaussian_odds
 from tools.generator.cone_beam import Orbit, project, reconstruct
 from tools.generator.scanner import Protocol, scan
 

@@ -40,6 +40,8 @@ def real_head(person: Person, grid: Grid) -> Canvas:
     onto = head.onto(grid)
     hu = onto.values(head.source.maps["hu"], outside=-1000).array
     labels = onto.labels(head.source.maps["labels"], outside=AIR).array
+    as_air = air_labels(person, grid, head.distance_mm("sinus", grid), airway_mm(person, grid))
+    labels = np.where(labels == AIR, as_air, labels)
     canvas = Canvas(grid, hu, labels, np.zeros(grid.shape, np.uint8))
     paint_supports(canvas, person)
     return canvas

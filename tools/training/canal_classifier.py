@@ -44,7 +44,7 @@ def painted(sources: Path, seed: int) -> tuple[Volume, Normalised, Warp, str, np
     level = np.percentile(canvas.hu[canvas.labels == MANDIBLE], BONE_PERCENTILE) * rng.uniform(0.7, 1.1)
     values = grey.array / level + rng.uniform(0.01, 0.08) * noise / noise.std() + rng.normal(0, 0.06)
     scan = Normalised(grey.with_array(values.astype(np.float32)), FieldOfView.filling(grey.grid))
-    grid = templates().jaws["lower"].field_grid.scaled(2)
+    grid = templates()["lower"].field_grid.scaled(2)
     matrix = person.head["lower"].pose
     field = apply(np.linalg.inv(matrix), person.place("lower", grid.points_mm())) - grid.points_mm()
     labels = Volume(np.where(canvas.labels == CANAL, MANDIBLE, canvas.labels), canvas.grid)

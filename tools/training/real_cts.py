@@ -39,7 +39,7 @@ def real_ct(scan_path: Path, contour_path: Path) -> CoarseHead | None:
     contour = read(contour_path).crop(box).array > 0
     levels = targets(normalised)
     warps = _registered(levels, grey.with_array(contour))
-    samples = templates().jaws["upper"].samples[4.0]
+    samples = templates()["upper"].samples[4.0]
     if agreement(samples, levels[4.0], warps["upper"].to_scan(samples.points_mm))[0] < LEAST_CORRELATION:
         return None
 
@@ -63,7 +63,7 @@ def real_ct(scan_path: Path, contour_path: Path) -> CoarseHead | None:
 
 
 def _registered(levels: Targets, contour: Volume) -> Warps:
-    jaws = templates().jaws
+    jaws = templates()
     samples = jaws["lower"].samples[4.0]
     ours_mm = np.average(samples.points_mm, axis=0, weights=samples.values)
     theirs_mm = apply(contour.grid.index_to_mm, np.argwhere(contour.array).mean(axis=0))

@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from CBCTJawSegLib.core.filters import dilate, downsample

@@ -162,6 +162,6 @@ class Evidence:
         """Return a mask, in the model, of the bone away from the teeth that the fit has crushed."""
         warp = self.head.alignment.head[jaw]
         to_teeth_mm = Resampler(warp.field.grid).values(model_distances_mm()[f"{jaw}_teeth"]).array
-        body = (templates().jaws[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)
+        body = (templates()[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)
         seen = self.head.scan.field.measured_voxels(Resampler(warp.field.grid, warp.to_scan))
         return warp.field.with_array(body & seen & (warp.squeeze.array < CRUSHED))

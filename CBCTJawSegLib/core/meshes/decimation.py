@@ -64,17 +64,19 @@ def _triangles_around(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np
 
 
 @inlined
+def _edge(p: np.ndarray, a: int, b: int) -> tuple[float, float, float]:
+    """Returns the vector from point a to point b."""
+    return p[b, 0] - p[a, 0], p[b, 1] - p[a, 1], p[b, 2] - p[a, 2]
+
+
+@inlined
 def _squared_distance(p: np.ndarray, a: int, b: int, c: int, x: float, y: float, z: float) -> float:
     """Returns the squared distance from (x, y, z) to the triangle a, b, c.
 
     It is exact if the point lies over the triangle, and an upper bound otherwise.
     """
-    ux = p[b, 0] - p[a, 0]
-    uy = p[b, 1] - p[a, 1]
-    uz = p[b, 2] - p[a, 2]
-    vx = p[c, 0] - p[a, 0]
-    vy = p[c, 1] - p[a, 1]
-    vz = p[c, 2] - p[a, 2]
+    ux, uy, uz = _edge(p, a, b)
+    vx, vy, vz = _edge(p, a, c)
     x = x - p[a, 0]
     y = y - p[a, 1]
     z = z - p[a, 2]
@@ -101,12 +103,8 @@ def _squared_distance(p: np.ndarray, a: int, b: int, c: int, x: float, y: float,
 @inlined
 def _normal(p: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, float, float]:
     """A triangle's normal, as long as twice its area, and the sum of its squared sides."""
-    ux = p[b, 0] - p[a, 0]
-    uy = p[b, 1] - p[a, 1]
-    uz = p[b, 2] - p[a, 2]
-    vx = p[c, 0] - p[a, 0]
-    vy = p[c, 1] - p[a, 1]
-    vz = p[c, 2] - p[a, 2]
+    ux, uy, uz = _edge(p, a, b)
+    vx, vy, vz = _edge(p, a, c)
     sides = 2 * (ux * (ux - vx) + uy * (uy - vy) + uz * (uz - vz) + vx * vx + vy * vy + vz * vz)
     return uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx, sides
 

@@ -11,13 +11,14 @@ from ..core.structures import NO_DATA
 from ..geometry import Grid, Volume, about, apply
 from ..model.atlas import Atlas, Placement
 from ..model.head_model import head_model
+from ..registration.linear import fit_landmarks
 from .elastix import elastix_transform
-from .linear import fit_landmarks
-from .teeth import INSIDE_MM, OUTSIDE_MM
 
 VOXEL_MM = 2.0
 """The voxel size of the images that elastix registers."""
 LEAST_LANDMARKS = 3
+AROUND_TEETH_MM = 5.0
+"""The teeth-level fit holds up to this distance from the model's teeth."""
 TEETH_MM3 = 8000.0
 """The densest tissue of this volume is taken to be the teeth."""
 _SETTINGS = {"NumberOfResolutions": ["2"], "MaximumNumberOfIterations": ["150"]}
@@ -33,8 +34,9 @@ _BSPLINE = _SETTINGS | {"FinalGridSpacingInPhysicalUnits": ["20"]}
 class PaperPlacement:
     """Carries an atlas by an affine fit to the landmarks and then a mutual-information B-spline.
 
-    Around the teeth, an affine fit to the tooth landmarks takes over. Without ``use_landmarks``, the affine
-    fit starts from the two images' densest tissue, the teeth, and is by mutual information too.
+    Around the teeth, the teeth-level fit takes over: an affine fit to the tooth landmarks alone. Without
+    ``use_landmarks``, the first fit starts from the two images' densest tissue, which is the teeth, and is by
+    mutual information too.
     """
 
     def __init__(self, model: Placement, grey: Volume, landmarks: Landmarks, parameters: Parameters) -> None:
@@ -65,7 +67,7 @@ class PaperPlacement:
         on_teeth = [name for name in names if DEFINITIONS[name].on_tooth]
         if self._parameters.teeth_alignment and len(on_teeth) >= LEAST_LANDMARKS:
             onto = Resampler(self._grid, _linear(self._affine(atlas, on_teeth, matrix)))
-            region = self._to_teeth_mm < (INSIDE_MM + OUTSIDE_MM) / 2
+            region = self._to_teeth_mm < AROUND_TEETH_MM
             grey[region] = onto.values(stored, outside=STEPS, where=region).array[region]
             labels[region] = onto.labels(marks, outside=NO_DATA, where=region).array[region]
 

@@ -1,0 +1,1 @@
+"""The steps of the paper that the default replaces. `route` is the one place where they branch off."""
