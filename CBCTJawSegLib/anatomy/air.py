@@ -5,29 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.filters import blur, dilate, downsample, signed_distance_mm
+from ..core.filters import blur, dilate, downsample
 from ..core.landmark_types import Point
-from ..core.numerics.basins import basins
 from ..core.numerics.rotations import rigid_part
-from ..core.sampling import Resampler, sample
+from ..core.sampling import Resampler
 from ..core.structures import PHARYNX, SINUSES
 from ..geometry import Grid, Volume, apply
-from ..model.coordinates import AIR_SEARCH_BOX_MM, PHARYNX_BOX_MM, SINUS_BOX_MM
-from ..model.distances import model_distances_mm
+from ..model.coordinates import AIR_SEARCH_BOX_MM
 from ..model.head_model import head_model
+from ..networks import tissue_input as network
 from ..networks.tissues import Tissues, region_of
 from ..registration.head import AlignedHead
 
 AIR = -0.5
 """The grey value at the skin's surface."""
 VOXEL_MM = 0.8
-NECK_MM = 0.8
-"""Two air spaces are separate if both are wider than the opening between them by this much, in radius."""
+SMOOTHING_MM = 1.5
 SMALLEST_MM3 = 100.0
-WIDE_MM = 1.4
-"""A sinus has at least this radius. The passages of the nose are narrower."""
-_OTHER = 255
-"""Marks wide air spaces that are no sinus."""
+LEAST_SHARE = 0.05
+"""A loose piece of an air space is dropped if it is under SMALLEST_MM3, or this share of the largest."""
 END_MM = 4.0
 """The narrowest section is not sought this close to the end of the pharynx or of the field of view."""
 
@@ -57,54 +53,47 @@ def _search_grids(head: AlignedHead) -> tuple[Grid, Grid]:
     return box, Grid(box.shape, _unstretched(head.alignment.head["upper"].matrix) @ box.index_to_mm)
 
 
-def find_air(head: AlignedHead, tissues: Tissues | None) -> AirSpaces:
+def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces:
     """Find the sinuses and the pharynx. It uses the whole scan, since the pharynx reaches below the jaws."""
-    scan = head.whole_scan
-    skull = head.alignment.head["upper"]
     box, grid = _search_grids(head)
-    if tissues is None:
-        part = scan.grey.crop(scan.grey.grid.box_around(grid.corners_mm(), 1))
-        part = part.with_array(np.clip(-part.array, 0, 1))
-    else:
-        part = tissues.air(grid)
     onto = Resampler(grid)
+    fine_share = tissues.air(grid)
+    share = onto.values(downsample(fine_share, 0.7 * VOXEL_MM), outside=0).array
     # The padding looks like air, so the rim of the field of view is left out.
-    measured = scan.field.clear_of_the_rim(onto)
-    share = onto.values(downsample(part, 0.7 * VOXEL_MM), outside=0).array
+    measured = head.whole_scan.field.clear_of_the_rim(onto)
     air = (share > 0.5) & measured
-    radius_mm = -signed_distance_mm(Volume(air, grid)).array
-    zones = np.zeros(grid.shape, np.uint8)
+    space = _likeliest_spaces(tissues.air_spaces(grid), Volume(air, grid))
 
-    # A sinus is a wide space. The passages of the nose, into which it opens, are narrow.
-    # Only a wide space that reaches the midline is split at its necks. The others keep their recesses.
-    aside = np.abs(box.points_mm()[0, 0, :, 0]) > SINUS_BOX_MM[0][0] / 2
-    apart = ndimage.label(radius_mm > WIDE_MM)[0]
-    apart = (apart > 0) & ~np.isin(apart, apart[..., ~aside])
-    for voxels in _spaces(radius_mm, apart, np.inf) + _spaces(radius_mm, (radius_mm > WIDE_MM) & ~apart):
-        centre = skull.to_model(apply(grid.index_to_mm, voxels.mean(axis=0)))
-        is_sinus = _within(centre, SINUS_BOX_MM) and sample(model_distances_mm()["hollows"], centre) < 1.5
-        zones[tuple(voxels.T)] = SINUSES["Left" if centre[0] > 0 else "Right"] if is_sinus else _OTHER
-    for _ in range(round(2 * WIDE_MM / VOXEL_MM)):
-        zones = np.where(air & (zones == 0), dilate(zones, 1), zones)
-    zones[zones == _OTHER] = 0
-
-    # The plane through the palate's rear end separates the pharynx from the nose and the mouth.
-    palate_mm = skull.to_scan(head_model().landmarks_mm["PNS"])
+    # By convention, the plane of the palate's rear end separates the pharynx from the nose and the mouth.
+    palate_mm = head.alignment.head["upper"].to_scan(head_model().landmarks_mm["PNS"])
     palate = apply(grid.mm_to_index, palate_mm)
-    behind = np.arange(grid.shape[1])[:, None] > palate[1]
-    for voxels in _spaces(radius_mm, air & behind & (zones == 0)):
-        if _within(apply(box.index_to_mm, voxels.mean(axis=0)), PHARYNX_BOX_MM):
-            zones[tuple(voxels.T)] = PHARYNX
-    zones[(np.bincount(zones.ravel()) * np.prod(grid.spacing_mm) < SMALLEST_MM3)[zones]] = 0
+    is_behind_palate = np.arange(grid.shape[1])[:, None] > palate[1]
+    is_left = box.points_mm()[0, 0, :, 0] > 0
+    zones = np.zeros(grid.shape, np.uint8)
+    for value, mask in {
+        SINUSES["Right"]: (space == network.SINUS) & ~is_left,
+        SINUSES["Left"]: (space == network.SINUS) & is_left,
+        PHARYNX: (space == network.PHARYNX) & is_behind_palate,
+    }.items():
+        zones[_without_specks(Volume(air & mask, grid))] = value
     area_mm2, at_mm = _narrowest(Volume(zones == PHARYNX, grid), share, measured, round(palate[0]))
-    return AirSpaces(part, Volume(np.where(air, zones, dilate(zones, 1)), grid), area_mm2, at_mm)
+    return AirSpaces(fine_share, Volume(np.where(air, zones, dilate(zones, 1)), grid), area_mm2, at_mm)
 
 
-def _spaces(radius_mm: np.ndarray, air: np.ndarray, neck_mm: float = NECK_MM) -> list[np.ndarray]:
-    """Split the air at its narrow necks, and return the voxels (n, 3) of each space. Specks are left out."""
-    numbers = basins(radius_mm, air, min(neck_mm, 100))[air]
-    voxels = np.argwhere(air)
-    return [voxels[numbers == number] for number in np.flatnonzero(np.bincount(numbers) > 20)]
+def _likeliest_spaces(probabilities: Volume, air: Volume) -> np.ndarray:
+    """Return the network's class of air space for each voxel, smoothed over the air around it."""
+    onto = Resampler(air.grid)
+    votes = [
+        blur(air.with_array(air.array * onto.values(probabilities.with_array(channel)).array), SMOOTHING_MM)
+        for channel in np.moveaxis(probabilities.array, -1, 0)
+    ]
+    return np.argmax([vote.array for vote in votes], axis=0)
+
+
+def _without_specks(mask: Volume) -> np.ndarray:
+    pieces = ndimage.label(mask.array)[0]
+    volumes_mm3 = np.bincount(pieces[mask.array], minlength=1) * np.prod(mask.grid.spacing_mm)
+    return (volumes_mm3 >= max(SMALLEST_MM3, LEAST_SHARE * volumes_mm3.max()))[pieces]
 
 
 def draw_air(spaces: AirSpaces, canvas: Volume) -> None:
@@ -132,11 +121,6 @@ def draw_skin(grey: Volume, canvas: Volume) -> None:
 def _unstretched(matrix: np.ndarray) -> np.ndarray:
     """Return the nearest similarity matrix, so that voxels stay cubes."""
     return rigid_part(matrix) @ np.diag([*[np.cbrt(np.linalg.det(matrix))] * 3, 1])
-
-
-def _within(model_mm: np.ndarray, box: tuple[tuple[float, ...], ...]) -> bool:
-    left = np.array([abs(model_mm[0]), *model_mm[1:]])
-    return bool(((left >= box[0]) & (left <= box[1])).all())
 
 
 def _narrowest(

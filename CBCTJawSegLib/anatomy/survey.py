@@ -1,8 +1,10 @@
 """The step that finds single teeth, canals, air spaces and the skin from the labelled jaws."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
 
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
@@ -12,10 +14,10 @@ from ..core.result import Anatomy, Canal
 from ..core.structures import CANALS
 from ..core.system.threads import thread_map
 from ..geometry import Volume
-from ..networks.tissues import Tissues
+from ..networks.tissues import Tissues, classify_tissues
 from ..registration.head import AlignedHead
 from . import canals, teeth
-from .air import draw_air, draw_skin, find_air
+from .air import air_region_mm, draw_air, draw_skin, find_air
 from .chin import centred_menton
 from .tubes import described_tooth, draw_tube
 
@@ -38,6 +40,16 @@ class Survey:
     maps: dict[str, Drawing]
 
 
+def anatomy_region_mm(head: AlignedHead, parameters: Parameters) -> np.ndarray:
+    """Return scan points (n, 3) that span the region whose tissues :func:`find_anatomy` needs."""
+    regions = [np.empty((0, 3))]
+    if "canals" in parameters.structures:
+        regions += [canals.canal_region_mm(head.alignment.head["lower"], side) for side in CANALS]
+    if "air" in parameters.structures:
+        regions.append(air_region_mm(head))
+    return np.concatenate(regions)
+
+
 def find_anatomy(
     head: AlignedHead, labelled: Labelled, tissues: Tissues | None, parameters: Parameters
 ) -> Survey:
@@ -56,9 +68,14 @@ def find_anatomy(
         notes.append(f"Teeth cannot be told apart on voxels over {teeth.COARSEST_VOXEL_MM} mm.")
     maps: dict[str, Drawing] = {"teeth": partial(teeth.draw_teeth, found)}
 
+    # Only the tissue network knows the canals and the air spaces, even if it has not drawn the jaws.
+    for_the_network = replace(head.whole_scan, uses_network=True)
+    tissues = classify_tissues(for_the_network, anatomy_region_mm(head, parameters), known=tissues)
+    assert tissues is not None
+
     traced = []
     if "canals" in wanted:
-        traced = _trace_canals(head, labels)
+        traced = _trace_canals(head, labels, tissues)
         unseen = [side for side in CANALS if side not in {canal.side for canal in traced}]
         notes += [f"The {side.lower()} mandibular canal cannot be seen, and is not drawn." for side in unseen]
         maps["canals"] = partial(_draw_canals, traced)
@@ -88,10 +105,15 @@ def _find_teeth(head: AlignedHead, labelled: Labelled) -> list[teeth.Found]:
     return sorted((one for row in rows for one in row), key=lambda one: one.value)
 
 
-def _trace_canals(head: AlignedHead, labels: Segmentation) -> list[Canal]:
+def _trace_canals(head: AlignedHead, labels: Segmentation, tissues: Tissues) -> list[Canal]:
     if labels.grid.spacing_mm.max() > canals.COARSEST_VOXEL_MM or "lower" not in head.alignment.jaws:
         return []
-    trace = partial(canals.trace_canal, labels, head.scan, head.alignment.head["lower"])
+    warp = head.alignment.head["lower"]
+
+    def trace(side: str) -> Canal | None:
+        log_odds = tissues.canal(canals.canal_region_mm(warp, side))
+        return canals.trace_canal(log_odds, labels, head.scan.field, warp, side)
+
     return [canal for canal in thread_map(trace, list(CANALS)) if canal is not None]
 
 

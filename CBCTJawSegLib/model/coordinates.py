@@ -39,10 +39,8 @@ ARCH_CENTRE_MM = (0.0, 12.0)
 
 AIR_SEARCH_BOX_MM = ((-50.0, -18.0, -50.0), (50.0, 85.0, 58.0))
 """The part that is searched for air. Its floor, at about the hyoid bone, is where the pharynx ends."""
-SINUS_BOX_MM = ((14.0, -14.0, 10.0), (42.0, 28.0, 48.0))
-"""An air space whose centre lies in this box may be a part of the maxillary sinus."""
-PHARYNX_BOX_MM = ((0.0, 30.0, -50.0), (22.0, 75.0, 36.0))
-"""An air space whose centre lies in this box, or in its mirror image, is a part of the pharynx."""
+AIR_SPACES_BOXES_MM = (((-40.0, -10.0, 12.0), (40.0, 30.0, 50.0)), ((-24.0, 22.0, -54.0), (24.0, 68.0, 40.0)))
+"""Around the maxillary sinuses, and around the pharynx. Air in these is classified even far from bone."""
 
 # The regions of the verdict
 

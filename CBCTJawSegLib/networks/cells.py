@@ -5,12 +5,8 @@ The constants here describe the tissue network. The parting network shares its M
 
 import numpy as np
 
-SOFT, AIR, BONE, TOOTH, FOREIGN = TISSUES = range(5)
-"""The tissue network scores these for each voxel. FOREIGN is braces, plates, implants and bite blocks."""
-JAW_CLASSES = 3
-"""For each cell, it also scores whether dense tissue belongs to the skull, to the mandible or to neither."""
 VOXEL_MM = (0.36, 0.6)
-"""The range of voxel sizes that it was trained on."""
+"""The range of voxel sizes that the tissue network was trained on."""
 MARGIN = 8
 """A network's input extends this many voxels beyond its output, on each side."""
 STRIDE = 8

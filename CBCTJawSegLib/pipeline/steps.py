@@ -9,11 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from ..anatomy.air import air_region_mm
 from ..anatomy.outlines import outline_teeth
 from ..anatomy.quality.evidence import joints
 from ..anatomy.quality.judge import judge_result
-from ..anatomy.survey import Survey, find_anatomy
+from ..anatomy.survey import Survey, anatomy_region_mm, find_anatomy
 from ..convex.labelling import Labelled, draw_labels
 from ..core.filters import downsample
 from ..core.landmark_types import DEFINITIONS
@@ -39,16 +38,14 @@ from .workbench import Workbench
 def region_to_classify(head: AlignedHead, atlas: PatientAtlas | None, parameters: Parameters) -> np.ndarray:
     """Return scan points (n, 3) that span all that the steps after the fusion need to have classified.
 
-    That is the atlas's region for the labels, the jaw joints for the verdict, and the air spaces if they are
-    asked for. ``atlas`` is None if no labels are to be drawn.
+    That is the atlas's region for the labels, the jaw joints for the verdict, and the canals and air spaces
+    if they are asked for. ``atlas`` is None if no labels are to be drawn.
     """
-    regions = [np.empty((0, 3))]
+    regions = [anatomy_region_mm(head, parameters)]
     if parameters.method == "full":
         regions += [region_of(grid) for _, grid in joints(head)]
         if atlas is not None:
             regions.append(atlas.region_mm)
-    if "air" in parameters.structures:
-        regions.append(air_region_mm(head))
     return np.concatenate(regions)
 
 
@@ -131,7 +128,7 @@ class CachedSteps:
         return find_pose(scan, self._parameters, guided=guided)
 
     def classify_tissues(
-        self, scan: NormalisedScan, region_mm: np.ndarray, *, known: Tissues | None = None
+        self, scan: LocatedScan, region_mm: np.ndarray, *, known: Tissues | None = None
     ) -> Tissues | None:
         """What earlier runs have classified is known too."""
         progress = self._stages.of(next(self._classifying_stages))

@@ -88,7 +88,7 @@ def align_head(
 
 
 def _align(
-    scan: NormalisedScan,
+    scan: LocatedScan,
     registration: Registration,
     tissues: Tissues | None,
     given: Mapping[str, Point],

@@ -9,7 +9,8 @@ from ..core.parameters import Parameters
 from ..core.structures import JAWS
 from ..geometry import apply
 from ..networks.locating import Location, locate
-from .header_check import check_header
+from ..networks.tissues import PosedScan
+from .header_check import LEAST_PLAUSIBILITY, check_header, plausibility
 from .poses import fitted_poses
 from .prepare import NormalisedScan
 from .refusal import HeaderError, check_field_size
@@ -17,7 +18,7 @@ from .templates import templates
 
 
 @dataclass(frozen=True, kw_only=True)
-class LocatedScan(NormalisedScan):
+class LocatedScan(NormalisedScan, PosedScan):
     """A normalised scan, with what the locating network says of it."""
 
     location: Location
@@ -38,7 +39,9 @@ class HeadPose:
 
 def locate_head(scan: NormalisedScan) -> LocatedScan:
     """Have the locating network say where in the head each part of the scan lies, and in which bone."""
-    return LocatedScan(**vars(scan), location=locate(scan.grey))
+    location = locate(scan.grey)
+    poses = fitted_poses(location) if plausibility(location) >= LEAST_PLAUSIBILITY else {}
+    return LocatedScan(**vars(scan), location=location, poses=poses)
 
 
 def find_pose(scan: LocatedScan, parameters: Parameters, *, guided: bool = False) -> HeadPose:
@@ -57,5 +60,5 @@ def find_pose(scan: LocatedScan, parameters: Parameters, *, guided: bool = False
         if guided and not isinstance(refusal, HeaderError):
             return HeadPose()
         raise
-    matrices = fitted_poses(scan.location)
+    matrices = dict(scan.poses)
     return HeadPose(matrices if parameters.use_landmarks else dict.fromkeys(JAWS, matrices["upper"]))

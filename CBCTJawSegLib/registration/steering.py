@@ -13,12 +13,11 @@ from ..networks.tissues import Tissues, classify_tissues
 from .automatic import fit_jaws, levels_for
 from .bones import bone_targets
 from .deformable import fit_deformation
-from .finding import HeadPose
+from .finding import HeadPose, LocatedScan
 from .jaws import DISPLACEMENTS_MM, Warps, other_jaw_mm, samples_clear_of
 from .linear import fit_landmarks, fit_linear
 from .matching import Anchors
 from .pinning import SLACK_MM, falloff, misses_mm, pin
-from .prepare import NormalisedScan
 from .templates import templates
 
 GROSS_MM = 9.0
@@ -37,7 +36,7 @@ def anchors_of(given: Mapping[str, Point]) -> dict[str, Anchors]:
 
 
 def steer(
-    scan: NormalisedScan,
+    scan: LocatedScan,
     tissues: Tissues | None,
     automatic: Warps | None,
     anchors: dict[str, Anchors],
@@ -62,7 +61,7 @@ def steer(
     return {jaw: pin(warps[jaw], anchors[jaw]) for jaw in JAWS}, tissues
 
 
-def _pose_through(scan: NormalisedScan, jaw: str, head: np.ndarray, anchors: Anchors) -> np.ndarray:
+def _pose_through(scan: LocatedScan, jaw: str, head: np.ndarray, anchors: Anchors) -> np.ndarray:
     """Fit one jaw to the image and to its own landmarks, starting from the pose of the whole ``head``."""
     samples = templates()[jaw].samples[4.0].at_most(4000)
     return fit_linear(samples, scan.targets[4.0], head, stretch=0.04, anchors=anchors)
@@ -82,7 +81,7 @@ def _affected_region_mm(jaw: str, warp: Warp, anchors: Anchors) -> np.ndarray:
     return warp.to_scan(span_mm[falloff(span_mm, moved).max(axis=-1) > 0])
 
 
-def _bend(scan: NormalisedScan, tissues: Tissues | None, jaw: str, warps: Warps, anchors: Anchors) -> Warp:
+def _bend(scan: LocatedScan, tissues: Tissues | None, jaw: str, warps: Warps, anchors: Anchors) -> Warp:
     """Bend a jaw to the anchors, refit it to the image around them, and bend it to the anchors again."""
     moved = _moved_mm(warps[jaw], anchors)
     if not len(moved):

@@ -21,10 +21,13 @@ def tiles():
     real = tissues.classify_block
     known = {}
 
-    def classify_block(network, grey):
-        key = grey.shape, sha256(grey.tobytes()).digest()
+    def classify_block(network, grey, in_model_mm):
+        key = (
+            grey.shape,
+            sha256(b"".join(array.tobytes() for array in (grey, *in_model_mm.values()))).digest(),
+        )
         if key not in known:
-            known[key] = real(network, grey)
+            known[key] = real(network, grey, in_model_mm)
         return known[key]
 
     with pytest.MonkeyPatch.context() as patch:

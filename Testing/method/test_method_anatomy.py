@@ -4,7 +4,6 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from pydicom.sr.codedict import codes
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
@@ -21,12 +20,12 @@ from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.numerics import perceptron
-from CBCTJawSegLib.core.numerics.basins import basins
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.result import Canal
 from CBCTJawSegLib.core.structures import EXTRAS, FDI
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
+from CBCTJawSegLib.networks.tissues import PosedScan, classify_tissues
 
 ROW = Grid.spanning((-40, -28, -28), (40, 34, 6), 0.5)
 POINTS = ROW.points_mm()
@@ -129,8 +128,11 @@ def mandible(wall, seed=0):
         marrow,
     )
     grey = blur(Volume(grey + rng.normal(0, 0.05, grid.shape), grid), 0.3)
-    scan = Normalised(grey, FieldOfView.filling(grid))
-    return canals.trace_canal(Volume(2 * np.uint8(to_course < 8), grid), scan, STILL, "Left"), KDTree(line)
+    scan = PosedScan(grey, FieldOfView.filling(grid), poses={"upper": np.eye(4), "lower": np.eye(4)})
+    region_mm = canals.canal_region_mm(STILL, "Left")
+    log_odds = classify_tissues(scan, region_mm).canal(region_mm)
+    labels = Volume(2 * np.uint8(to_course < 8), grid)
+    return canals.trace_canal(log_odds, labels, scan.field, STILL, "Left"), KDTree(line)
 
 
 def test_a_canal_is_traced_where_it_is_and_inferred_where_it_does_not_show():
@@ -169,16 +171,6 @@ def test_the_best_path_is_the_best_of_all(monkeypatch):
 
     best = max(product(product(range(3), repeat=2), repeat=4), key=total)
     assert canals.best_path(gains)[0].tolist() == list(map(list, best))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_basins_are_those_of_itks_watershed(seed):
-    grid = Grid.spanning((0, 0, 0), (24, 24, 24), 1.0)
-    height = 30 * blur(Volume(np.random.default_rng(seed).normal(size=grid.shape), grid), 2.5).array
-    ours = basins(height, np.ones(grid.shape, bool), 0.3)
-    theirs = sitk.GetArrayFromImage(sitk.MorphologicalWatershed(sitk.GetImageFromArray(-height), 0.3, False))
-    assert ours.max() == theirs.max() > 3
-    assert sum(np.bincount(theirs[ours == n]).max() for n in range(1, ours.max() + 1)) > 0.9 * ours.size
 
 
 def test_a_stored_classifier_answers_as_scikit_learns(monkeypatch):

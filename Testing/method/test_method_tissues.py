@@ -8,17 +8,18 @@ from scipy import special, stats
 
 from CBCTJawSegLib import Parameters
 from CBCTJawSegLib.core.field_of_view import FieldOfView
-from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.system.code import PACKAGE
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.head_model import DISTANCE_STEP_MM, head_model
-from CBCTJawSegLib.networks import cells, tissue_network, tissues
+from CBCTJawSegLib.networks import cells, tiling, tissue_input, tissue_network, tissues
 from CBCTJawSegLib.networks.odds import STEP, STRONGEST, to_log_odds
-from CBCTJawSegLib.networks.tissues import classify_tissues, region_of, uses_network
+from CBCTJawSegLib.networks.tissues import PosedScan, classify_tissues, region_of, uses_network
 from CBCTJawSegLib.paper.gaussian import gaussian_odds
 from tools.generator.cone_beam import Orbit, project, reconstruct
 from tools.generator.scanner import Protocol, scan
+
+IN_PLACE = {"upper": np.eye(4), "lower": np.eye(4)}
 
 
 def hollow_bone(voxel_mm):
@@ -31,18 +32,47 @@ def hollow_bone(voxel_mm):
     return Volume(np.float32(shell - 0.02 * (away_mm < -1) + noise), grid), away_mm
 
 
-def as_scan(grey):
-    return Normalised(grey, FieldOfView.filling(grey.grid))
+def tube(voxel_mm):
+    """A plain tube of cortex around fatty marrow, in noisy soft tissue; and the distance from its axis."""
+    grid = Grid.spanning([-16] * 3, [16] * 3, voxel_mm)
+    x, y, z = np.moveaxis(grid.points_mm(), -1, 0)
+    away_mm = np.hypot(x, z * 0.6)
+    shell = np.clip(0.5 + (1 - np.abs(away_mm - 4.5)) / 0.8, 0, 1)
+    noise = np.random.default_rng(0).normal(0, 0.04, grid.shape)
+    return Volume(np.float32(shell - 0.03 * (away_mm < 4) + noise), grid), away_mm, y
 
 
-def read(grey, grid=None):
+def as_scan(grey, poses=IN_PLACE):
+    return PosedScan(grey, FieldOfView.filling(grey.grid), poses=poses)
+
+
+def read(grey, grid=None, poses=IN_PLACE):
     grid = grid or grey.grid
     region_mm = grid.points_mm()[::2, ::2, ::2]
-    return classify_tissues(as_scan(grey), region_mm).odds(grid, region_mm)
+    return classify_tissues(as_scan(grey, poses), region_mm).odds(grid, region_mm)
 
 
 @pytest.mark.parametrize("voxel_mm", [0.3, 0.4, 0.9])
 def test_marrow_darker_than_muscle_is_bone_and_bright_shading_is_not(voxel_mm):
+    grey, away_mm, y = tube(voxel_mm)
+    grey.array[...] += 0.3 * np.clip(y / 16, 0, 1) ** 2
+    dense = read(grey, poses={}).dense > 0
+    middle = np.abs(y) < 10
+    assert dense[middle & (away_mm < 5)].mean() > 0.97
+    assert dense[middle & (away_mm > 6.5)].mean() < 0.01
+
+
+def test_the_place_alone_draws_no_bone():
+    grey, away_mm = hollow_bone(0.5)
+    in_gap = np.abs(grey.grid.points_mm()[..., 1] - 14) < 9
+    grey.array[in_gap] = np.random.default_rng(0).normal(0, 0.03, in_gap.sum())
+    dense = read(grey).dense > 0
+    assert dense[(away_mm < -1) & ~in_gap].mean() > 0.8
+    assert not dense[np.abs(grey.grid.points_mm()[..., 1] - 14) < 7].any()
+
+
+@pytest.mark.parametrize("voxel_mm", [0.3, 0.4, 0.9])
+def test_a_hollow_mandible_is_filled(voxel_mm):
     grey, away_mm = hollow_bone(voxel_mm)
     grey.array[...] += 0.3 * np.linspace(-1, 1, grey.grid.shape[1]).clip(0)[:, None] ** 2
     dense = read(grey).dense > 0
@@ -63,7 +93,7 @@ def test_air_that_scatter_has_fogged_is_air_and_marrow_and_cropped_flesh_are_not
 
 
 def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
-    monkeypatch.setattr(tissues, "TILE", 32)
+    monkeypatch.setattr(tiling, "TILE", 32)
     grey = hollow_bone(0.5)[0]
     box = np.s_[3:40, 20:51, 11:30]
     whole = read(grey)
@@ -72,7 +102,7 @@ def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
 
 
 def test_what_is_known_is_not_classified_again_and_stays_as_it_was(monkeypatch):
-    monkeypatch.setattr(tissues, "TILE", 48)
+    monkeypatch.setattr(tiling, "TILE", 48)
     scan = as_scan(hollow_bone(0.5)[0])
     grid = scan.grey.grid
     corner_mm = grid.corners_mm()[:1] + 1
@@ -88,24 +118,27 @@ def test_what_is_known_is_not_classified_again_and_stays_as_it_was(monkeypatch):
 def test_the_seams_between_tiles_do_not_show(monkeypatch):
     grey = hollow_bone(0.5)[0]
     whole = read(grey).dense > 0
-    monkeypatch.setattr(tissues, "TILE", 48)
+    monkeypatch.setattr(tiling, "TILE", 48)
     assert np.count_nonzero((read(grey).dense > 0) != whole) < 0.02 * whole.sum()
 
 
 def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
     rng = np.random.default_rng(0)
-    voxels = rng.normal(0, 3, (len(cells.TISSUES), 4, 6, 8))
-    by_jaw_class = rng.normal(0, 2, (2, 3, 4, 3))
-    scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), by_jaw_class], axis=-1))
+    voxels = rng.normal(0, 3, (len(tissue_input.TISSUES), 4, 6, 8))
+    by_cell = rng.normal(0, 2, (2, 2, 3, 4, 3))
+    scores = np.float32(np.concatenate([*map(cells.to_cells, voxels), *by_cell], axis=-1))
     network = SimpleNamespace(run=lambda output_names, input_feed: [scores])
-    odds, jaw_classes = tissue_network.classify_block(network, np.zeros((20, 22, 24), np.float32))
-    chances = special.softmax(voxels, axis=0)
-    dense = chances[cells.BONE] + chances[cells.TOOTH]
-    expected = special.logit([dense, chances[cells.TOOTH] / dense]).clip(-STRONGEST, STRONGEST)
-    assert to_log_odds(odds[:2]) == pytest.approx(expected, abs=STEP)
-    lead = voxels[cells.AIR] - np.delete(voxels, cells.AIR, axis=0).max(axis=0)
-    assert to_log_odds(odds[2]) == pytest.approx(lead.clip(-STRONGEST, STRONGEST), abs=STEP)
-    assert jaw_classes == pytest.approx(255 * special.softmax(by_jaw_class, axis=-1), abs=0.51)
+    odds, *classes = tissue_network.classify_block(network, np.zeros((20, 24, 24), np.float32), {})
+    soft, air, bone, tooth, foreign, canal, implant = voxels
+    others = special.logsumexp([soft, air, np.maximum(foreign, implant)], axis=0)
+    expected = [
+        special.logsumexp([bone, tooth, canal], axis=0) - others,
+        tooth - np.maximum(bone, canal),
+        air - np.max([soft, bone, tooth, foreign, canal, implant], axis=0),
+        canal - np.max([soft, air, bone, tooth, foreign, implant], axis=0),
+    ]
+    assert to_log_odds(odds) == pytest.approx(np.clip(expected, -STRONGEST, STRONGEST), abs=2 * STEP)
+    assert np.array(classes) == pytest.approx(255 * special.softmax(by_cell, axis=-1), abs=0.51)
 
 
 def test_the_gaussian_model_estimates_its_means_and_variances():

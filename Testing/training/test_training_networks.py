@@ -58,7 +58,7 @@ def test_a_network_learns_and_its_export_gives_the_same_scores(name, with_scans,
     write_onnx(trained, 4, tmp_path / "weights.onnx")
     exported = load_network(tmp_path / "weights.onnx").run(None, {"cells": batch["cells"][0]})[0]
     kept = slice(task.design.margin, -task.design.margin or None)
-    expected = scores[0, kept, kept, kept].numpy()
+    expected = scores_of(trained, {"cells": tensors["cells"]}).detach()[0, kept, kept, kept].numpy()
     assert np.abs(exported - expected).max() < 0.01 * np.abs(expected).max()
 
     read_back, steps = read_onnx(task.design, tmp_path / "weights.onnx")
@@ -68,7 +68,8 @@ def test_a_network_learns_and_its_export_gives_the_same_scores(name, with_scans,
 
 
 @pytest.mark.parametrize(
-    ("name", "figure", "least"), [("locating", "lower Dice", 0.7), ("tooth", "Dice", 0.6)]
+    ("name", "figure", "least"),
+    [("locating", "lower Dice", 0.7), ("tooth", "Dice", 0.6), ("tissues", "bone Dice", 0.7)],
 )
 def test_the_shipped_weights_can_be_trained_on_and_score_well_on_held_out_scans(
     name, figure, least, with_scans

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import torch
 
-from CBCTJawSegLib.anatomy import canals, numbering
+from CBCTJawSegLib.anatomy import numbering
 from CBCTJawSegLib.core.system.threads import using_threads
 from CBCTJawSegLib.networks import locating as shipped_locating
 from CBCTJawSegLib.networks import parting as shipped_parting
 from CBCTJawSegLib.networks import single_tooth as shipped_tooth
+from CBCTJawSegLib.networks import tissue_network
 
 from ..generator.sources import prepare_sources
 from . import locating, parting, single_tooth, tissues
-from .canal_classifier import write_classifier
 from .export import read_onnx, write_onnx
 from .loop import Task, train
 from .preparation import prepare_heads, prepare_scans
@@ -25,10 +25,10 @@ from .unet import UNet
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a network is made. ``weights`` is None while the library does not run it."""
+    """How a network is made."""
 
     task: Callable[[Path], Task]
-    weights: Path | None
+    weights: Path
     steps: int
     scans: int = 0
     heads: int = 0
@@ -37,18 +37,15 @@ class Recipe:
 RECIPES = {
     "locating": Recipe(locating.task, shipped_locating.WEIGHTS_FILE, steps=11_000, scans=90, heads=100),
     "tooth": Recipe(single_tooth.task, shipped_tooth.WEIGHTS_FILE, steps=7000, scans=90),
-    "tissues": Recipe(tissues.task, None, steps=40_000, scans=440),
+    "tissues": Recipe(tissues.task, tissue_network.WEIGHTS_FILE, steps=14_000, scans=340),
     "parting": Recipe(parting.task, shipped_parting.WEIGHTS_FILE, steps=6000),
 }
-TABLES = {
-    "tooth-statistics": (write_statistics, numbering.STATISTICS_FILE),
-    "canal-classifier": (write_classifier, canals.WEIGHTS_FILE),
-}
+STATISTICS = "tooth-statistics"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.training", description=__doc__)
-    parser.add_argument("name", choices=[*RECIPES, *TABLES])
+    parser.add_argument("name", choices=[*RECIPES, STATISTICS])
     parser.add_argument("data", type=Path, help="the folder with heads/, anatomy/ and openkbp/")
     parser.add_argument("work", type=Path, help="the folder for generated scans and checkpoints")
     parser.add_argument("--steps", type=int, help="how long to train")
@@ -58,9 +55,8 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, help="by default, the library's own file")
     args = parser.parse_args()
     sources = prepare_sources(args.data, args.work)
-    if args.name in TABLES:
-        write, shipped = TABLES[args.name]
-        return write(sources, args.output or shipped)
+    if args.name == STATISTICS:
+        return write_statistics(sources, args.output or numbering.STATISTICS_FILE)
 
     recipe = RECIPES[args.name]
     scans = args.scans or recipe.scans
@@ -79,7 +75,7 @@ def main() -> None:
         # The limit is for the library's work on the batches, and must not hold PyTorch back too.
         torch.set_num_threads(cores)
         trained = train(task, network, checkpoint, steps, workers=args.workers)
-    write_onnx(trained, steps.stop, args.output or recipe.weights or args.work / f"{args.name}.onnx")
+    write_onnx(trained, steps.stop, args.output or recipe.weights)
 
 
 if __name__ == "__main__":
