@@ -70,13 +70,14 @@ def paint_bone(
         # The crest between the teeth has little cortex. The lamina dura lines each socket.
         thinned_mm = 0.6 + rng.uniform(0.5, 4) * np.where(to_root_mm < 1.5, to_root_mm.clip(0), 9)
         cortex_mm = np.minimum(cortex_mm, thinned_mm)
-        marrow += canvas.inside(to_root_mm - 0.6) * whole_body.uniform(0, 0.9) * (cortex - marrow)
+        lamina_dura = whole_body.uniform(0, 0.9) * (not person.has_plain_teeth)
+        marrow += canvas.inside(to_root_mm - 0.6) * lamina_dura * (cortex - marrow)
     in_cortex = np.clip(0.5 - (depth_mm - cortex_mm) / (canvas.voxel_mm * rng.uniform(1, 2.5)), 0, 1)
     hu = marrow + in_cortex * (cortex * (1 + 0.03 * noise) - marrow)
     if faintness is not None:
         hu *= 1 - faintness[at] * np.clip(whole_body.uniform(0.1, 0.72) + 0.13 * by_density, 0, 0.8)
-    if teeth_mm is not None:
-        ligament_mm = whole_body.choice([0, whole_body.uniform(0.08, 0.3)], p=[0.15, 0.85])
+    if teeth_mm is not None and not person.has_plain_teeth:
+        ligament_mm = whole_body.uniform(0.03, 0.3)
         in_root = canvas.inside(to_root_mm)
         hu += (canvas.inside(to_root_mm - ligament_mm) - in_root) / (1.001 - in_root) * (60 - hu)
     canvas.paint(at, -depth_mm, hu, label)

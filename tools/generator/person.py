@@ -110,6 +110,11 @@ class Person:
         return float(self.rng("cortex").uniform(1100, 1800))
 
     @property
+    def has_plain_teeth(self) -> bool:
+        """As in old age, the teeth show no pulp, no ligament and no lamina dura, and are denser than bone."""
+        return bool(self.rng("plain teeth").random() < 0.2)
+
+    @property
     def axes(self) -> np.ndarray:
         """Columns: the head's left, back and top in the scanner."""
         return rigid_part(self.head["upper"].pose)[:3, :3]

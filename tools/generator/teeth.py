@@ -109,7 +109,7 @@ def _sound_tooth_hu(
     canvas: Canvas, person: Person, tooth: Tooth, voxels: _Voxels, crown_mm: float
 ) -> np.ndarray:
     rng = person.rng("tooth tissues")
-    dentine_hu = person.cortex_hu * rng.uniform(0.75, 1.25)
+    dentine_hu = person.cortex_hu * (rng.uniform(0.75, 1.25) + 0.25 * person.has_plain_teeth)
     enamel_hu = dentine_hu * rng.uniform(1.3, 1.9)
     toward_apex = np.clip(voxels.along_mm / (tooth.length_mm + 1), 0, 1) ** 2
     hu = dentine_hu * (1 + 0.03 * voxels.wobble - rng.uniform(0, 0.22) * toward_apex)
@@ -117,7 +117,6 @@ def _sound_tooth_hu(
     hu += canvas.inside(voxels.depth_mm - enamel_mm) * (enamel_mm > 0) * (enamel_hu - dentine_hu)
     pulp = voxels.in_pulp(canvas, rng.uniform(1.7, 3.2), rng.uniform(40, 260))
     pulp_hu = rng.uniform(50, 500)
-    closed_with_age = rng.random() < 0.15
     if tooth.formed_mm < 50:
         # A growing root is a thin tube, wide open at its end.
         wall_mm = 0.3 + 0.3 * (tooth.formed_mm - voxels.along_mm)
@@ -125,7 +124,7 @@ def _sound_tooth_hu(
         return hu + np.maximum(pulp, canvas.inside(wall_mm - side_mm) * (voxels.along_mm > 5)) * (
             pulp_hu - hu
         )
-    return hu if closed_with_age else hu + pulp * (pulp_hu - hu)
+    return hu if person.has_plain_teeth else hu + pulp * (pulp_hu - hu)
 
 
 def _restored(
