@@ -31,7 +31,7 @@ def install(task: str) -> None:
         print("Installing packages into .venv. The first time, this takes a few minutes.", flush=True)
         if not any(ENVIRONMENT.glob("installed-*")):
             venv.create(ENVIRONMENT, with_pip=True)
-        module("pip", "install", "--quiet", "--editable", f".{EXTRAS[task]}")
+        module("pip", "install", "--quiet", "--prefer-binary", "--editable", f".{EXTRAS[task]}")
         done.touch()
 
 

@@ -37,6 +37,7 @@ _MODULES = {
     "read_landmarks": "reading.landmarks",
     "save_result": "writing.folder",
     "load_result": "reading.result",
+    "open_case": "case.folder",
     "measure": "analysis.measuring",
     "save_measurements": "analysis.measuring",
     "export_result": "analysis.exporting",

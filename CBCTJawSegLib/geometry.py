@@ -132,6 +132,11 @@ class Volume:
         """A copy of the image, in the order that it is stored in."""
         return cls(sitk.GetArrayFromImage(image), Grid.of(image))
 
+    @classmethod
+    def view_of(cls, image: sitk.Image) -> "Volume":
+        """The same without a copy. It is read-only, and valid only while the image lives."""
+        return cls(sitk.GetArrayViewFromImage(image), Grid.of(image))
+
     def to_image(self) -> sitk.Image:
         image = sitk.GetImageFromArray(self.array, isVector=self.array.ndim == 4)
         spacing = self.grid.spacing_mm

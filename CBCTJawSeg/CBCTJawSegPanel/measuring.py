@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 
 from CBCTJawSegLib.analysis import catalogue
 from CBCTJawSegLib.analysis.findings import ASYMMETRY_MAP
+from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.core.landmark_types import CEPHALOMETRIC
 from CBCTJawSegLib.scene import cephalometry, distance_maps, head_position, markups
 from CBCTJawSegLib.scene.placing import MousePlacement
@@ -69,7 +70,12 @@ class MeasureSection(Section):
         if not measured:
             ui.outdatedLabel.visible = False
             return
-        self._live = self._live or cephalometry.LiveMeasurements(jaws)
+        try:
+            self._live = self._live or cephalometry.LiveMeasurements(jaws)
+        except InputError as fault:
+            ui.measuredBox.visible = False
+            self.progress.say(str(fault))
+            return
         ui.outdatedLabel.visible = self._live.is_outdated()
         ui.straightCheckBox.checked = head_position.views_are_turned(self.context.scene)
         # Planes that are shown are drawn again, so that they follow the points.

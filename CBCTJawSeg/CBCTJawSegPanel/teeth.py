@@ -5,10 +5,11 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
+from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.core.formats.notices import CANAL_NOTICE
 from CBCTJawSegLib.core.result import Anatomy, Tooth
-from CBCTJawSegLib.core.structures import EXTRAS, FDI, IMPLANTS, UNNUMBERED
-from CBCTJawSegLib.scene import extras, numbering, references
+from CBCTJawSegLib.core.structures import EXTRAS, FDI, GUESS, IMPLANTS, UNNUMBERED
+from CBCTJawSegLib.scene import cases, extras, numbering, references
 from CBCTJawSegLib.scene.volumes import in_world, voxel_mm3
 
 from . import application
@@ -38,7 +39,10 @@ class TeethSection(Section):
         ui.teethSection.visible = shown
         if not shown or self._anatomy is not None:
             return
-        anatomy = extras.anatomy_of(scan)
+        try:
+            anatomy = cases.anatomy_of(scan)
+        except InputError as fault:
+            anatomy = Anatomy(notes=(str(fault),))
         chosen = ui.toothSelector.currentIndex
         ui.toothBox.visible = bool(anatomy.teeth)
         ui.toothSelector.clear()
@@ -99,7 +103,7 @@ class TeethSection(Section):
 
 
 def _toothText(tooth: Tooth) -> str:
-    text = _(TEETH[tooth.value].name) + (_(extras.GUESS) if tooth.guess else "")
+    text = _(TEETH[tooth.value].name) + (_(GUESS) if tooth.guess else "")
     if tooth.canal_mm is None:
         return text
     near = (
@@ -107,4 +111,5 @@ def _toothText(tooth: Tooth) -> str:
         if tooth.canal_seen
         else _("{tooth}, {gap} mm from the inferred canal")
     )
-    return near.format(tooth=text, gap=f"{tooth.canal_mm:.1f}")
+    doubt = f" ({_(tooth.root_doubt)})" if tooth.root_doubt else ""
+    return near.format(tooth=text, gap=f"{tooth.canal_mm:.1f}") + doubt

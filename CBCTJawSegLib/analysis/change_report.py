@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..anatomy.cephalometry.condyles import measure_labels
-from ..anatomy.cephalometry.measurements import Measurement
+from ..anatomy.cephalometry.condyles import measure_result
+from ..anatomy.cephalometry.measurements import Measurement, repeatability
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.probing import Block
 from ..core.formats import names
 from ..core.landmark_types import ALL_DEFINITIONS
 from ..core.progress import ProgressCallback
+from ..core.structures import BY_KEY
 from ..geometry import Grid, Volume, apply
 from ..model.coordinates import SLICE_CENTRES_MM
 from ..writing import page
@@ -26,7 +27,7 @@ from ..writing.pictures.views import FROM_BELOW, FROM_FRONT, FROM_RIGHT, Picture
 from ..writing.tables import write_rows
 from ..writing.transforms import write_transform
 from . import files
-from .change import Change, Movement
+from .change import REFERENCE, Change, Movement
 from .comparing import compare_scans
 from .distances import coloured, shared_limit_mm
 from .findings import Findings
@@ -49,7 +50,9 @@ def save_change(
     """Write what :func:`CBCTJawSegLib.compare_scans` found. ``label`` names the case in the report."""
     output = Output(folder, files.OF_COMPARING, overwrite)
     simulated = change.first.simulated or change.second.simulated
-    movements = {key: _figures(movement) for key, movement in (change.jaws | change.landmarks).items()}
+    movements = {
+        key: _figures(movement) for key, movement in (change.jaws | change.landmarks | change.teeth).items()
+    }
     record = {
         "coordinate_system": "LPS",
         "registered_on": change.reference,
@@ -58,6 +61,7 @@ def save_change(
         "frame": change.frame,
         "jaws": {key: movements[key] for key in change.jaws},
         "landmarks": {key: movements[key] for key in change.landmarks},
+        "teeth": {key: movements[key] for key in change.teeth},
         "distances": {key: found.summary() for key, found in change.maps.items()},
         "notes": change.notes,
     }
@@ -93,6 +97,8 @@ def run_comparison(
 
 
 def _figures(movement: Movement) -> dict[str, Any]:
+    if movement.how == REFERENCE:
+        return dict.fromkeys((*_SHIFTS, *_TURNS)) | {"how": movement.how, "doubt": movement.doubt}
     numbers = dict(zip(_SHIFTS, (*movement.shift_mm, movement.distance_mm), strict=True))
     if movement.turn_deg is not None:
         numbers |= zip(_TURNS, (*movement.turn_deg, movement.angle_deg or 0.0), strict=True)
@@ -112,6 +118,8 @@ def _row(name: str, movement: Movement) -> Row:
         f"{movement.distance_mm:.1f}",
         *map(_with_sign, movement.turn_deg or ()),
     ]
+    if movement.how == REFERENCE:
+        numbers = [""] * len(numbers)
     return Row(
         (name, *numbers, "; ".join(filter(None, (movement.how, movement.doubt)))),
         "marked" if movement.doubt else "",
@@ -169,6 +177,10 @@ def _write_report(change: Change, path: Path, label: str, simulated: bool) -> No
             ),
         ),
     ]
+    if change.teeth:
+        rows = (_row(BY_KEY[key].name, movement) for key, movement in change.teeth.items())
+        table = page.table(("Tooth", *shifts, "Pitch", "Roll", "Yaw", ""), rows, numbers=range(1, 8))
+        parts.append(page.section("Movement of the teeth", table))
     facts = f"Voxels of {page.voxel_size(change.first.labels)}, then {page.voxel_size(change.second.labels)}."
     page.write_html(path, "Before and after", parts, facts=facts, label=label, simulated=simulated)
 
@@ -178,24 +190,28 @@ def _maps(change: Change) -> Iterator[str]:
     for key, found in change.maps.items():
         image = distance_picture(found.surface, found.distances_mm, change.axes, limit_mm)
         caption = (
-            "The second scan's surface: red where it lies outside the first's, blue inside. "
+            "The second scan's surface: red where it lies outside the first's, blue inside. Bone that has "
+            "been lost is drawn too, in blue. "
             f"Mean distance {found.summary()['mean_mm']:.1f} mm."
         )
         yield page.section(f"Distances: {key}", page.figures([Picture(caption, image)], 1))
 
 
 def _measurements(change: Change) -> str:
-    before, after = (
-        measure_labels(result.landmarks, result.labels) for result in (change.first, change.second)
-    )
+    before, after = map(measure_result, (change.first, change.second))
+    voxel_mm = max(*change.first.labels.GetSpacing(), *change.second.labels.GetSpacing())
 
-    def row(one: Measurement, other: Measurement) -> Row:
-        difference = "" if one.value is None or other.value is None else _with_sign(other.value - one.value)
+    def row(key: str, one: Measurement, other: Measurement) -> Row:
+        difference = ""
+        if one.value is not None and other.value is not None:
+            least = repeatability(key, one.value, voxel_mm)
+            is_clear = abs(other.value - one.value) > least
+            difference = _with_sign(other.value - one.value) if is_clear else f"under {least:.1f}"
         remark = "; ".join(dict.fromkeys(filter(None, (one.remark, other.remark))))
         style = "marked" if one.doubtful or other.doubtful else "" if difference else "faint"
         return Row((one.name, one.text, other.text, difference, remark), style)
 
-    rows = map(row, before.values(), after.values())
+    rows = map(row, before, before.values(), after.values())
     return page.table(("Measurement", "First", "Second", "Change", ""), rows, numbers=(1, 2, 3))
 
 

@@ -1,38 +1,30 @@
 """Before and after: superimposes two scans of one patient, and says what has moved."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 
 import numpy as np
 import SimpleITK as sitk
-from scipy.spatial.transform import Rotation
 
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import head_axes
 from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
-from ..core.landmark_types import ALL_DEFINITIONS, Landmarks
+from ..core.landmark_types import Landmarks
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import using_threads
-from ..geometry import Grid, about, apply
-from ..model.coordinates import CEPHALOMETRIC_POINTS_MM
-from ..reading.edited import ResultLike, as_edited
 from ..registration.prepare import as_image
-from .change import Change, Movement
+from .change import REFERENCE, Change, Movement
 from .distances import change_map
-from .pairing import check_same_scan
-from .regions import REGIONS, Region, Sampled, first_guess, sample_region
-from .superimposition import BLURS_MM, Detail, Match, in_both, superimpose
+from .pairs import UNCHANGED_AGREEMENT, Fit, Pair
+from .regions import REGIONS
+from .superimposition import Detail, Match
+from .tracking import landmark_movements, tooth_motions, tooth_movements
 
 REFERENCES = ("cranial-base", "maxilla", "mandible")
-MIN_CRANIAL_BASE_MM3 = 10_000.0
-"""Both scans must hold this much cranial base. It is far from the teeth, so its errors are
-magnified there.
-"""
-MIN_BONE_MM3 = 1_000.0
-"""A region is registered only if both scans hold this much of it."""
 SAME_PATIENT_AGREEMENT = {"cranial-base": 0.82, "skull": 0.85, "maxilla": 0.92, "mandible": 0.92}
 """The agreement in each region that shows two scans to be of one patient.
 
@@ -40,10 +32,8 @@ It is higher for the jaws, because those of two strangers agree better than thei
 """
 MIN_AGREEMENT = 0.7
 """A region that agrees less than this has changed too much to be the reference."""
-UNCHANGED_AGREEMENT = 0.85
-"""A bone that agrees less has changed its shape, or has moved in pieces."""
-TRACKED_MM = 6.0
-"""The radius of the bone around a landmark that is followed into the second scan."""
+MIRROR_LEAD = 0.04
+"""One scan is mirrored if its mirror image agrees with the other by this much more than it does itself."""
 
 
 def compare_scans(
@@ -53,22 +43,26 @@ def compare_scans(
     first_result: ResultLike | None = None,
     second_result: ResultLike | None = None,
     on: str = "cranial-base",
+    same_patient: bool = False,
     threads: int | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCheck | None = None,
 ) -> Change:
     """Superimpose two scans of one patient ``on`` the cranial base, the maxilla or the mandible.
 
-    A result may be given as its folder. A scan without one is segmented first. Scans of two different people
-    are refused.
+    A result may be given as its folder. A scan without one is segmented first. Scans that seem to be of two
+    different people are refused, unless you confirm that they are of the ``same_patient``. A mirrored scan is
+    refused in any case.
     """
     if on not in REFERENCES:
         raise InputError(f"Cannot register on {on!r}. Known: {', '.join(REFERENCES)}.")
-    scans = as_image(first), as_image(second)
-    given = [None if result is None else as_edited(result) for result in (first_result, second_result)]
-    for which, scan, result in zip(("first", "second"), scans, given, strict=True):
+    scans = [as_image(first), as_image(second)]
+    given: list[Result | None] = [None, None]
+    for n, (which, result) in enumerate({"first": first_result, "second": second_result}.items()):
         if result is not None:
-            check_same_scan(result, scan, f"The {which} result")
+            case = open_case(result)
+            scans[n] = case.checked_scan(scans[n], f"The {which} result")
+            given[n] = case.result
     steps = Progress(progress, cancel)
     share = 0.4 if None in given else 0.0
     before, after = (
@@ -79,7 +73,10 @@ def compare_scans(
     )
     with using_threads(threads):
         return _compare(
-            _Pair(before, after, Detail(scans[0]), Detail(scans[1])), on, steps.part(2 * share, 1)
+            Pair(before, after, Detail(scans[0], before), Detail(scans[1], after)),
+            on,
+            same_patient,
+            steps.part(2 * share, 1),
         )
 
 
@@ -87,55 +84,13 @@ def _with_points(scan: sitk.Image, result: Result | None, threads: int | None, s
     if result is None:
         from ..pipeline.segment import segment
 
-        result = segment(scan, threads=threads, progress=lambda _, done: step(done), cancel=step.cancel)
+        result = segment(
+            scan, structures="teeth", threads=threads, progress=lambda _, done: step(done), cancel=step.cancel
+        )
     return replace(result, landmarks=with_cephalometric_points(result, scan))
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """The registration of one region, and its sample points that lie in both fields of view."""
-
-    match: Match
-    shared: Sampled
-
-    @property
-    def volume_mm3(self) -> float:
-        return len(self.shared.points_mm) * self.shared.each_mm3
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """The two scans, each with its result and its grey values prepared for matching."""
-
-    first: Result
-    second: Result
-    first_detail: Detail
-    second_detail: Detail
-
-    def share_cranial_base(self, base: _Fit | None) -> bool:
-        """Return whether both scans hold enough of the cranial base, including the sella."""
-        if base is None or base.volume_mm3 < MIN_CRANIAL_BASE_MM3:
-            return False
-        sella = Placement.of(self.first).to_scan(CEPHALOMETRIC_POINTS_MM["S"])[None]
-        return bool(in_both(self.first_detail, self.second_detail, sella, base.match.first_to_second)[0])
-
-    def fit(self, region: Region) -> _Fit | None:
-        """Register one region. Returns None unless both scans hold enough of it."""
-        sampled = sample_region(self.first, region)
-        details = (self.first_detail, self.second_detail)
-        points = sampled.points_mm
-        if len(points) * sampled.each_mm3 < MIN_BONE_MM3:
-            return None
-        match = superimpose(*details, points, first_guess(self.first, self.second, region.bone, points))
-        if match is None:
-            return None
-        fit = _Fit(
-            match, replace(sampled, points_mm=points[in_both(*details, points, match.first_to_second)])
-        )
-        return fit if fit.volume_mm3 >= MIN_BONE_MM3 else None
-
-
-def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
+def _compare(pair: Pair, on: str, same_patient: bool, steps: Progress) -> Change:
     registering = steps.part(0, 0.6, "Superimposing")
     notes = []
     fits = {}
@@ -151,8 +106,12 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
                 "The fields share too little of the cranial base, so the scans are superimposed on what "
                 "skull they share. If the maxilla was moved, the movements are then mostly relative to it."
             )
-    reference = _checked_reference(fits, on)
-    frame, axes = head_axes(pair.first.landmarks, Placement.of(pair.first).axes)
+    reference = _checked_reference(pair, fits, on, same_patient)
+    if reference.agreement < UNCHANGED_AGREEMENT and same_patient:
+        notes.append(
+            "The part that the scans are superimposed on has changed, so every movement is less exact."
+        )
+    frame, axes = head_axes(pair.first, Placement.of(pair.first).axes)
     motions = {
         key: reference.second_to_first @ fit.match.first_to_second
         for key, fit in fits.items()
@@ -175,7 +134,14 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
             (pair.first.labels, pair.second.labels), fields, bone, reference.second_to_first
         ):
             maps[key] = found
-    landmarks = _landmark_movements(pair, reference, fits, axes)
+    if on in jaws:
+        jaws[on] = replace(jaws[on], how=REFERENCE)
+    starts = {
+        jaw: [reference.first_to_second, *([fit.match.first_to_second] if fit else [])]
+        for jaw, fit in (("upper", fits["maxilla"]), ("lower", fits["mandible"]))
+    }
+    followed = tooth_motions(pair, starts)
+    landmarks = landmark_movements(pair, reference, starts, followed, axes)
     mapping(1)
     return Change(
         first_to_second=reference.first_to_second,
@@ -185,6 +151,7 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
         axes=axes,
         jaws=jaws,
         landmarks=landmarks,
+        teeth=tooth_movements(pair.first, followed, reference, axes),
         maps=maps,
         first=pair.first,
         second=pair.second,
@@ -193,20 +160,31 @@ def _compare(pair: _Pair, on: str, steps: Progress) -> Change:
     )
 
 
-def _checked_reference(fits: dict[str, _Fit | None], on: str) -> Match:
+def _checked_reference(pair: Pair, fits: dict[str, Fit | None], on: str, same_patient: bool) -> Match:
     """Return the registration of the reference region, after checking that the scans are of one patient.
 
     Surgery may change any one region, so it is enough that one of them agrees closely.
     """
-    if (reference := fits[on]) is None:
-        raise InputError(
-            f"The two scans do not both hold {REGIONS[on].name}. Register on another part (--on)."
-        )
     agreements = {key: fit.match.agreement for key, fit in fits.items() if fit is not None}
+    if (reference := fits[on]) is None:
+        shared = " or ".join(f"--on {key}" for key in REFERENCES if key in agreements)
+        lacking = "any of the skull" if on == "skull" else REGIONS[on].name
+        raise InputError(f"The two scans do not both hold {lacking}." + f" Register {shared}." * bool(shared))
+    # A mirror image is told best where the two agree worst. A head's two halves differ most there.
+    worst = min(agreements, key=agreements.__getitem__)
+    mirrored = pair.fit(REGIONS[worst], mirrored=True)
+    if mirrored and mirrored.match.agreement > max(agreements[worst] + MIRROR_LEAD, MIN_AGREEMENT):
+        raise InputError(
+            "One of the scans is mirrored: they agree better with left and right exchanged. "
+            "Find out which one has the wrong header (--orientation)."
+        )
+    if same_patient:
+        return reference.match
     if not any(agreement >= SAME_PATIENT_AGREEMENT[key] for key, agreement in agreements.items()):
         raise InputError(
-            "The scans seem to be of two different people, unless one is mirrored: no part of their bone "
-            f"agrees as one patient's does ({', '.join(f'{k} {v:.2f}' for k, v in agreements.items())})."
+            "The scans seem to be of two different people: no part of their bone agrees as one patient's "
+            f"does ({', '.join(f'{k} {v:.2f}' for k, v in agreements.items())}). If you know that they are "
+            "of one patient, who may have grown, pass --same-patient."
         )
     if reference.match.agreement < MIN_AGREEMENT:
         raise InputError(
@@ -216,68 +194,14 @@ def _checked_reference(fits: dict[str, _Fit | None], on: str) -> Match:
     return reference.match
 
 
-def _forward_left_up(axes: np.ndarray, shift_mm: np.ndarray) -> tuple[float, float, float]:
-    left, back, up = (axes @ shift_mm).tolist()
-    return -back, left, up
-
-
 def _jaw_movement(
-    motion: np.ndarray, fit: _Fit, landmarks: Landmarks, incisor: str, axes: np.ndarray
+    motion: np.ndarray, fit: Fit, landmarks: Landmarks, incisor: str, axes: np.ndarray
 ) -> Movement:
     edge = landmarks[incisor].position_mm if incisor in landmarks else None
     point = fit.shared.points_mm.mean(axis=0) if edge is None else np.array(edge)
-    about_left, about_back, about_up = (axes @ Rotation.from_matrix(motion[:3, :3]).as_rotvec(True)).tolist()
     doubt = ""
     if not fit.match.agreement >= UNCHANGED_AGREEMENT:
         doubt = f"it agrees by only {fit.match.agreement:.2f}: it may have moved in pieces, or changed"
-    return Movement(
-        _forward_left_up(axes, apply(motion, point) - point),
-        (-about_left, -about_back, about_up),
-        "at its centre" if edge is None else f"at {incisor}",
-        doubt,
+    return Movement.of_motion(
+        motion, point, axes, "at its centre" if edge is None else f"at {incisor}", doubt
     )
-
-
-def _landmark_movements(
-    pair: _Pair, reference: Match, fits: dict[str, _Fit | None], axes: np.ndarray
-) -> dict[str, Movement]:
-    """Measure how each landmark has moved, if possible by following the grey values around it.
-
-    That is more exact than finding the landmark in each scan, where it slides along its bone by about a
-    millimetre.
-    """
-    cube = Grid.spanning([-TRACKED_MM] * 3, [TRACKED_MM] * 3, 0.8).points_mm().reshape(-1, 3)
-    ball = cube[np.linalg.norm(cube, axis=1) <= TRACKED_MM].astype(float)
-    movements = {}
-    for label, definition in ALL_DEFINITIONS.items():
-        before, after = (result.landmarks.get(label) for result in (pair.first, pair.second))
-        if before is None or after is None or before.position_mm is None or after.position_mm is None:
-            continue
-        here = np.array(before.position_mm)
-        there = np.array(after.position_mm)
-        how = "found in each"
-        doubt = "a doubtful point" if "doubtful" in (before.status, after.status) else ""
-        if after.status != "edited":
-            jaw = fits["maxilla" if definition.jaw == "upper" else "mandible"]
-            starts = [about(here, reference.first_to_second[:3, :3], there - here), reference.first_to_second]
-            starts += [jaw.match.first_to_second] if jaw is not None else []
-            if (followed := _follow(pair, here + ball, starts)) is not None:
-                there = apply(followed, here)
-                how = "followed"
-                doubt = ""
-        shift = apply(reference.second_to_first, there) - here
-        movements[label] = Movement(_forward_left_up(axes, shift), None, how, doubt)
-    return movements
-
-
-def _follow(pair: _Pair, points_mm: np.ndarray, starts: list[np.ndarray]) -> np.ndarray | None:
-    """Find the motion of a small piece of bone, from the best of the starts. Returns None if it has
-    changed.
-    """
-    details = pair.first_detail, pair.second_detail
-    tried = [match for start in starts if (match := superimpose(*details, points_mm, start, blurs_mm=()))]
-    if not tried:
-        return None
-    start = max(tried, key=lambda match: match.agreement).first_to_second
-    match = superimpose(*details, points_mm, start, turning=False, blurs_mm=BLURS_MM[1:])
-    return match.first_to_second if match is not None and match.agreement >= UNCHANGED_AGREEMENT else None

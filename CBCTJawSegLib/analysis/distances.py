@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
-from scipy.spatial import KDTree
+from scipy import ndimage
 
 from ..anatomy.cephalometry.field import Field
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import Plane, reference_planes
+from ..anatomy.symmetry import plane_of_symmetry
 from ..core.errors import InputError
 from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, mask_surface
@@ -18,14 +19,15 @@ from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.sampling import sample
 from ..core.structures import MANDIBLE
-from ..geometry import Grid, Volume, apply
+from ..geometry import Volume, apply
 from ..model.coordinates import SYMMETRY_CENTRE_MM
 from ..writing.pictures.distance_views import colour_limit_mm, distance_colours
 from .findings import ASYMMETRY_MAP, ColouredSurface, Findings
 
 EDGE_MARGIN_MM = 2.0
 """Nearer than this to the edge of the field of view, a surface may be only the cap on a cut-off bone."""
-_SYMMETRY_STEPS = 15
+LOST_MM = 1.5
+"""The first scan's surface is shown too where it lies further than this outside the second's."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,12 @@ class _Bone:
 
 def _bone(labels: sitk.Image, bone: int) -> _Bone | None:
     mask = jaw_mask(labels, bone)
-    return None if mask is None else _Bone(mask.with_array(mask.array.view(np.uint8)), mask_surface(mask))
+    if mask is None:
+        return None
+    # A cavity that only one result has in the marrow is no surface of the bone.
+    outside = ndimage.label(np.pad(~mask.array, 1, constant_values=True))[0]
+    solid = mask.with_array(outside[1:-1, 1:-1, 1:-1] != outside[0, 0, 0])
+    return _Bone(solid.with_array(solid.array.view(np.uint8)), mask_surface(solid))
 
 
 def _within(surface: Surface, field: Field, to_field: np.ndarray) -> Surface:
@@ -74,17 +81,28 @@ def _within(surface: Surface, field: Field, to_field: np.ndarray) -> Surface:
 def change_map(
     labels: tuple[sitk.Image, sitk.Image], fields: tuple[Field, Field], bone: int, second_to_first: np.ndarray
 ) -> DistanceMap | None:
-    """Measure a jaw in the second scan against the first, in the first scan's space, where both scans hold
-    it.
+    """Measure a jaw's two surfaces against each other, in the first scan's space, where both scans hold it.
+
+    The map is the second scan's surface. Where bone has been lost, that surface stays close to what is left
+    of the first, so the lost part of the first surface is added, with negative distances.
     """
     before, after = (_bone(image, bone) for image in labels)
     if before is None or after is None:
         return None
-    shared = _within(_within(after.surface, fields[1], np.eye(4)), fields[0], second_to_first)
-    if not len(shared.triangles):
+    first_to_second = np.linalg.inv(second_to_first)
+    later = _within(_within(after.surface, fields[1], np.eye(4)), fields[0], second_to_first)
+    if not len(later.triangles):
         return None
-    shared = shared.moved(second_to_first)
-    return DistanceMap(shared, before.distances_mm(shared.vertices_mm), "the first scan")
+    later = later.moved(second_to_first)
+    distances_mm = before.distances_mm(later.vertices_mm)
+    earlier = _within(_within(before.surface, fields[0], np.eye(4)), fields[1], first_to_second)
+    is_lost = after.distances_mm(apply(first_to_second, earlier.vertices_mm)) > LOST_MM
+    if not is_lost[earlier.triangles].all(axis=1).any():
+        return DistanceMap(later, distances_mm, "the first scan")
+    lost = earlier.keeping(earlier.triangles[is_lost[earlier.triangles].all(axis=1)])
+    both = later.joined(lost)
+    lost_mm = -after.distances_mm(apply(first_to_second, lost.vertices_mm))
+    return DistanceMap(both, np.concatenate([distances_mm, lost_mm]), "the first scan")
 
 
 def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap | None:
@@ -97,16 +115,19 @@ def asymmetry_map(result: Result, scan: sitk.Image | None = None) -> DistanceMap
     mandible = _bone(result.labels, MANDIBLE)
     if mandible is None:
         return None
-    field = Field.of_grid(Grid.of(result.labels)) if scan is None else Field.of(scan)
+    field = Field.of_result(result, scan)
     seen = _within(mandible.surface, field, np.eye(4))
-    plane = reference_planes(result.landmarks).get("midsagittal")
+    plane = reference_planes(result.landmarks, result).get("midsagittal")
     against = "the midsagittal plane"
     if plane is None:
         placement = Placement.of(result, MANDIBLE)
         against = "its own plane of symmetry"
-        plane = _plane_of_symmetry(
-            seen, field, Plane(placement.to_scan(SYMMETRY_CENTRE_MM), placement.axes[0])
+        start = Plane(placement.to_scan(SYMMETRY_CENTRE_MM), placement.axes[0])
+        plane = plane_of_symmetry(
+            mandible.mask, start, lambda points: field.holds(points, 2 * EDGE_MARGIN_MM)
         )
+    if plane is None:
+        return None
     paired = _within(seen, field, plane.mirror())
     if not len(paired.triangles):
         return None
@@ -142,30 +163,3 @@ def coloured(maps: Mapping[str, DistanceMap], lines: Sequence[str] = ()) -> dict
             legend="\n".join([*lines, scale]),
         )
     return surfaces
-
-
-def _plane_of_symmetry(surface: Surface, field: Field, plane: Plane) -> Plane:
-    """Moves the plane until mirrored vertices lie on the surface, by robust point-to-plane least squares."""
-    vertices = surface.vertices_mm
-    tree = KDTree(surface.vertices_mm, balanced_tree=False)
-    some = vertices[:: 1 + len(vertices) // 3000].astype(float)
-    for _ in range(_SYMMETRY_STEPS):
-        points = some[field.holds(apply(plane.mirror(), some), EDGE_MARGIN_MM)]
-        if len(points) < 10:
-            break
-        mirrored = apply(plane.mirror(), points)
-        offsets = points - plane.point_mm
-        nearest = tree.query(mirrored)[1]
-        normals = surface.normals[nearest]
-        tilts = np.linalg.svd(plane.normal[None])[2][1:]
-        residuals = ((mirrored - vertices[nearest]) * normals).sum(axis=1)
-        facing = normals @ plane.normal
-        by_tilt = offsets @ tilts.T * facing[:, None] + (offsets @ plane.normal)[:, None] * (
-            normals @ tilts.T
-        )
-        weights = 1 / np.sqrt(1 + residuals**2)
-        design = 2 * np.column_stack([-facing, by_tilt]) * weights[:, None]
-        step = np.linalg.lstsq(design, residuals * weights, rcond=None)[0]
-        normal = plane.normal + step[1:] @ tilts
-        plane = Plane(plane.point_mm + step[0] * plane.normal, normal / np.linalg.norm(normal))
-    return plane

@@ -13,15 +13,16 @@ from typing import Any
 
 import SimpleITK as sitk
 
+from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
 from ..core.formats import names
 from ..core.numerics.labels import on_grid
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
+from ..core.structures import JAWS_MAP
 from ..core.system.backups import keeping_edits
 from ..core.system.scratch import scratch_folder
-from ..reading.edited import ResultLike, as_edited, edited_files
-from ..writing.label_maps import JAWS_MAP, LABEL_MAP_FORMATS, label_map_files, write_label_map
+from ..writing.label_maps import LABEL_MAP_FORMATS, label_map_files, write_label_map
 
 FORMATS = (*LABEL_MAP_FORMATS, "html")
 
@@ -37,6 +38,7 @@ class DicomContent:
         scan, maps: The scan and its label maps, in the coordinates of the series.
         source, read_options: Where the series is, and the options to open it with.
         edited: Whether a person has guided or corrected the labels.
+        guesses: The teeth's numbers that are guesses.
     """
 
     scan: sitk.Image
@@ -44,6 +46,7 @@ class DicomContent:
     source: Path
     read_options: Mapping[str, Any] = field(default_factory=dict)
     edited: bool
+    guesses: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +78,10 @@ def export_result(
         edited: Whether you have changed the labels. Edits in a folder's label files are noticed anyway.
         overwrite: Replace files of the same names. One that was changed is kept as a backup.
     """
-    from .pairing import check_same_scan
-
     formats = checked_formats(formats)
-    edited = edited or bool(edited_files(result) & {names.LABELS, names.SEGMENTATION})
-    result = as_edited(result)
+    case = open_case(result)
+    edited = edited or case.edited
+    result = case.result
     extras = {name: image for name, image in result.extras.items() if sitk.GetArrayViewFromImage(image).any()}
     maps = {JAWS_MAP: result.labels, **extras}
     dicom = None
@@ -87,12 +89,18 @@ def export_result(
     if "html" in formats or "dicom" in formats:
         if scan is None:
             raise InputError("A report and a DICOM SEG need the scan that was segmented: give it as scan.")
-        check_same_scan(result, scan)
+        scan = case.checked_scan(scan)
         if "html" in formats:
             report = ReportContent(scan=scan, result=result, edited=edited)
         if "dicom" in formats:
             source = checked_dicom_source(dicom_source)
-            dicom = DicomContent(scan=scan, maps=maps, source=source, edited=edited or result.guided)
+            dicom = DicomContent(
+                scan=scan,
+                maps=maps,
+                source=source,
+                edited=edited or result.guided,
+                guesses=result.anatomy.guesses,
+            )
     steps = Progress(progress, cancel)
     files = make_files(
         maps, formats, dicom=dicom, report=report, progress=lambda stage, done: steps.part(0, 1, stage)(done)
@@ -179,4 +187,5 @@ def _write_dicom(content: DicomContent, folder: Path) -> None:
             folder.joinpath,
             dicom_sources=series.dicom_sources,
             edited=content.edited,
+            guesses=content.guesses,
         )

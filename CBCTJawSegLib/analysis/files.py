@@ -1,7 +1,7 @@
 """The names of the files that each analysis can write."""
 
 from ..core.formats import names
-from ..core.structures import STRUCTURES
+from ..core.structures import EXTRAS, LABEL_MAPS
 
 MEASUREMENTS = "measurements.json"
 MEASUREMENTS_TABLE = "measurements.csv"
@@ -32,6 +32,18 @@ def in_frame(name: str, frame: str) -> str:
 
 
 def of_straightening(frame: str) -> list[str]:
-    meshes = [names.mesh_name(value, kind) for value in STRUCTURES for kind in names.MESH_SUFFIXES]
-    others = names.LABELS, names.SEGMENTATION, names.LANDMARKS, SCAN, HEAD_FRAME
+    meshes = [
+        names.mesh_name(value, kind, structures)
+        for structures in LABEL_MAPS.values()
+        for value in structures
+        for kind in names.MESH_SUFFIXES
+    ]
+    others = (
+        names.LABELS,
+        names.SEGMENTATION,
+        names.LANDMARKS,
+        SCAN,
+        HEAD_FRAME,
+        *map(names.extra_name, EXTRAS),
+    )
     return [in_frame(name, frame) for name in (*meshes, *others)]

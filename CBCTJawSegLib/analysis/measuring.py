@@ -6,16 +6,16 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from ..anatomy.cephalometry.condyles import measure_labels
+from ..anatomy.cephalometry.condyles import measure_result
 from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import HeadFrame, Plane, Undefined, head_axes, head_frame, reference_planes
 from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..case.folder import ResultLike, open_case
 from ..core.formats import names
 from ..core.landmark_types import DEFINITIONS, Landmarks
 from ..core.progress import ProgressCallback
 from ..core.result import Result
-from ..reading.edited import ResultLike, as_edited, edited_files
 from ..registration.prepare import as_image
 from ..writing.cephalometry import describe_measurements, write_measurements, write_planes
 from ..writing.html_report import with_all_points, write_html_report
@@ -27,7 +27,6 @@ from . import files
 from .distances import DistanceMap, asymmetry_map
 from .findings import Findings
 from .output import Output, write_record
-from .pairing import check_same_scan
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,13 @@ class Measured:
 
     @property
     def planes(self) -> dict[str, Plane]:
-        return reference_planes(self.landmarks)
+        return reference_planes(self.landmarks, self.result)
 
     @property
     def frame(self) -> HeadFrame | None:
         """The Frankfort frame, or else the occlusal one, or else None."""
         try:
-            return head_frame(self.landmarks)
+            return head_frame(self.landmarks, None, self.result)
         except Undefined:
             return None
 
@@ -67,19 +66,16 @@ def measure(result: ResultLike, scan: sitk.Image | str | PathLike[str] | None = 
     Cephalometric points that the user has not placed are found on the labels as they are now. With the
     ``scan``, its grey values and its field of view are used too. A report needs the scan.
     """
-    edited = as_edited(result)
-    image = None if scan is None else as_image(scan)
-    if image is not None:
-        check_same_scan(edited, image)
-    edited = replace(edited, landmarks=with_cephalometric_points(edited, image))
-    changed = bool(edited_files(result) & {names.LABELS, names.SEGMENTATION})
-    return Measured(edited, image, measure_labels(edited.landmarks, edited.labels), changed)
+    case = open_case(result)
+    image = None if scan is None else case.checked_scan(as_image(scan))
+    measured = replace(case.result, landmarks=with_cephalometric_points(case.result, image))
+    return Measured(measured, image, measure_result(measured), case.edited)
 
 
 def measure_as_shown(result: Result, scan: sitk.Image, edited: bool = False) -> Measured:
     """Measure with the result's own points. Unlike :func:`measure`, it does not look for them again."""
     result = with_all_points(result, scan)
-    return Measured(result, scan, measure_labels(result.landmarks, result.labels), edited)
+    return Measured(result, scan, measure_result(result), edited)
 
 
 def save_measurements(
@@ -102,19 +98,22 @@ def save_measurements(
         },
         "frame": frame and {"name": frame.name, "scan_to_head": frame.scan_to_head.tolist()},
         "asymmetry": None,
+        "verdict": result.quality.verdict,
+        "concerns": result.quality.concerns,
+        "anatomy": asdict(result.anatomy),
     }
     asymmetry = measured.asymmetry()
     with output.writing() as path_for:
         write_measurements(measured.measurements, path_for(files.MEASUREMENTS_TABLE))
         write_landmarks(measured.landmarks, path_for(names.LANDMARKS))
         if measured.planes:
-            write_planes(measured.landmarks, path_for(files.PLANES))
+            write_planes(result, path_for(files.PLANES))
         if frame is not None:
             write_transform(frame.head_to_scan, path_for(files.HEAD_FRAME))
         if asymmetry is not None:
             surface = asymmetry.surface
             distances = asymmetry.distances_mm
-            axes = head_axes(measured.landmarks, Placement.of(result).axes)[1]
+            axes = head_axes(result, Placement.of(result).axes)[1]
             write_distance_surface(surface, distances, path_for(files.ASYMMETRY))
             distance_picture(surface, distances, axes, colour_limit_mm(distances)).save(
                 path_for(files.ASYMMETRY_PICTURE)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import __version__
 from ..core.errors import InputError
+from ..core.formats.names import HTML_REPORT
 from ..core.formats.notices import DISCLAIMER, SIMULATED
 from ..core.formats.report import written_digests
 from ..core.system.atomic import check_writable, explain_write_errors
@@ -66,7 +67,8 @@ class Output:
                 return together.enter_context(keeping_edits(self.folder / name, self.backups))
 
             yield path_for
-        for outdated in {self.folder / name for name in self._names} - set(self.files):
+        # Each analysis names its report alike, so one that we did not write now may be another's.
+        for outdated in {self.folder / name for name in self._names if name != HTML_REPORT} - set(self.files):
             remove_keeping_edits(outdated)
 
 

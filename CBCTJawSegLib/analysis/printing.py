@@ -12,18 +12,18 @@ from scipy import sparse
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import head_frame
 from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
 from ..core.meshes.decimation import decimate
 from ..core.meshes.surfaces import Surface, mask_surface, triangle_normals
 from ..core.meshes.voxelising import voxelised
 from ..core.numerics.labels import jaw_mask
 from ..core.progress import CancelCheck, Progress, ProgressCallback
-from ..core.result import Result
+from ..core.result import Quality, Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
 from ..model.coordinates import PRINTED_BOX_MM
-from ..reading.edited import ResultLike, as_edited
 from ..writing.meshes import write_surface
 from .files import OF_PRINTING, PRINT
 from .findings import Findings
@@ -77,9 +77,10 @@ class PrintModels:
     jaws: dict[str, PrintedJaw]
     files: list[Path]
     backups: dict[str, str]
+    quality: Quality
 
     def summary(self) -> list[str]:
-        lines = []
+        lines = self.quality.warning()
         for jaw in self.jaws.values():
             for file, surface in jaw.surfaces.items():
                 parts = [part for part in jaw.parts if part.file == file]
@@ -117,10 +118,10 @@ def print_models(
     if not max_triangles >= MIN_TRIANGLES:
         raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {MIN_TRIANGLES}.")
     output = Output(folder, OF_PRINTING, overwrite)
-    edited = as_edited(result)
-    to_frame = (
-        np.eye(4) if frame is None else head_frame(with_cephalometric_points(edited), frame).scan_to_head
-    )
+    edited = open_case(result).result
+    to_frame = np.eye(4)
+    if frame is not None:
+        to_frame = head_frame(with_cephalometric_points(edited), frame, edited).scan_to_head
     steps = Progress(progress, cancel, "Making the jaws solid")
     ball = Ball.of_wall(wall_mm)
     steps(0)
@@ -137,6 +138,8 @@ def print_models(
         "scan_to_frame": to_frame.tolist(),
         "wall_mm": wall_mm,
         "cropped": crop,
+        "verdict": edited.quality.verdict,
+        "concerns": edited.quality.concerns,
     }
     with output.writing() as path_for:
         for bone, jaw in jaws.items():
@@ -154,7 +157,10 @@ def print_models(
         write_record("print", record, path_for(PRINT), simulated=edited.simulated)
     steps(1)
     return PrintModels(
-        {STRUCTURES[bone].key: jaw for bone, jaw in jaws.items()}, output.files, output.backups
+        {STRUCTURES[bone].key: jaw for bone, jaw in jaws.items()},
+        output.files,
+        output.backups,
+        edited.quality,
     )
 
 

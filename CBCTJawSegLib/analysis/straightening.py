@@ -13,10 +13,10 @@ from ..core.formats import names
 from ..core.landmark_types import Landmark
 from ..core.progress import ProgressCallback
 from ..core.result import Result
-from ..core.structures import MANDIBLE
+from ..core.structures import JAWS_MAP, MANDIBLE
 from ..core.system.threads import using_threads
 from ..geometry import Grid, Volume, apply
-from ..writing.label_maps import JAWS_MAP, write_label_map
+from ..writing.label_maps import write_label_map
 from ..writing.landmarks import write_landmarks
 from ..writing.transforms import write_transform
 from ..writing.volumes import write_image, write_segmentation
@@ -35,11 +35,11 @@ def export_in_frame(
     overwrite: bool = False,
     threads: int | None = None,
 ) -> Output:
-    """Write meshes, labels, landmarks and any scan in the "frankfort" or the "occlusal" frame.
+    """Write each label map, its meshes, the landmarks and any scan in the "frankfort" or "occlusal" frame.
 
     By default it is the first of those that the landmarks give. Each file has the frame in its name.
     """
-    head = head_frame(measured.landmarks, frame)
+    head = head_frame(measured.landmarks, frame, measured.result)
     formats = list(dict.fromkeys(name.lower() for name in mesh_formats))
     for kind in formats:
         names.mesh_name(MANDIBLE, kind)  # This refuses an unknown format.
@@ -51,6 +51,8 @@ def export_in_frame(
             return path_for(in_frame(name, head.name))
 
         write_label_map(JAWS_MAP, labels, [*formats, "nifti"], path_of, frame=head.name)
+        for name, image in measured.result.extras.items():
+            write_label_map(name, _in_head_frame(image, head), [*formats, "nifti"], path_of, frame=head.name)
         write_segmentation(labels, path_of(names.SEGMENTATION))
         points = {label: _moved(point, head) for label, point in measured.landmarks.items()}
         write_landmarks(points, path_of(names.LANDMARKS))

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from ..anatomy.cephalometry.field import Field
 from ..core.filters import blur, downsample
+from ..core.result import Result
 from ..core.sampling import sample
 from ..geometry import Volume, about, apply
 
@@ -28,6 +29,8 @@ SURROUNDINGS_MM = 4.0
 """The blur that gives the mean of a voxel's surroundings."""
 EDGE_MM = 3.0
 """Nearer to the edge of a field, blurring mixes the padding in."""
+METAL = 0.5
+"""Metal is brighter than the densest bone and teeth, by this share of their contrast with air."""
 MIN_POINTS = 200
 CONVERGED_MM = 0.003
 _STEPS = 25
@@ -38,22 +41,25 @@ _CAUCHY = 2.385 * 1.4826
 class Detail:
     """One scan, prepared for matching."""
 
-    def __init__(self, scan: sitk.Image) -> None:
+    def __init__(self, scan: sitk.Image, result: Result) -> None:
         self.scan = scan
-        self.field = Field.of(scan)
+        self.field = Field.of_result(result, scan)
         fine = downsample(Volume.of(scan), BLURS_MM[-1])
         np.nan_to_num(fine.array, copy=False)
         coarse = downsample(fine, SURROUNDINGS_MM / 2)
         inside = self.field.holds(coarse.grid.points_mm().reshape(-1, 3), SURROUNDINGS_MM / 2)
         inside = inside.reshape(coarse.grid.shape)
+        is_metal = np.zeros(fine.grid.shape, bool)
         if inside.any():
             # Padding and metal are clipped, because their values can lie far outside the range from air to
             # bone.
             air, bone = np.percentile(coarse.array[inside], (0.5, 99))
+            is_metal = fine.array > bone + METAL * (bone - air)
             fine.array.clip(air, 2 * bone - air, out=fine.array)
             coarse = downsample(fine, SURROUNDINGS_MM / 2)
         total, weight = (blur(coarse.with_array(a), SURROUNDINGS_MM) for a in (coarse.array * inside, inside))
         self._surroundings = total.with_array(total.array / np.maximum(weight.array, 1e-3))
+        self._metal = downsample(fine.with_array(is_metal), TEXTURE_MM[0], sigma_mm=TEXTURE_MM[1])
         self._levels = {mm: downsample(fine, 0.75 * mm, sigma_mm=mm) for mm in BLURS_MM}
 
     def at(self, points_mm: np.ndarray, blur_mm: float) -> np.ndarray:
@@ -62,6 +68,9 @@ class Detail:
     def texture(self, points_mm: np.ndarray) -> np.ndarray:
         fine, coarse = (sample(self._levels[mm], points_mm) for mm in TEXTURE_MM)
         return fine - coarse
+
+    def is_by_metal(self, points_mm: np.ndarray) -> np.ndarray:
+        return sample(self._metal, points_mm) > 0.005
 
     def gradient(self, points_mm: np.ndarray, blur_mm: float) -> np.ndarray:
         steps = np.eye(3) * blur_mm / 2
@@ -112,6 +121,9 @@ def superimpose(
             shared = points_mm[in_both(first, second, points_mm, matrix)]
     if len(shared) < MIN_POINTS:
         return None
+    # A new implant or plate says nothing about whose bone it is in.
+    is_clear = ~first.is_by_metal(shared) & ~second.is_by_metal(apply(matrix, shared))
+    shared = shared[is_clear] if is_clear.sum() >= MIN_POINTS else shared
     return Match(matrix, _agreement(first.texture(shared), second.texture(apply(matrix, shared)), shared))
 
 

@@ -9,10 +9,9 @@ from scipy.interpolate import CubicSpline
 from ..core.meshes.surfaces import unit
 from ..core.numerics.warp import Warp
 from ..model.coordinates import ARCH_MM
+from . import tooth_points
+from .tooth_points import CROWN_MM
 
-CROWN_MM = 7.0
-TIP_MM = 0.8
-"""A tooth's tip is the middle of what lies within this distance of its end."""
 FEATURES = ("volume", "width", "depth", "length")
 """Width is along the arch, and depth across it."""
 
@@ -100,22 +99,7 @@ class Shape:
         return float(np.exp(self.features[3]))
 
     def edge_mm(self) -> np.ndarray:
-        return _tip(self.points_mm, -self.frame[2])
+        return tooth_points.edge_mm(self.points_mm, self.frame)
 
     def apex_mm(self) -> np.ndarray:
-        return _tip(self.points_mm, self.frame[2])
-
-    def mesiobuccal_cusp_mm(self) -> np.ndarray:
-        """Return the tip of the mesiobuccal cusp."""
-        forward = self.frame[0] * -np.sign(self.along_mm)
-        offsets = self.crown_mm - self.crown_mm.mean(axis=0)
-        quarter = self.crown_mm[(offsets @ forward >= 0) & (offsets @ self.frame[1] >= 0)]
-        direction = 0.25 * (forward + self.frame[1]) - self.frame[2]
-        return _tip(quarter if len(quarter) else self.crown_mm, direction)
-
-
-def _tip(points_mm: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    direction = direction / np.linalg.norm(direction)
-    reach = points_mm @ direction
-    middle = points_mm[reach > reach.max() - TIP_MM].mean(axis=0)
-    return middle + (reach.max() - middle @ direction) * direction
+        return tooth_points.apex_mm(self.points_mm, self.frame)

@@ -1,16 +1,18 @@
-"""Corrects the numbered teeth and the canals. Slicer's own process uses this module, so it loads no numba."""
+"""Corrects the numbered teeth. Slicer's own process uses this module, so it loads no numba."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from ..core.errors import InputError
-from ..core.numerics.labels import structure_boxes
-from ..core.result import Canal, Tooth
-from ..core.structures import EXTRAS, FDI
-from ..geometry import Grid, Volume, apply, bounding_box
-from .tubes import described_tooth, draw_tube
+from ..core.numerics.labels import nearest_labels, structure_boxes
+from ..core.result import Anatomy, Tooth
+from ..core.structures import EXTRAS, FDI, UNNUMBERED
+from ..geometry import Volume, apply
+from .tubes import described_tooth
 
 _TEETH = EXTRAS["teeth"]
 _CUT_STEP_MM = 0.5
@@ -64,31 +66,81 @@ class NumberedTeeth:
         array[tuple(voxels[~left_part if belongs_right else left_part].T)] = number
         return NumberedTeeth(self.labels.with_array(array), self.guesses - {tooth})
 
-    def numbered_as(self, earlier: "NumberedTeeth") -> "NumberedTeeth":
-        """Carry the numbers of an earlier map on the same grid over to these teeth.
+    def shifted(self, tooth: int, number: int) -> "NumberedTeeth":
+        """Give a tooth another number, and push its neighbours along the row as far as the next gap."""
+        self._check(tooth, number)
+        order = FDI[_TEETH[tooth].jaw]
+        if tooth not in order or number not in order:
+            raise InputError("Only teeth with FDI numbers can be shifted along their row.")
+        present = set(structure_boxes(self.labels.array, order))
+        way = 1 if order.index(number) > order.index(tooth) else -1
+        row = order[::way]
+        new_numbers = {tooth: number}
+        taken = row.index(number)
+        for other in (other for other in row[row.index(tooth) + 1 :] if other in present):
+            if row.index(other) > taken:
+                break
+            taken += 1
+            if taken == len(row):
+                raise InputError(f"The row cannot be shifted: there is no number left for tooth {other}.")
+            new_numbers[other] = row[taken]
+        table = np.arange(256, dtype=np.uint8)
+        table[list(new_numbers)] = list(new_numbers.values())
+        guesses = self.guesses - {*new_numbers, *new_numbers.values()}
+        return NumberedTeeth(self.labels.with_array(table[self.labels.array]), guesses)
 
-        A voxel that is tooth in both maps keeps its earlier number. The rest of each tooth takes the earlier
-        number that is commonest within that tooth.
+    def numbered_as(self, numbers: Volume, guesses: frozenset[int]) -> "NumberedTeeth":
+        """Apply the ``numbers`` that the user has set, perhaps on an earlier run's slightly different teeth.
+
+        A tooth that they mostly cover takes them wholly, each voxel from the nearest. Any other tooth that
+        has one of those numbers loses it.
         """
         array = self.labels.array.copy()
-        if (box := bounding_box(array)) is not None:
-            new = array[box]
-            old = earlier.labels.array[box]
-            commonest = np.arange(256, dtype=np.uint8)
-            for value in np.unique(new[new > 0]):
-                if (overlapped := old[(new == value) & (old > 0)]).size:
-                    commonest[value] = np.bincount(overlapped).argmax()
-            array[box] = np.where((new > 0) & (old > 0), old, commonest[new])
-        return NumberedTeeth(self.labels.with_array(array), earlier.guesses)
-
-    def described(self, canals: Sequence[Canal]) -> tuple[Tooth, ...]:
-        """List the teeth, each with its centre and its distance from a canal that is near."""
         grid = self.labels.grid
+        set_by_hand = set(np.unique(numbers.array[numbers.array > 0]).tolist())
+        boxes = structure_boxes(self.labels.array, _TEETH)
+        kept_guesses = set(self.guesses - set_by_hand)
+        for value, box in boxes.items():
+            own = self.labels.array[box] == value
+            wanted = nearest_labels(numbers, grid.crop(box)) * own
+            if np.count_nonzero(wanted) > np.count_nonzero(own) / 2:
+                nearest = ndimage.distance_transform_edt(
+                    wanted == 0, return_distances=False, return_indices=True
+                )
+                array[box][own] = wanted[tuple(nearest)][own]
+                kept_guesses.discard(value)
+            elif value in set_by_hand:
+                taken = set_by_hand | boxes.keys() | set(np.unique(array[array > 100]).tolist())
+                array[box][own] = next(n for n in UNNUMBERED[_TEETH[value].jaw] if n not in taken)
+        return NumberedTeeth(self.labels.with_array(array), frozenset(kept_guesses) | guesses)
+
+    def changed_since(self, earlier: "NumberedTeeth") -> set[int]:
+        """Return the values that have other voxels than in an earlier map on the same grid."""
+        differs = self.labels.array != earlier.labels.array
+        return {
+            *np.unique(self.labels.array[differs]).tolist(),
+            *np.unique(earlier.labels.array[differs]).tolist(),
+        } - {0}
+
+    def described(
+        self, earlier: Anatomy, changed: Collection[int], *, every_distance: bool
+    ) -> tuple[Tooth, ...]:
+        """List the teeth. The ``changed`` ones are measured again, with the nearest earlier tooth's axes.
+
+        Args:
+            every_distance: The canals have changed, so every tooth's distance from them is measured again.
+        """
+        grid = self.labels.grid
+        before = {tooth.value: tooth for tooth in earlier.teeth}
         teeth = []
         for value, box in structure_boxes(self.labels.array, _TEETH).items():
-            points_mm = apply(grid.crop(box).index_to_mm, np.argwhere(self.labels.array[box] == value))
-            guess = value in self.guesses
-            teeth.append(described_tooth(value, points_mm, guess, canals, grid.spacing_mm.min()))
+            tooth = before.get(value)
+            if tooth is None or value in changed or every_distance:
+                points_mm = apply(grid.crop(box).index_to_mm, np.argwhere(self.labels.array[box] == value))
+                like = _nearest_in_jaw(earlier.teeth, _TEETH[value].jaw, points_mm.mean(axis=0))
+                start = replace(like, value=value) if like else Tooth(value, (0, 0, 0))
+                tooth = described_tooth(start, points_mm, earlier.canals, grid.spacing_mm.min())
+            teeth.append(replace(tooth, guess=value in self.guesses))
         return tuple(teeth)
 
     def _has(self, value: int) -> bool:
@@ -99,6 +151,11 @@ class NumberedTeeth:
             raise InputError(f"There is no tooth {tooth}.")
         if number not in _TEETH or _TEETH[number].jaw != _TEETH[tooth].jaw:
             raise InputError(f"{number} is no number for a tooth of that jaw.")
+
+
+def _nearest_in_jaw(teeth: Sequence[Tooth], jaw: str, point_mm: np.ndarray) -> Tooth | None:
+    own = [tooth for tooth in teeth if _TEETH[tooth.value].jaw == jaw]
+    return min(own, key=lambda tooth: math.dist(tooth.centre_mm, point_mm), default=None)
 
 
 def _left_of_narrowest_cut(points_mm: np.ndarray, row_centre_mm: np.ndarray) -> np.ndarray:
@@ -112,11 +169,3 @@ def _left_of_narrowest_cut(points_mm: np.ndarray, row_centre_mm: np.ndarray) -> 
     low, high = np.percentile(along_mm, _CUT_PERCENTILES)
     cuts = np.arange(low, high + _CUT_STEP_MM, _CUT_STEP_MM)
     return along_mm > min(cuts, key=lambda cut: np.count_nonzero(np.abs(along_mm - cut) < _CUT_STEP_MM))
-
-
-def canal_labels(canals: Iterable[Canal], grid: Grid) -> Volume:
-    """Draw the label map of the canals from their centre lines."""
-    canvas = Volume(np.zeros(grid.shape, np.uint8), grid)
-    for canal in canals:
-        draw_tube(canvas, canal)
-    return canvas

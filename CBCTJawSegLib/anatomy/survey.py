@@ -19,7 +19,10 @@ from ..registration.head import AlignedHead
 from . import canals, teeth
 from .air import air_region_mm, draw_air, draw_skin, find_air
 from .chin import centred_menton
-from .tubes import described_tooth, draw_tube
+from .gonions import gonion_on_bone
+from .root_gaps import described
+from .symmetry import midsagittal_plane
+from .tubes import draw_tube
 
 Drawing = Callable[[Volume, Volume], None]
 """Fills an empty label map. Its second argument is the jaws' labels on the same grid, with the teeth."""
@@ -60,6 +63,12 @@ def find_anatomy(
     landmarks = dict(head.landmarks)
     landmarks["Me"] = centred_menton(landmarks["Me"], labels, head.scan, head.alignment.head["lower"])
 
+    for label in ("RGo", "LGo"):
+        landmarks[label] = gonion_on_bone(
+            landmarks[label], labels, head.scan.field, head.alignment.head["lower"]
+        )
+    midsagittal = midsagittal_plane(labels, head.scan.field, head.alignment.head["upper"])
+
     found = []
     if labels.grid.spacing_mm.max() <= teeth.COARSEST_VOXEL_MM:
         found = _find_teeth(head, labelled)
@@ -89,11 +98,8 @@ def find_anatomy(
         maps["air"] = lambda canvas, _: draw_air(spaces, canvas)
 
     maps["skin"] = lambda canvas, _: draw_skin(head.whole_scan.grey, canvas)
-    described = tuple(
-        described_tooth(one.value, one.shape.points_mm, one.probability < teeth.SURE, traced, teeth.VOXEL_MM)
-        for one in found
-    )
-    anatomy = Anatomy(described, tuple(traced), narrowest_mm2, narrowest_at_mm, tuple(notes))
+    listed = tuple(described(one, traced, labels, head.scan) for one in found)
+    anatomy = Anatomy(listed, tuple(traced), narrowest_mm2, narrowest_at_mm, tuple(notes), midsagittal)
     return Survey(landmarks, anatomy, {name: maps[name] for name in wanted})
 
 

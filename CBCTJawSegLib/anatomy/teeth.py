@@ -20,6 +20,7 @@ from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
 from .numbering import number_row, usual_length_mm
 from .parting import ROWS, VOXEL_MM, teeth_in_row
+from .tooth_points import LANDMARKS, apex_mm
 
 COARSEST_VOXEL_MM = 1.6
 """On coarser scans the teeth run into one another."""
@@ -39,14 +40,6 @@ MILK_LENGTH = 0.8
 """A milk tooth is shorter than this share of a premolar's usual length."""
 BUD_MM = 5.0
 """The bud of its successor lies within this distance of its root's tip."""
-LANDMARKS = {
-    "UR1O": (11, Shape.edge_mm), "UR1R": (11, Shape.apex_mm),
-    "LR1O": (41, Shape.edge_mm), "LR1R": (41, Shape.apex_mm),
-    **{
-        label: (number, Shape.mesiobuccal_cusp_mm)
-        for label, number in (("UR6MB", 16), ("UL6MB", 26), ("LL6MB", 36), ("LR6MB", 46))
-    },
-}  # fmt: skip
 PINNING_MM = 2.5
 """A landmark that the user has put this close to a tooth gives it its number."""
 LENGTH_SPREAD = 0.3
@@ -69,7 +62,7 @@ def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: 
     shapes, implants = _with_their_crowns(shapes, implants)
     unnumbered = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
     shapes = [shape for shape in shapes if shape not in unnumbered]
-    whole = [shape.length_mm > CROWN_ONLY_MM and _in_field(shape.apex_mm(), scan) for shape in shapes]
+    whole = [shape.length_mm > CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan) for shape in shapes]
     numbered = number_row(shapes, whole, _pinned(shapes, jaw, users))
     found = [Found(shape, value, 1.0) for shape, value in zip(implants, IMPLANTS[jaw], strict=False)]
     for shape, one in zip(shapes, numbered, strict=True):
@@ -95,8 +88,8 @@ def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -
             continue
         shape = teeth[number].shape
         confidence = teeth[number].probability
-        position = place(shape)
-        if place is Shape.apex_mm:
+        position = place(shape.points_mm, shape.frame)
+        if place is apex_mm:
             confidence *= np.exp(
                 -np.square(np.log(shape.length_mm / usual_length_mm(number)) / LENGTH_SPREAD)
             )
@@ -104,7 +97,7 @@ def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -
         status = "doubtful" if confidence < DOUBTFUL_BELOW else "automatic"
         marks[label] = (
             Landmark((x, y, z), status, round(float(confidence), 2))  # type: ignore[arg-type]
-            if _in_field(position, scan)
+            if is_in_field(position, scan)
             else Landmark(None, "absent", 0.0, "outside the field")
         )
     return marks
@@ -134,7 +127,7 @@ def draw_teeth(found: list[Found], canvas: Volume, labels: Volume) -> None:
         part.array[drawn > 0] = drawn[drawn > 0]
 
 
-def _in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
+def is_in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
     around = point_mm + 1.2 * np.concatenate([np.eye(3), -np.eye(3)])
     return bool(scan.field.contains(around).all())
 
@@ -199,5 +192,5 @@ def _is_milk_tooth(shape: Shape, shapes: list[Shape]) -> bool:
 
 def _is_pontic(shape: Shape, scan: Normalised) -> bool:
     """Return whether this is the false tooth of a bridge, which is metal or ceramic and has no root."""
-    rootless = shape.length_mm < CROWN_ONLY_MM and _in_field(shape.apex_mm(), scan)
+    rootless = shape.length_mm < CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan)
     return rootless and float(np.mean(sample(scan.grey, shape.points_mm) > METAL)) > 0.3

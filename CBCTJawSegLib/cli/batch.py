@@ -7,6 +7,7 @@ from typing import Any
 from ..core.errors import JawSegError
 from .interrupts import interrupted
 from .options import (
+    add_clear_option,
     add_cohort_options,
     add_folder_options,
     chosen_parameters,
@@ -28,6 +29,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument("--landmarks", type=Path, metavar="DIR", help="landmark files named after the cases")
     parser.add_argument("--dicom-seg", action="store_true", help="write a DICOM SEG for each DICOM scan")
     parser.add_argument("--atlases", type=Path, metavar="LIBRARY", help="use your own atlas library")
+    add_clear_option(parser)
     add_cohort_options(parser)
     add_scan_options(parser)
     parser.set_defaults(run=run)
@@ -48,6 +50,7 @@ def run(args: argparse.Namespace) -> int:
             mesh_formats=mesh_formats(args),
             dicom_seg=args.dicom_seg,
             overwrite=args.overwrite,
+            clear=args.clear,
             scan_options=scan_options(args),
             scheduler=args.scheduler,
             threads=args.threads,

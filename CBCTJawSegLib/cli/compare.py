@@ -33,6 +33,9 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         default="cranial-base",
         help="the part to register on (default: cranial-base)",
     )
+    parser.add_argument(
+        "--same-patient", action="store_true", help="confirm that both scans are of one patient"
+    )
     add_label_option(parser)
     add_run_options(parser)
     add_scan_options(parser)
@@ -70,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
             first_result=args.first_result,
             second_result=args.second_result,
             on=args.on,
+            same_patient=args.same_patient,
             threads=args.threads,
             progress=progress,
             cancel=interrupted.is_set,

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     settings.check(args.output, (SCAN, TRUTH))
 
     from ..model.demo import demo_scan
-    from ..pipeline.case import Inputs, segment_to_folder
+    from ..pipeline.folders import Inputs, segment_to_folder
     from ..reading.scan import Scan
 
     with progress_bar(quiet=args.quiet, log=True) as bar:

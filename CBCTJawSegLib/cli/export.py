@@ -29,12 +29,14 @@ def run(args: argparse.Namespace) -> int:
     from ..reading.scan import read_scan
 
     measured = measure(args.result, read_scan(args.scan, **scan_options(args)) if args.scan else None)
-    frame = head_frame(measured.landmarks, args.frame)
+    frame = head_frame(measured.landmarks, args.frame, measured.result)
     output = export_in_frame(
         measured, args.output, frame.name, mesh_formats=mesh_formats(args), overwrite=args.overwrite
     )
     print(f"In the {frame.name.title()} frame: {', '.join(path.name for path in output.files)}.")
     if frame.doubtful:
-        print(f"The frame rests on doubtful points: {', '.join(frame.doubtful)}.")
+        print(f"The frame rests on what is doubtful: {', '.join(frame.doubtful)}.")
+    for line in measured.result.quality.warning():
+        print(line)
     print_backups(output.backups)
     return 0

@@ -8,7 +8,7 @@ from ..core.formats.names import MESH_SUFFIXES
 from ..core.parameters import METHODS, Parameters
 
 if TYPE_CHECKING:
-    from ..pipeline.case import Settings
+    from ..pipeline.folders import Settings
 
 
 def positive_int(text: str) -> int:
@@ -16,6 +16,17 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def add_clear_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--clear",
+        type=lambda text: text.lower().replace(",", " ").split(),
+        action="extend",
+        default=[],
+        metavar="LIST",
+        help="drop earlier corrections: any of landmarks, strokes, edits, numbers and canals, or all",
+    )
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -90,7 +101,7 @@ def _mesh_list(text: str) -> list[str]:
 
 def case_settings(args: argparse.Namespace, **more: Any) -> "Settings":
     """Collect the settings of a run from the options for the method, the folder and the threads."""
-    from ..pipeline.case import Settings
+    from ..pipeline.folders import Settings
 
     return Settings(
         parameters=chosen_parameters(args),

@@ -9,6 +9,7 @@ from ..core.progress import Progress
 from .interrupts import interrupted
 from .options import (
     add_builtin_options,
+    add_clear_option,
     add_folder_options,
     add_method_options,
     add_run_options,
@@ -42,14 +43,7 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         metavar="DIR",
         help="an earlier result of this scan, whose corrections are kept (with --overwrite: the output)",
     )
-    parser.add_argument(
-        "--clear",
-        type=lambda text: text.lower().replace(",", " ").split(),
-        action="extend",
-        default=[],
-        metavar="LIST",
-        help="drop the earlier result's corrections: any of landmarks, strokes and edits, or all",
-    )
+    add_clear_option(parser)
     add_method_options(parser)
     add_run_options(parser)
     add_scan_options(parser)
@@ -57,7 +51,7 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..pipeline.case import read_inputs, segment_to_folder
+    from ..pipeline.folders import read_inputs, segment_to_folder
 
     settings = case_settings(
         args, atlases=args.atlases, with_builtin=args.with_builtin, clear=args.clear, dicom_seg=args.dicom_seg
@@ -79,24 +73,19 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _previous(args: argparse.Namespace) -> "Result | None":
-    """Load the earlier result whose corrections are kept, with the edits in its files.
+    """Open the earlier result whose corrections are kept. One that was named with --previous must open."""
+    from ..case.folder import open_case
+    from ..pipeline.folders import earlier_result
 
-    One that was named with ``--previous`` must open. One that ``--overwrite`` replaces may be damaged or
-    absent, but if it opens, its edits must be readable too, so that they are not lost unnoticed.
-    """
-    from ..reading.edited import with_edits
-    from ..reading.result import load_result
-
-    folder = args.previous or args.output
-    try:
-        stored = load_result(folder) if args.previous or args.overwrite else None
-    except InputError as error:
-        if args.previous:
-            raise InputError(f"--previous: {error}") from error
-        return None
-    try:
-        return stored and with_edits(stored, folder, skipping=args.clear)
-    except InputError as error:
+    replaced = earlier_result(args.output, args.clear) if args.overwrite else None
+    if not args.previous or (replaced and args.previous.resolve() == args.output.resolve()):
+        return replaced
+    if replaced and open_case(replaced).corrections.without(args.clear):
         raise InputError(
-            f"The earlier result's edits cannot be kept. {error} Or pass --clear all."
-        ) from error
+            "The result in the output folder holds your corrections, which --previous would replace. "
+            "Choose another output folder."
+        )
+    try:
+        return open_case(args.previous, args.clear).result
+    except InputError as error:
+        raise InputError(f"--previous: {error}") from error

@@ -8,18 +8,22 @@ from ..core.formats.notices import SIMULATED
 from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
 
 if TYPE_CHECKING:
+    from ..anatomy.cephalometry.measurements import Measurement
     from ..core.result import Result
 
 
 def print_summary(result: "Result", backups: dict[str, str]) -> None:
+    from ..anatomy.cephalometry.field import Field
+    from ..anatomy.volumes import volume_figures
+
     if result.simulated:
         print(SIMULATED)
-    volumes = result.volumes_mm3()
+    volumes = volume_figures(result, result.volumes_mm3(), Field.of_result(result))
     for structure in STRUCTURES.values():
         if structure.key in volumes:
-            print(f"{structure.name:<18}{volumes[structure.key] / 1000:8.1f} cm3")
+            _print_volume(volumes[structure.key])
         elif structure.value in TEETH_OF:
-            print(f"{structure.name:<18}   not found")
+            print(f"{structure.name:<22}   not found")
     if "teeth" in result.extras:
         teeth = result.anatomy.teeth
         print(f"Teeth and implants: {len(teeth)}. Numbers that are guesses: {sum(t.guess for t in teeth)}.")
@@ -27,7 +31,7 @@ def print_summary(result: "Result", backups: dict[str, str]) -> None:
         print(f"{canal.side} canal: {sum(canal.seen) / len(canal.seen):.0%} is seen, and the rest inferred.")
     for structure in EXTRAS["air"].values():
         if structure.key in volumes:
-            print(f"{structure.name}: {volumes[structure.key] / 1000:.1f} cm3")
+            _print_volume(volumes[structure.key])
     for note in result.anatomy.notes:
         print(note)
     if result.guided:
@@ -37,6 +41,19 @@ def print_summary(result: "Result", backups: dict[str, str]) -> None:
         print(f"  - {concern}")
     print_backups(backups)
     print(f"Look at {names.HTML_REPORT} or {names.PREVIEW} in the output folder.")
+
+
+def _print_volume(volume: "Measurement") -> None:
+    text = "   not given" if volume.value is None else f"{volume.value:8.1f} cm3"
+    print(f"{volume.name:<22}{text}  {volume.remark}".rstrip())
+
+
+def print_gaps(result: "Result") -> None:
+    for tooth in result.anatomy.teeth:
+        if tooth.canal_mm is not None:
+            name = f"{EXTRAS['teeth'][tooth.value].name} to the canal"
+            remark = f"doubtful: {'; '.join(tooth.canal_doubts)}" * bool(tooth.canal_doubts)
+            print(f"{name:<36}{tooth.canal_mm:8.1f} mm  {remark}".rstrip())
 
 
 def figure(value: float | None) -> str:

@@ -1,6 +1,6 @@
 """Segments every scan in a folder; see docs/cohorts.md."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from ..anatomy.cephalometry.measurements import Measurements, measure_landmarks
 from ..atlases.library import Library
+from ..case.corrections import check_kinds
 from ..core.errors import InputError, JawSegError
 from ..core.formats import names
 from ..core.parameters import Parameters
@@ -18,16 +19,16 @@ from ..core.structures import EXTRAS, STRUCTURES
 from ..core.system.code import code_digest
 from ..core.system.jobs import run_jobs
 from ..core.system.process import Failure
-from ..pipeline.case import Settings
+from ..pipeline.folders import Settings
 from ..writing.tables import write_table
-from .cases import BATCH_MARKER, MEASUREMENTS, SUMMARY, Case, find_cases
+from .cases import BATCH_MARKER, MEASUREMENTS, SUMMARY, CaseFiles, find_cases
 from .one_case import Job, run_case
 from .output import claimed_output
 
 _VOLUMES = [f"{structure.key}_mm3" for structure in STRUCTURES.values()]
 _COLUMNS = (
     *("case", "status", "verdict", *_VOLUMES, "doubtful_places", "concerns", "error"),
-    *("labels_edited", "scan", "landmarks", "strokes", "notes"),
+    *("labels_edited", "scan", "landmarks", "strokes", "notes", "volume_remarks"),
 )
 _EXTRA_COLUMNS = {
     "teeth": ["teeth", "teeth_guessed"],
@@ -41,10 +42,11 @@ class Outcome:
     """What became of one case.
 
     ``reused`` is true if an earlier run made the result, and ``edited`` if its labels have changed since.
-    ``unmeasured`` says why a finished case has no measurements.
+    ``unmeasured`` says why a finished case has no measurements. ``volumes`` are ``volumes_mm3`` with what
+    must be said of each.
     """
 
-    case: Case
+    case: CaseFiles
     status: Literal["done", "failed", "pending"]
     error: str = ""
     verdict: str = ""
@@ -56,6 +58,7 @@ class Outcome:
     edited: bool = False
     notes: tuple[str, ...] = ()
     measurements: Measurements = field(default_factory=dict)
+    volumes: Measurements = field(default_factory=dict)
     unmeasured: str = ""
 
 
@@ -92,6 +95,7 @@ def run_batch(
     mesh_formats: Iterable[str] = ("stl",),
     dicom_seg: bool = False,
     overwrite: bool = False,
+    clear: Collection[str] | str = (),
     scan_options: dict[str, Any] | None = None,
     scheduler: str | None = None,
     threads: int | None = None,
@@ -108,9 +112,14 @@ def run_batch(
         landmarks_folder: Where else to look for landmark files that are named after the cases.
         dicom_seg: Write a DICOM SEG for each scan that is DICOM.
         overwrite: Replace the results that other inputs or settings made.
+        clear: With ``overwrite``, the kinds of correction to drop from every case, or "all".
         scan_options: Those of :func:`CBCTJawSegLib.reading.scan.open_scan`, for every scan.
         scheduler: The address of a Dask scheduler whose workers see the same paths.
     """
+    cleared = (clear,) if isinstance(clear, str) else tuple(clear)
+    check_kinds(cleared)
+    if cleared and not overwrite:
+        raise InputError("--clear replaces each corrected result, so it needs --overwrite.")
     source = Path(folder).expanduser().absolute()
     target = Path(output).expanduser().absolute()
     if source.resolve().is_relative_to(target.resolve()):
@@ -151,6 +160,7 @@ def run_batch(
             mesh_formats=formats,
             dicom_seg=dicom_seg,
             overwrite=overwrite,
+            clear=cleared,
             threads=threads,
         )
         jobs = [Job(case, target / case.name, common, settings_digest, scan_options or {}) for case in cases]
@@ -161,7 +171,8 @@ def run_batch(
 
 def _row(outcome: Outcome, source: Path) -> dict[str, Any]:
     case = outcome.case
-    volumes = outcome.volumes_mm3
+    withheld = [key for key, one in outcome.volumes.items() if one.value is None]
+    volumes = {key: mm3 for key, mm3 in outcome.volumes_mm3.items() if key not in withheld}
     return {
         "case": case.name,
         "status": outcome.status,
@@ -170,6 +181,9 @@ def _row(outcome: Outcome, source: Path) -> dict[str, Any]:
         "teeth": " ".join(str(tooth.value) for tooth in outcome.anatomy.teeth),
         "teeth_guessed": " ".join(str(tooth.value) for tooth in outcome.anatomy.teeth if tooth.guess),
         "pharynx_narrowest_mm2": outcome.anatomy.narrowest_mm2,
+        "volume_remarks": "; ".join(
+            f"{key} ({one.note})" for key, one in outcome.volumes.items() if one.note
+        ),
         "doubtful_places": outcome.doubtful_places,
         "concerns": " ".join(outcome.concerns),
         "error": outcome.error,
@@ -187,6 +201,6 @@ def _measured_row(outcome: Outcome) -> dict[str, Any]:
     return {
         "case": outcome.case.name,
         **{key: round(one.value, 2) for key, one in measured if one.value is not None},
-        "doubtful": "; ".join(f"{key} ({', '.join(one.doubtful)})" for key, one in measured if one.doubtful),
+        "doubtful": "; ".join(f"{key} ({one.note})" for key, one in measured if one.doubtful),
         "not_given": lacking or outcome.unmeasured or outcome.error,
     }

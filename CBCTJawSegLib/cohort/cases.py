@@ -11,6 +11,7 @@ from pathlib import Path
 from ..atlases.library import MARKER as LIBRARY_MARKER
 from ..core.errors import InputError
 from ..core.formats import names as result_names
+from ..core.structures import EXTRAS
 from ..reading.files import is_volume_file
 from ..reading.folders import MARKUPS_SUFFIXES, stem_of, visible
 from ..reading.quiet import quiet
@@ -22,7 +23,7 @@ _ROLE_ENDING = re.compile(r"(^|[ ._-])(landmarks?|strokes)$")
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseFiles:
     """One scan, and the ``name`` of its result folder.
 
     It fails if it has several landmark or strokes files.
@@ -36,7 +37,7 @@ class Case:
 
 def find_cases(
     folder: Path, *, pattern: str | None = None, landmarks_folder: Path | None = None
-) -> tuple[list[Case], list[Path]]:
+) -> tuple[list[CaseFiles], list[Path]]:
     """Returns the cases in a fixed order, and the landmark and strokes files that belong to no scan."""
     for path, what in ((folder, "scans"), (landmarks_folder, "landmarks")):
         if path is not None and not path.is_dir():
@@ -103,7 +104,7 @@ def _users_files(folder: Path) -> list[Path]:
     if (folder / BATCH_MARKER).is_file() or (folder / LIBRARY_MARKER).is_file():
         return []
     if (folder / result_names.STATE).is_file():
-        ours = result_names.result_names(result_names.MESH_SUFFIXES, dicom_seg=True)
+        ours = result_names.result_names(result_names.MESH_SUFFIXES, dicom_seg=True, extras=EXTRAS)
         return [path for path in paths if re.sub(r"\.backup-\d+", "", path.name) not in ours]
     return paths
 
@@ -152,7 +153,7 @@ def _series_of(path: Path) -> str | None:
     return str(path) if path.suffix.lower() == ".dcm" else None
 
 
-def _named(scans: list[Path], folder: Path) -> list[Case]:
+def _named(scans: list[Path], folder: Path) -> list[CaseFiles]:
     """Names each case after its path, or after its subfolder if it is the only scan there."""
     parts = [scan.relative_to(folder).parts for scan in scans]
     beneath = Counter(path[:depth] for path in parts for depth in range(1, len(path) + 1))
@@ -169,5 +170,5 @@ def _named(scans: list[Path], folder: Path) -> list[Case]:
         while name.casefold() in taken:  # Windows and macOS ignore letter case.
             name += "_"
         taken.add(name.casefold())
-        cases.append(Case(name, scan))
+        cases.append(CaseFiles(name, scan))
     return cases

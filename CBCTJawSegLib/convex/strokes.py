@@ -8,9 +8,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from ..core.filters import dilate, distance_mm
-from ..core.sampling import Resampler
+from ..core.numerics.labels import marks_on
 from ..core.structures import BACKGROUND, JAW_OF, MAXILLA, NOT_BONE_STROKE, STROKES, TEETH_OF, TOOTH_STROKE
-from ..geometry import Grid, Volume, apply
+from ..geometry import Volume
 from .band import Band
 from .refine import CERTAIN, Segmentation
 from .solver import solve_memberships
@@ -31,21 +31,11 @@ AIR = -0.45
 """A stroke that adds bone never spreads into tissue that is darker than this."""
 DIM = 0.3
 """It spreads into tissue that is darker than this only if it was painted on such tissue."""
+AROUND_ROOT_MM = (2.5, 4.5)
+"""The bone between these distances from a tooth stroke is taken to lie around the root."""
+LEAST_ROOT_CONTRAST = 0.15
 PAINTED_CONFIDENCE = 48
 """The confidence that a corrected voxel gets."""
-
-
-def strokes_on(strokes: Volume, grid: Grid) -> np.ndarray:
-    """Resample the strokes on to another grid, without losing any that is thinner than a voxel."""
-    out = Resampler(grid).labels(strokes).array
-    voxels = np.argwhere(strokes.array)
-    points = apply(strokes.grid.index_to_mm, voxels)
-    inside = grid.contains(points)
-    index = np.clip(
-        np.round(apply(grid.mm_to_index, points[inside])).astype(np.intp), 0, np.array(grid.shape) - 1
-    )
-    out[tuple(index.T)] = strokes.array[tuple(voxels[inside].T)]
-    return out
 
 
 def wanted_labels(labels: np.ndarray, stroke: int, teeth: np.ndarray | int) -> np.ndarray:
@@ -66,7 +56,7 @@ def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segment
     grey = grey.crop(box)
     if not before.size:
         return out
-    painted = strokes_on(strokes, grey.grid)
+    painted = marks_on(strokes, grey.grid)
     reach = np.ceil(REACH_MM / grey.grid.spacing_mm).astype(int)
     after = out.array[box]
     confidence = out.confidence[box]
@@ -109,12 +99,28 @@ def _act(
             dim = np.median(grey.array[seeds]) < DIM
             piece &= (grey.array > (AIR if dim else DIM)) | seeds
             pace *= SLOW if dim or value == TOOTH_STROKE else 1
-        elif value == TOOTH_STROKE or (value == NOT_BONE_STROKE and wrong in TEETH_OF.values()):
+        elif value == TOOTH_STROKE:
+            piece &= _like_the_root(grey.array, seeds, piece, away_mm)
+            pace *= SLOW
+        elif value == NOT_BONE_STROKE and wrong in TEETH_OF.values():
             pace *= SLOW
         changed |= _spread(grey, piece, seeds, free, pace)
         if wrong != BACKGROUND and value != TOOTH_STROKE:
             changed |= piece & _cut_loose(np.array(JAW_OF)[labels] == JAW_OF[wrong], changed, free)
     return changed, wanted
+
+
+def _like_the_root(grey: np.ndarray, seeds: np.ndarray, bone: np.ndarray, away_mm: np.ndarray) -> np.ndarray:
+    """Return the voxels that may be the root under a tooth stroke: those nearer to its grey than to marrow's.
+
+    If the root does not stand out from the bone around it, the stroke itself is all that is known of it.
+    """
+    around = grey[bone & (away_mm > AROUND_ROOT_MM[0]) & (away_mm < AROUND_ROOT_MM[1])]
+    # A stroke along a root runs partly through its dark pulp.
+    dentine = np.percentile(grey[bone & (away_mm < 1)], 75)
+    if not around.size or dentine - np.median(around) < LEAST_ROOT_CONTRAST:
+        return seeds
+    return seeds | (grey > (dentine + np.median(around)) / 2)
 
 
 def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray, pace: float) -> np.ndarray:

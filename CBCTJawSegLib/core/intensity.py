@@ -27,6 +27,8 @@ LEAST_AIR_CONTRAST = 0.6
 """The least contrast of air with soft tissue, as a share of the contrast of bone with soft tissue."""
 BONE_PERCENTILE = 85
 """The level of dense bone is this percentile of the mandible without its teeth."""
+RIPPLE = 0.25
+"""Beside the padding, a value is padding too if it differs by less than this share of what tissue does."""
 MOST_VOXELS = 120e6
 """If the working grid would have more voxels than this, they are made larger."""
 STEPS = 60
@@ -130,6 +132,10 @@ def _field_of(sparse: Volume, padding: float) -> FieldOfView:
     blank = _blanked(sparse.array == padding)
     if blank.any() and _hides_soft_tissue(sparse, padding, _convex_prism(~blank)):
         blank = ~dilate(_convex_prism(~blank), 3)
+    elif blank.any() and not blank.all():
+        # JPEG and resampling leave ripples in the padding, up to a few millimetres from the rim.
+        ripple = RIPPLE * (np.percentile(sparse.array[~blank], 75) - padding)
+        blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (sparse.array < padding + ripple)
     return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
 
 

@@ -1,6 +1,6 @@
 """The landmarks, in the spelling of the ALI-CBCT extension. Sides are the patient's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -75,3 +75,13 @@ Landmarks = dict[str, Landmark]
 
 LandmarksLike = Mapping[str, Landmark | Sequence[float] | None]
 """Landmarks as a caller may give them. A bare LPS position counts as edited, and None as skipped."""
+
+
+def as_point(coordinates: Iterable[float], digits: int) -> Point:
+    x, y, z = (round(float(mm), digits) for mm in coordinates)
+    return x, y, z
+
+
+def placed_by_hand(landmarks: Landmarks) -> Landmarks:
+    """Return the landmarks that the user has moved, placed or unset."""
+    return {label: mark for label, mark in landmarks.items() if mark.status in ("edited", "skipped")}

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import SimpleITK as sitk
 
-from .landmark_types import Landmarks, Point
+from ..geometry import apply
+from .landmark_types import Landmarks, Point, as_point
 from .parameters import Parameters
 from .structures import EXTRAS, STRUCTURES, Structures
 
@@ -23,11 +24,23 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Region:
-    """The verdict on one part of the jaws. "absent" means that the scan does not hold it."""
+    """The verdict on one part of the jaws. "absent" means that the scan does not hold it.
+
+    ``figures`` says what becomes of the figures that rest on it. They are withheld if a piece is missing.
+    """
 
     name: str
     status: Literal["fine", "check", "absent"]
     reason: str = ""
+    figures: Literal["given", "marked", "withheld"] = "given"
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Region":
+        """Before format 3, only the reason told a mere caution from a fault."""
+        region = cls(**stored)
+        if "figures" in stored or region.status != "check" or region.reason.startswith("Metal"):
+            return region
+        return replace(region, figures="withheld" if "missing" in region.reason else "marked")
 
     @property
     def text(self) -> str:
@@ -47,6 +60,12 @@ class Quality:
     doubts: tuple[Doubt, ...] = ()
     regions: tuple[Region, ...] = ()
 
+    def warning(self) -> list[str]:
+        """The lines that go with anything made from a doubtful result. A good one has none."""
+        if self.verdict == "good":
+            return []
+        return ["The verdict on this result is doubtful:", *(f"  - {concern}" for concern in self.concerns)]
+
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Quality":
         """Rebuilds it from the output of :func:`dataclasses.asdict`, after a round trip through JSON."""
@@ -55,7 +74,7 @@ class Quality:
             {name: math.nan if score is None else score for name, score in stored["scores"].items()},
             tuple(stored["concerns"]),
             tuple(Doubt(tuple(doubt["position_mm"]), doubt["reason"]) for doubt in stored["doubts"]),
-            tuple(Region(**region) for region in stored.get("regions", ())),
+            tuple(map(Region.from_dict, stored.get("regions", ()))),
         )
 
 
@@ -67,6 +86,10 @@ class Tooth:
         guess: True if another number is nearly as likely.
         canal_mm: For a lower tooth near a canal, the distance between the surfaces of the two.
         canal_seen: Whether the canal is seen there, rather than inferred.
+        canal_at_mm: The middle of that gap.
+        root_doubt: Why the root's surface is uncertain there, if it is.
+        tip_mm: The edge or the highest cusp.
+        axes: Unit vectors: along the arch toward the patient's left, outward, and from crown to root.
     """
 
     value: int
@@ -74,6 +97,27 @@ class Tooth:
     guess: bool = False
     canal_mm: float | None = None
     canal_seen: bool | None = None
+    canal_at_mm: Point | None = None
+    root_doubt: str = ""
+    tip_mm: Point | None = None
+    axes: tuple[Point, Point, Point] | None = None
+
+    def moved(self, matrix: np.ndarray) -> "Tooth":
+        return replace(
+            self,
+            centre_mm=_moved_point(matrix, self.centre_mm),
+            canal_mm=self.canal_mm and round(self.canal_mm * _scale_of(matrix), 6),
+            canal_at_mm=self.canal_at_mm and _moved_point(matrix, self.canal_at_mm),
+            tip_mm=self.tip_mm and _moved_point(matrix, self.tip_mm),
+            axes=self.axes
+            and (_turned(matrix, self.axes[0]), _turned(matrix, self.axes[1]), _turned(matrix, self.axes[2])),
+        )
+
+    @property
+    def canal_doubts(self) -> tuple[str, ...]:
+        """Why ``canal_mm`` must be marked, if it must."""
+        doubts = ("the canal is only inferred there" * (self.canal_seen is False), self.root_doubt)
+        return tuple(filter(None, doubts))
 
 
 @dataclass(frozen=True)
@@ -85,12 +129,21 @@ class Canal:
     seen: tuple[bool, ...]
     radius_mm: float
 
+    def moved(self, matrix: np.ndarray) -> "Canal":
+        points_mm = tuple(_moved_point(matrix, point) for point in self.points_mm)
+        return replace(self, points_mm=points_mm, radius_mm=round(self.radius_mm * _scale_of(matrix), 6))
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Canal":
+        return cls(**_with_tuples(stored))
+
 
 @dataclass(frozen=True)
 class Anatomy:
     """The findings that go with the further label maps. ``notes`` say what could not be found, and why.
 
-    The pharynx's narrowest horizontal section is given by its area and its centre.
+    The pharynx's narrowest horizontal section is given by its area and its centre. ``midsagittal`` is a point
+    and the leftward normal of the upper face's plane of symmetry, if the scan holds the upper face.
     """
 
     teeth: tuple[Tooth, ...] = ()
@@ -98,21 +151,52 @@ class Anatomy:
     narrowest_mm2: float | None = None
     narrowest_at_mm: Point | None = None
     notes: tuple[str, ...] = ()
+    midsagittal: tuple[Point, Point] | None = None
+
+    def moved(self, matrix: np.ndarray) -> "Anatomy":
+        """Return the same findings in another space, given the 4 x 4 matrix to it."""
+        plane = self.midsagittal
+        return replace(
+            self,
+            teeth=tuple(tooth.moved(matrix) for tooth in self.teeth),
+            canals=tuple(canal.moved(matrix) for canal in self.canals),
+            narrowest_mm2=self.narrowest_mm2 and round(self.narrowest_mm2 * _scale_of(matrix) ** 2, 6),
+            narrowest_at_mm=self.narrowest_at_mm and _moved_point(matrix, self.narrowest_at_mm),
+            midsagittal=plane and (_moved_point(matrix, plane[0]), _turned(matrix, plane[1])),
+        )
+
+    @property
+    def guesses(self) -> frozenset[int]:
+        """The numbers of the teeth that are guesses."""
+        return frozenset(tooth.value for tooth in self.teeth if tooth.guess)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Anatomy":
         """Rebuilds it from the output of :func:`dataclasses.asdict`, after a round trip through JSON."""
-        at_mm = stored.get("narrowest_at_mm")
-        return cls(
-            tuple(Tooth(**{**one, "centre_mm": tuple(one["centre_mm"])}) for one in stored.get("teeth", ())),
-            tuple(
-                Canal(one["side"], tuple(map(tuple, one["points_mm"])), tuple(one["seen"]), one["radius_mm"])
-                for one in stored.get("canals", ())
-            ),
-            stored.get("narrowest_mm2"),
-            at_mm and tuple(at_mm),
-            tuple(stored.get("notes", ())),
-        )
+        teeth = tuple(Tooth(**_with_tuples(one)) for one in stored.get("teeth", ()))
+        canals = tuple(map(Canal.from_dict, stored.get("canals", ())))
+        return replace(cls(**_with_tuples(stored)), teeth=teeth, canals=canals)
+
+
+def _moved_point(matrix: np.ndarray, point_mm: Point) -> Point:
+    return as_point(apply(matrix, point_mm), 6)
+
+
+def _turned(matrix: np.ndarray, direction: Point) -> Point:
+    return as_point(matrix[:3, :3] @ direction / _scale_of(matrix), 6)
+
+
+def _scale_of(matrix: np.ndarray) -> float:
+    return float(np.cbrt(abs(np.linalg.det(matrix))))
+
+
+def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has turned the tuples into lists."""
+
+    def as_tuple(value: Any) -> Any:
+        return tuple(map(as_tuple, value)) if isinstance(value, list) else value
+
+    return {name: as_tuple(value) for name, value in stored.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +218,7 @@ class Result:
         anatomy: The findings that go with those maps, such as the teeth and the canals' centre lines.
         model: For a loaded result, the digest of the weights that made it. None for a new result.
         simulated: True when the scan was generated from the model, as the demo's is.
-        state: The user's corrections and what a rerun reuses, as plain arrays. Only the pipeline reads it.
+        state: The user's corrections and what a rerun reuses, as plain arrays. Only our own code reads it.
     """
 
     labels: sitk.Image
@@ -160,7 +244,8 @@ class Result:
     def guided(self) -> bool:
         """Whether the user helped, by painting strokes, editing labels or placing landmarks."""
         placed = any(mark.status == "edited" for mark in self.landmarks.values())
-        return self.strokes or "edits" in self.state or placed
+        corrected = any(key.startswith(("edits", "numbers", "canals")) for key in self.state)
+        return self.strokes or corrected or placed
 
     def volumes_mm3(self) -> dict[str, float]:
         """The volume of each structure that is present, by its key."""

@@ -145,6 +145,8 @@ FDI = {"upper": (*range(18, 10, -1), *range(21, 29)), "lower": (*range(48, 40, -
 UNNUMBERED = {"upper": range(101, 121), "lower": range(121, 141)}
 IMPLANTS = {"upper": range(201, 221), "lower": range(221, 241)}
 """The values in the map of teeth besides FDI's 11 to 48. Milk teeth and extra teeth are unnumbered."""
+GUESS = " (a guess)"
+"""The end of a tooth's name that marks its number as a guess."""
 CANALS = {"Right": (1, 3), "Left": (2, 4)}
 """Each side's two values in the map of canals: for where it is seen, and for where it is only inferred."""
 SINUSES = {"Right": 1, "Left": 2}
@@ -210,6 +212,9 @@ EXTRAS: dict[str, Structures] = {
     for name, structures in dict(teeth=_single_teeth(), canals=_canals(), air=_air(), skin=[_SKIN]).items()
 }
 """The further label maps that can be asked for. They overlap the jaws, so each has values of its own."""
+JAWS_MAP = "jaws"
+LABEL_MAPS = {JAWS_MAP: STRUCTURES, **EXTRAS}
+"""What the values of each label map mean: that of the jaws, and the further ones."""
 ALL_EXTRAS = ("teeth", "canals", "air")
 """The maps that "all" stands for. The skin shows the patient's face, so it must be asked for by name."""
 BY_KEY = {s.key: s for structures in (STRUCTURES, *EXTRAS.values()) for s in structures.values()}

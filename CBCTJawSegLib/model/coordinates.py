@@ -39,8 +39,11 @@ ARCH_CENTRE_MM = (0.0, 12.0)
 
 AIR_SEARCH_BOX_MM = ((-50.0, -18.0, -50.0), (50.0, 85.0, 58.0))
 """The part that is searched for air. Its floor, at about the hyoid bone, is where the pharynx ends."""
-AIR_SPACES_BOXES_MM = (((-40.0, -10.0, 12.0), (40.0, 30.0, 50.0)), ((-24.0, 22.0, -54.0), (24.0, 68.0, 40.0)))
-"""Around the maxillary sinuses, and around the pharynx. Air in these is classified even far from bone."""
+AIR_SPACE_BOXES_MM = {
+    "sinus": ((14.0, -10.0, 14.0), (40.0, 28.0, 48.0)),
+    "pharynx": ((-18.0, 26.0, -70.0), (18.0, 62.0, 38.0)),
+}
+"""Where the maxillary sinus and the pharynx usually lie."""
 
 # The regions of the verdict
 
@@ -87,6 +90,8 @@ CEPHALOMETRIC_POINTS_MM = {
 """In the order in which they are found."""
 FALLBACK_POINTS_MM = {"Me": (0, -15, -36), "LR1O": (-2.6, -21, -1), "UR1O": (-4.4, -19.5, -1.7)}
 """These bound the search for the points above, if the scan lacks the landmarks of these names."""
+UPPER_FACE_BOX_MM = ((-60.0, -24.0, 32.0), (60.0, 48.0, 74.0))
+"""The orbits, the cheekbones and the bridge of the nose, whose symmetry gives the midsagittal plane."""
 SYMMETRY_CENTRE_MM = (0, 0, -15)
 """The search for the mandible's plane of symmetry starts with the plane through this point."""
 

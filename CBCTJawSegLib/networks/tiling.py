@@ -11,9 +11,8 @@ import numpy as np
 from ..core.filters import dilate, downsample, rescale
 from ..core.sampling import Resampler
 from ..geometry import Box, Grid, Volume, apply, bounding_box
-from ..model.coordinates import AIR_SPACES_BOXES_MM
 from .cells import MARGIN, STRIDE, VOXEL_MM
-from .tissue_input import PLACE_STEP
+from .tissue_input import PLACE_STEP, beyond_air_spaces_mm
 
 TILE = 128
 """The largest side of a tile, in the network's voxels."""
@@ -23,6 +22,8 @@ BRIGHT = 0.15
 """One with a higher mean grey value may hold bone."""
 REACH = 2
 """The network classifies what lies within this many cubes of a bright one."""
+AROUND_AIR_SPACES_MM = 6.0
+"""It also classifies the air this close to the usual places of the sinuses and the pharynx."""
 
 TileIndex = tuple[int, int, int]
 
@@ -94,7 +95,8 @@ class Tiling:
         cubes = rescale(Volume(greys, self.grid.crop(with_margin)), PLACE_STEP).array
         wanted = dilate(cubes > BRIGHT, REACH) & dilate(cubes > DARK, 1)
         if self.to_model:
-            wanted |= dilate(cubes < DARK / 2, 1) & _is_at_air_spaces(self.in_model_mm(with_margin)["upper"])
+            beyond_mm = beyond_air_spaces_mm(self.in_model_mm(with_margin)["upper"]).min(axis=-1)
+            wanted |= dilate(cubes < DARK / 2, 1) & (beyond_mm < AROUND_AIR_SPACES_MM)
         in_cubes = bounding_box(wanted[within(whole, with_margin, PLACE_STEP)])
         if in_cubes is None:
             return None
@@ -105,12 +107,6 @@ class Tiling:
             for side, (first, last) in zip(whole, in_strides, strict=True)
         )
         return box, greys[within(widened(box), with_margin)]
-
-
-def _is_at_air_spaces(model_mm: np.ndarray) -> np.ndarray:
-    return np.any(
-        [((model_mm > low) & (model_mm < high)).all(axis=-1) for low, high in AIR_SPACES_BOXES_MM], 0
-    )
 
 
 def whole_cells(box: Box) -> Box:

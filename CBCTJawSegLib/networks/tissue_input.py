@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..core.sampling import sample
+from ..model.coordinates import AIR_SPACE_BOXES_MM
 from ..model.distances import model_distances_mm
 from .cells import network_input
 
@@ -17,7 +18,7 @@ OTHER_AIR, SINUS, PHARYNX = AIR_SPACES = range(3)
 OUTPUTS = (8 * len(TISSUES), len(JAW_CLASSES), len(AIR_SPACES))
 NEAR = (("upper", "upper"), ("hollows", "upper"), ("lower", "lower"))
 """It is told how near these parts of the head model are. Each is paired with the jaw that carries it."""
-PLACE_VALUES = 5 + len(NEAR)
+PLACE_VALUES = 5 + len(NEAR) + len(AIR_SPACE_BOXES_MM)
 INPUTS = 8 + PLACE_VALUES
 PLACE_STEP = 4
 """The place in the head changes slowly, so it is worked out once for a cube of this many voxels a side."""
@@ -42,4 +43,17 @@ def _places(in_model_mm: Mapping[str, np.ndarray]) -> np.ndarray:
     """The two jaws agree on left and right closely enough, so the mandible's x is left out."""
     coordinates = np.concatenate([in_model_mm["upper"], in_model_mm["lower"][..., 1:]], axis=-1) / 50
     away_mm = [sample(model_distances_mm()[part], in_model_mm[jaw], outside=50) for part, jaw in NEAR]
-    return np.concatenate([coordinates.clip(-2, 2), np.exp(np.stack(away_mm, axis=-1) / -6)], axis=-1)
+    in_air_spaces = 1 - np.tanh(beyond_air_spaces_mm(in_model_mm["upper"]) / 6)
+    nearness = np.exp(np.stack(away_mm, axis=-1) / -6)
+    return np.concatenate([coordinates.clip(-2, 2), nearness, in_air_spaces], axis=-1)
+
+
+def beyond_air_spaces_mm(model_mm: np.ndarray) -> np.ndarray:
+    """Return how far points (..., 3) lie outside each of AIR_SPACE_BOXES_MM, or its mirror image."""
+    x, y, z = np.moveaxis(model_mm, -1, 0)
+    left = np.abs(x), y, z
+    beyond_mm = [
+        np.maximum.reduce([np.maximum(a - along, along - b) for along, a, b in zip(left, *box, strict=True)])
+        for box in AIR_SPACE_BOXES_MM.values()
+    ]
+    return np.stack(beyond_mm, axis=-1)

@@ -1,23 +1,30 @@
 """Carries the labels from the working grid to the scan's own, and assembles the result."""
 
 from ctypes import POINTER, c_uint8
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
+from ..anatomy.cephalometry.field import STATE_KEY, Field
+from ..anatomy.grounds import vetted
 from ..anatomy.survey import Survey
+from ..case.applying import with_corrections
+from ..case.corrections import Corrections
+from ..case.delivered import copies_of, label_maps
+from ..case.identity import ScanIdentity
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.filters import in_slabs
 from ..core.numerics.warp import Warp
 from ..core.result import Quality, Result
 from ..core.sampling import Resampler
-from ..core.structures import JAW_OF
+from ..core.structures import JAW_OF, JAWS_MAP
 from ..geometry import Grid, Volume
 from ..reading.scan import SIMULATED_KEY
 from ..registration.head import AlignedHead
-from .corrections import Corrections
+from ..registration.prepare import upright_view
+from .corrections import enforce_corrections
 from .request import Request
 
 DISPLACEMENT_VOXEL_MM = 4
@@ -25,13 +32,14 @@ DISPLACEMENT_VOXEL_MM = 4
 
 @dataclass(frozen=True)
 class Images:
-    """The images of a :class:`Result`, and the part of its state that holds the user's corrections."""
+    """The images of a :class:`Result`, with what identifies its scan, and its field of view."""
 
     labels: sitk.Image
     extras: dict[str, sitk.Image]
     probabilities: dict[str, sitk.Image]
     transforms: dict[str, sitk.Image]
-    corrections_state: dict[str, np.ndarray]
+    scan: ScanIdentity
+    field: Field
 
 
 def draw_images(request: Request, head: AlignedHead, labelled: Labelled, survey: Survey) -> Images:
@@ -51,7 +59,8 @@ def draw_images(request: Request, head: AlignedHead, labelled: Labelled, survey:
             name: _displacements(head.alignment.head[jaw], head.scan.grey.grid)
             for name, jaw in (("maxilla", "upper"), ("mandible", "lower"))
         },
-        corrections_state=request.corrections.to_state(request.digest, labels.upright),
+        scan=ScanIdentity.of(upright_view(request.image), request.digest, labels.upright),
+        field=Field.around(head.whole_scan.field),
     )
 
 
@@ -64,11 +73,12 @@ def assemble_result(
     state: dict[str, np.ndarray],
     seconds: dict[str, float],
 ) -> Result:
-    return Result(
+    """The run has applied the corrections of the jaws. Those of the further label maps are applied here."""
+    found = Result(
         labels=images.labels,
         extras=images.extras,
         anatomy=survey.anatomy,
-        landmarks=survey.landmarks | request.landmarks,
+        landmarks=survey.landmarks,
         probabilities=images.probabilities,
         transforms=images.transforms,
         quality=quality,
@@ -76,8 +86,16 @@ def assemble_result(
         atlases=atlases,
         seconds=seconds,
         simulated=request.image.HasMetaDataKey(SIMULATED_KEY),
-        state=state | images.corrections_state,
     )
+    corrections = request.corrections
+    further = {name: edits for name, edits in corrections.edits.items() if name != JAWS_MAP}
+    canals = corrections.canals if "canals" in found.extras else {}
+    result = with_corrections(
+        found, replace(corrections, landmarks=request.landmarks, edits=further, canals=canals)
+    )
+    case_state = images.scan.to_state() | corrections.to_state() | copies_of(label_maps(result))
+    landmarks = vetted(result.landmarks, quality, Volume.view_of(result.labels))
+    return replace(result, landmarks=landmarks, state=state | case_state | {STATE_KEY: images.field.faces})
 
 
 class _LabelImage:
@@ -108,7 +126,7 @@ def _on_scan(labels: Segmentation, scan: sitk.Image, corrections: Corrections) -
             part.array[...] = Resampler(part.grid).labels(labels, confidence=labels.confidence).array
 
         in_slabs(slab, head.grid.shape)
-    corrections.enforce(upright)
+    enforce_corrections(corrections, upright)
     return out
 
 

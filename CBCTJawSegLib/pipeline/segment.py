@@ -50,9 +50,10 @@ def segment(
             leave-one-out test on the library shows a gain.
         with_builtin: If false, the library alone decides the structures that it labels, as in the paper.
         parameters: The settings. Keywords such as ``method="vote"`` or ``teeth=True`` change single ones.
-        previous: An earlier result, or its folder. If it is of this scan, its corrections and any later
-            edits to it are kept, and the work that is still valid is reused.
-        clear: The corrections of ``previous`` to drop: any of "landmarks", "strokes" and "edits", or "all".
+        previous: An earlier result of this scan, or its folder. Its corrections and any later edits to it
+            are kept, and the work that is still valid is reused.
+        clear: The corrections of ``previous`` to drop: any of "landmarks", "strokes", "edits", "numbers"
+            and "canals", or "all".
         workbench: Keeps this run's work in memory for the next.
         threads: How many cores to use; all by default. The labels do not depend on it.
         progress: Called with the stage's name and the share done.

@@ -18,6 +18,7 @@ from ..core.filters import downsample
 from ..core.landmark_types import DEFINITIONS
 from ..core.parameters import Parameters
 from ..core.result import Quality
+from ..core.structures import JAWS_MAP
 from ..core.system.code import code_digest
 from ..core.system.digests import digest
 from ..fusion.patient_atlas import PatientAtlas, fuse_atlases
@@ -202,7 +203,9 @@ class CachedSteps:
     def apply_corrections(self, head: AlignedHead, labelled: Labelled) -> Labelled:
         self._stages.begin("apply_corrections")
         corrections = self._request.corrections
-        return apply_corrections(head, labelled, strokes=corrections.strokes, edits=corrections.edits)
+        return apply_corrections(
+            head, labelled, strokes=corrections.strokes, edits=corrections.edits.get(JAWS_MAP)
+        )
 
     def find_anatomy(self, head: AlignedHead, labelled: Labelled, tissues: Tissues | None) -> Survey:
         self._stages.begin("find_anatomy")
@@ -222,7 +225,7 @@ class CachedSteps:
         corrections = self._request.corrections
         corrected = {
             "strokes": corrections.strokes,
-            "edits": corrections.edits,
+            "edits": corrections.edits.get(JAWS_MAP),
             "library": changed_by_library,
         }
         return judge_result(head, labelled, survey, tissues, self._parameters, corrected=corrected)

@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
-from ..core.structures import STROKE_NAMES, STROKES, stroke_named, value_named
+from ..core.structures import STROKE_NAMES, STROKES, STRUCTURES, stroke_named, value_named
 from .files import header_fields, is_volume_file, read_volume_file, reading
 from .grid import HeaderGrid, Stated, right_angled
 from .label_names import report_names
@@ -21,6 +21,7 @@ class _Segment(NamedTuple):
     name: str
     layer: int
     value: int
+    key: str
 
 
 def read_labels(
@@ -38,7 +39,7 @@ def read_labels(
     with reading(path, "label file") as file:
         values, grid = _read(file, "label file", stated)
         if by_name and has_named_segments(file):
-            named = {segment: value_named(segment.name, for_atlas=for_atlas) for segment in _segments(file)}
+            named = {segment: _value_of(segment, for_atlas) for segment in _segments(file)}
             values = _named_labels(values, named)
         image = _image(values, grid, "label file")
     report_names((segment.number, segment.name, value) for segment, value in named.items())
@@ -48,7 +49,13 @@ def read_labels(
 def has_named_segments(path: str | PathLike[str]) -> bool:
     """Whether the file is a Slicer segmentation with a segment named as one of our structures."""
     with reading(path, "label file") as file:
-        return any(value_named(segment.name) for segment in _segments(file))
+        return any(_value_of(segment) for segment in _segments(file))
+
+
+def _value_of(segment: _Segment, for_atlas: bool = False) -> int | None:
+    """A segment of ours that has been given a name that we do not know is still known by its ID."""
+    ours = {structure.key: value for value, structure in STRUCTURES.items()}
+    return value_named(segment.name, for_atlas=for_atlas) or ours.get(segment.key)
 
 
 def read_strokes(path: str | PathLike[str]) -> sitk.Image:
@@ -96,7 +103,7 @@ def _segments(file: Path) -> Iterator[_Segment]:
         value = fields.get(f"segment{number}_labelvalue", "1")
         if not (layer.isdecimal() and value.isdecimal()):
             raise InputError(f"Segment {number + 1} of the segmentation has no valid layer and label value.")
-        yield _Segment(number + 1, name, int(layer), int(value))
+        yield _Segment(number + 1, name, int(layer), int(value), fields.get(f"segment{number}_id", ""))
 
 
 def _mask(values: np.ndarray, segment: _Segment) -> np.ndarray:

@@ -24,7 +24,7 @@ def read_landmarks(path: str | PathLike[str], *, cephalometric: bool = False) ->
     point that has not been moved keeps its status. The set is not checked for plausibility, so that a faulty
     one can be loaded and corrected; :func:`.landmark_checks.check_landmarks` does that.
 
-    With ``cephalometric``, the 11 cephalometric landmarks are read too, but only from a JSON file.
+    With ``cephalometric``, the 11 cephalometric landmarks are read too.
     """
     with reading(path, "landmark file") as file:
         if file.stat().st_size > _LARGEST_BYTES:
@@ -35,7 +35,7 @@ def read_landmarks(path: str | PathLike[str], *, cephalometric: bool = False) ->
         raise InputError("The landmark file is not text. Save it as .csv, .fcsv or .mrk.json.")
     is_json = file.suffix.lower() == ".json" or text.lstrip().startswith("{")
     entries = read_json(text) if is_json else read_table(text, slicer=file.suffix.lower() == ".fcsv")
-    return _matched(entries, cephalometric and is_json)
+    return _matched(entries, cephalometric)
 
 
 def _matched(entries: list[FilePoint], cephalometric: bool) -> Landmarks:

@@ -1,5 +1,7 @@
 """Opens a result folder again."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -13,13 +15,15 @@ from ..core.formats import names
 from ..core.formats.exchange import recover
 from ..core.formats.headers import Header, header_of, with_header
 from ..core.formats.report import read_report
-from ..core.formats.state import read_state
-from ..core.landmark_types import Landmark
+from ..core.formats.state import HEADER_KEY, read_state
+from ..core.landmark_types import Landmark, Landmarks
 from ..core.parameters import Parameters
 from ..core.result import Anatomy, Quality, Result
-from ..core.structures import EXTRAS
+from ..core.structures import EXTRAS, JAWS_MAP
 from ..geometry import Grid
 from .labels import read_labels
+
+Stored = dict[str, dict[str, Any]]
 
 
 def load_result(folder: str | PathLike[str]) -> Result:
@@ -31,20 +35,23 @@ def load_result(folder: str | PathLike[str]) -> Result:
     source = Path(folder)
     recover(source)
     report = read_report(source)
-    arrays = load_arrays(source)
+    arrays = load_arrays(source, report)
     _check_present(source / names.LABELS)
-    labels = read_labels(source / names.LABELS)
+    files = {JAWS_MAP: source / names.LABELS}
+    files |= {name: source / names.extra_name(name) for name in EXTRAS if name in report.get("extras", ())}
+    return result_with(report, arrays, {name: read_labels(f) for name, f in files.items() if f.is_file()})
+
+
+def result_with(report: dict[str, Any], arrays: Stored, maps: Mapping[str, sitk.Image]) -> Result:
+    """Put a result together from its report, its arrays, and its label maps by name."""
     try:
         known = {spec.name for spec in fields(Parameters)}
+        extras = {name: on_exact_grid(image, report["grid"]) for name, image in maps.items()}
         return Result(
-            labels=_on_exact_grid(labels, report["grid"]),
-            landmarks={label: _landmark(**entry) for label, entry in report["landmarks"].items()},
+            labels=extras.pop(JAWS_MAP),
+            landmarks=landmarks_from(report["landmarks"]),
             quality=Quality.from_dict(report["quality"]),
-            extras={
-                name: _on_exact_grid(read_labels(file), report["grid"])
-                for name in EXTRAS
-                if name in report.get("extras", ()) and (file := source / names.extra_name(name)).is_file()
-            },
+            extras=extras,
             anatomy=Anatomy.from_dict(report.get("anatomy", {})),
             parameters=Parameters(**{k: v for k, v in report["parameters"].items() if k in known}),
             atlases=report["atlases"],
@@ -59,15 +66,21 @@ def load_result(folder: str | PathLike[str]) -> Result:
         raise InputError(f"The result's {names.REPORT} is damaged: an entry is missing or wrong.") from error
 
 
-def load_arrays(folder: Path) -> dict[str, dict[str, Any]]:
-    """The ``probabilities``, ``transforms`` and ``state`` of the folder's result."""
+def load_arrays(folder: Path, report: dict[str, Any] | None = None) -> Stored:
+    """The ``probabilities``, ``transforms`` and ``state`` of the folder's result.
+
+    Before format 3, only the ``report`` said on which grid the labels were delivered.
+    """
     _check_present(folder / names.STATE)
     try:
-        return read_state(folder / names.STATE)
+        arrays = read_state(folder / names.STATE)
     except MemoryError:
         raise
     except Exception as error:  # zipfile, zlib and numpy raise many kinds of error on a damaged file.
         raise InputError(f"The result's {names.STATE} is damaged.") from error
+    if report and report["format_version"] < 3:
+        arrays["state"][HEADER_KEY] = np.array(json.dumps(report.get("grid")))
+    return arrays
 
 
 def _check_present(file: Path) -> None:
@@ -75,17 +88,23 @@ def _check_present(file: Path) -> None:
         raise InputError(f"The result is incomplete: its {file.name} is missing.")
 
 
-def _on_exact_grid(labels: sitk.Image, header: Header) -> sitk.Image:
+def on_exact_grid(labels: sitk.Image, header: Header) -> sitk.Image:
     """Gives the labels the report's exact geometry, which NIfTI rounds to 32 bits.
 
     Labels that the user saved on another grid keep that grid.
     """
-    labels = sitk.Cast(labels, sitk.sitkUInt8)
+    if labels.GetPixelID() != sitk.sitkUInt8:
+        raise InputError("A label map of the result holds values over 255, which stand for no structure.")
     stored_mm = Grid.of(labels).corners_mm()
     stored = header_of(labels)
     close = np.allclose(Grid.of(with_header(labels, header)).corners_mm(), stored_mm, rtol=0, atol=0.01)
     return labels if close else with_header(labels, stored)
 
 
-def _landmark(position_mm: Any, **rest: Any) -> Landmark:
-    return Landmark(position_mm and tuple(position_mm), **rest)
+def landmarks_from(entries: Mapping[str, Any]) -> Landmarks:
+    """Rebuild the landmarks that a report lists."""
+
+    def landmark(position_mm: Any, **rest: Any) -> Landmark:
+        return Landmark(position_mm and tuple(position_mm), **rest)
+
+    return {label: landmark(**entry) for label, entry in entries.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.intensity import Normalised
-from ..core.landmark_types import Landmarks
+from ..core.landmark_types import Landmarks, placed_by_hand
 from ..geometry import Box
 from ..networks.tissues import Tissues
 from .finding import LocatedScan
@@ -61,7 +61,7 @@ class AlignedHead:
     @property
     def placed(self) -> Landmarks:
         """The landmarks that the user has edited or skipped."""
-        return {name: mark for name, mark in self.landmarks.items() if mark.status in ("edited", "skipped")}
+        return placed_by_hand(self.landmarks)
 
     def crop(self, box: Box) -> "AlignedHead":
         """Return the same head with only a part of its scan."""

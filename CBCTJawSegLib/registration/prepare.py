@@ -9,7 +9,15 @@ import SimpleITK as sitk
 
 from ..core.errors import InputError
 from ..core.intensity import Normalised, normalise
-from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks, LandmarksLike, Point
+from ..core.landmark_types import (
+    CEPHALOMETRIC,
+    DEFINITIONS,
+    Landmark,
+    Landmarks,
+    LandmarksLike,
+    Point,
+    placed_by_hand,
+)
 from ..core.parameters import Parameters
 from ..core.system.threads import side_by_side
 from ..geometry import Grid, Volume, apply
@@ -80,7 +88,7 @@ def as_image(scan: sitk.Image | FilePath) -> sitk.Image:
 
 def upright_view(image: sitk.Image) -> Volume:
     """Return an upright view of the image's voxels. It is no copy, so the image must outlive it."""
-    return Volume(sitk.GetArrayViewFromImage(image), Grid.of(image)).upright()
+    return Volume.view_of(image).upright()
 
 
 def users_landmarks(landmarks: LandmarksLike | FilePath | None) -> Landmarks:
@@ -97,9 +105,7 @@ def users_landmarks(landmarks: LandmarksLike | FilePath | None) -> Landmarks:
         landmarks = {name: mark for name, mark in landmarks.items() if name not in cephalometric}
     marks = as_landmarks(landmarks or {})
     check_landmarks(marks)
-    return {
-        name: mark for name, mark in (marks | cephalometric).items() if mark.status in ("edited", "skipped")
-    }
+    return placed_by_hand(marks | cephalometric)
 
 
 def guiding_points(placed: Landmarks, parameters: Parameters) -> dict[str, Point]:

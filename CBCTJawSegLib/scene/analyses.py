@@ -17,7 +17,7 @@ from ..worker.job import Job
 from ..worker.tasks import Task
 from . import cephalometry, distance_maps, results, segmenting, segments
 from .run import Run
-from .volumes import Node, image_from_volume, image_on_grid, is_warped, node_to_lps
+from .volumes import Node, image_from_volume, is_warped, node_to_lps
 
 Folder = str | PathLike[str]
 
@@ -82,13 +82,10 @@ def edited_result(segmentation: Node) -> Result:
         raise InputError(
             "The scan is under a transform that bends or shears it. Remove or harden that first."
         )
-    labels = image_on_grid(results.labels_of(segmentation), volume, node_to_lps(volume))
-    stored = results.stored_result(segmentation, labels)
-    if stored is None:
-        raise InputError("This segmentation was not made by CBCTJawSeg. Press Segment first.")
-    if not (landmarks := stored.landmarks | cephalometry.landmarks_of(volume)):
+    result = cephalometry.measured_result(segmentation)
+    if not result.landmarks:
         raise InputError("The scan has been moved or changed since it was segmented. Press Segment again.")
-    return replace(stored, landmarks=landmarks, transforms=_model_transforms(volume, stored))
+    return replace(result, transforms=_model_transforms(volume, result), state={})
 
 
 def _model_transforms(volume: Node, result: Result) -> dict[str, sitk.Image]:

@@ -1,19 +1,22 @@
 """A scan's cephalometric points as a Slicer point list, and the measurements that rest on all its points."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 
 from ..anatomy.cephalometry.condyles import condyle_volumes
-from ..anatomy.cephalometry.measurements import CondyleVolume, Measurements, measure_landmarks
+from ..anatomy.cephalometry.measurements import CondyleVolume, Measurement, Measurements, measure_landmarks
 from ..anatomy.cephalometry.planes import HeadFrame, head_frame
-from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
-from ..geometry import Grid, Volume
-from . import markups, references, results, segments
+from ..anatomy.grounds import vetted
+from ..case.point_gate import check_points
+from ..core.errors import InputError
+from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks
+from ..core.result import Result
+from ..geometry import Volume
+from . import cases, markups, references, results, segments
 from .volumes import (
     RAS_TO_LPS,
     Node,
-    image_on_grid,
     moved_landmark,
     node_to_lps,
 )
@@ -44,9 +47,40 @@ def landmarks_of(volume: Node) -> Landmarks:
     return landmarks
 
 
+def measured_result(segmentation: Node) -> Result:
+    """Return the result behind a segmentation, with its label maps and all its landmarks as they are now.
+
+    Raises:
+        InputError: An edit of a map or of the points cannot be a correction.
+    """
+    result = cases.case_of(segmentation).result
+    landmarks = _with_the_lists(result, results.scan_of(segmentation))
+    check_points(landmarks, result.landmarks | _as_found(results.scan_of(segmentation)))
+    return replace(result, landmarks=landmarks)
+
+
+def _with_the_lists(result: Result, volume: Node) -> Landmarks:
+    return vetted(result.landmarks | landmarks_of(volume), result.quality, Volume.view_of(result.labels))
+
+
+def _as_found(volume: Node) -> Landmarks:
+    """Return the cephalometric points where they were found, before the user moved any."""
+    node = points_of(volume)
+    to_lps = node_to_lps(volume) @ RAS_TO_LPS
+    found = references.record(node).get("found", {}) if node else {}
+    return {label: moved_landmark(to_lps, Landmark(*mark)) for label, mark in found.items()}
+
+
+def construction_inputs(volume: Node) -> tuple[Landmarks, Result | None]:
+    """Return the scan's landmarks as they are now, and its result if it has one, for constructing planes."""
+    case = cases.current_case(volume)
+    return (_with_the_lists(case.result, volume), case.result) if case else (landmarks_of(volume), None)
+
+
 def frame_of(volume: Node, name: str | None = None) -> HeadFrame:
     """Return the head frame of that name from the landmarks as they are now; by default, the best one."""
-    return head_frame(landmarks_of(volume), name)
+    landmarks, result = construction_inputs(volume)
+    return head_frame(landmarks, name, result)
 
 
 def has_misplaced_edits(volume: Node) -> bool:
@@ -107,12 +141,21 @@ class LiveMeasurements:
     def __init__(self, segmentation: Node) -> None:
         self._volume = results.scan_of(segmentation)
         self._fingerprint = segments.fingerprint(segmentation)
-        labels = results.labels_of(segmentation)
-        grid = Grid.of(image_on_grid(labels, self._volume, node_to_lps(self._volume)))
-        self._condyles: CondyleVolume = condyle_volumes(Volume(labels, grid))
+        self._result = cases.case_of(segmentation).result
+        self._found = self._result.landmarks | _as_found(self._volume)
+        self._condyles: CondyleVolume = condyle_volumes(Volume.view_of(self._result.labels))
 
     def measurements(self) -> Measurements:
-        return measure_landmarks(landmarks_of(self._volume), self._condyles)
+        """While the points cannot be right, as when two are swapped, no value is given."""
+        landmarks = _with_the_lists(self._result, self._volume)
+        measured = measure_landmarks(landmarks, self._condyles, self._result)
+        try:
+            check_points(landmarks, self._found)
+        except InputError as fault:
+            return {
+                key: Measurement(one.name, one.unit, None, note=str(fault)) for key, one in measured.items()
+            }
+        return measured
 
     def is_outdated(self) -> bool:
         """Return whether the segmentation has been edited since the points were found."""

@@ -31,12 +31,28 @@ def is_edited(curve: Node) -> bool:
     return references.record(curve)["found"] != points_of(curve)
 
 
-def canals_of(volume: Node, to_lps: np.ndarray) -> tuple[Canal, ...]:
-    """Return the canals as their curves run now."""
+def dragged_canals(volume: Node, to_lps: np.ndarray) -> dict[str, Canal]:
+    """Return, by side, the canals whose curves have changed since their tubes were drawn."""
+    canals = {canal.side: canal for canal in canals_of(volume, to_lps)}
+    for side in list(canals):
+        curve = references.current(volume, _ROLES[side])
+        record = references.record(curve)
+        if record.get("drawn", record["found"]) == points_of(curve):
+            del canals[side]
+    return canals
+
+
+def mark_as_drawn(volume: Node) -> None:
+    for curve in curves_of(volume):
+        references.update_record(curve, drawn=points_of(curve))
+
+
+def canals_of(volume: Node, to_lps: np.ndarray, *, edited: bool = False) -> tuple[Canal, ...]:
+    """Return the canals as their curves run now; with ``edited``, only those that the user has changed."""
     canals = []
     for side, role in _ROLES.items():
         curve = references.current(volume, role)
-        if curve is not None and len(rows := points_of(curve)) > 1:
+        if curve is not None and len(rows := points_of(curve)) > 1 and (is_edited(curve) or not edited):
             points = tuple(moved_point(to_lps, row[:3]) for row in rows)
             seen = tuple(bool(row[3]) for row in rows)
             canals.append(Canal(side, points, seen, references.record(curve)["radius_mm"]))
@@ -44,12 +60,10 @@ def canals_of(volume: Node, to_lps: np.ndarray) -> tuple[Canal, ...]:
 
 
 def show_canals(volume: Node, canals: tuple[Canal, ...], to_lps: np.ndarray) -> None:
-    """Replace the scan's curves with those of a new run, except for any that the user has edited."""
+    """Replace the scan's curves. The ``canals`` must include the user's corrections."""
     traced = {canal.side: canal for canal in canals}
     for side, role in _ROLES.items():
         if (earlier := references.current(volume, role)) is not None:
-            if is_edited(earlier):
-                continue
             references.remove(earlier)
         if side in traced:
             _add_curve(volume, traced[side], np.linalg.inv(to_lps))

@@ -4,19 +4,14 @@ A result's node holds a compressed copy of its labels as the run delivered them,
 scene. Whatever differs from that copy has been edited.
 """
 
-import zlib
-from base64 import b64decode, b64encode
-
 import numpy as np
 
+from ..case.packed import CHANGE_KINDS, changes_between, edits_since, pack_delivered, unpacked_labels
 from ..core.structures import Structure
-from ..geometry import Grid, Volume
-from ..pipeline.edits import CHANGE_KINDS, changes_between, edits_since, pack_delivered
-from . import references, results, segments
-from .volumes import Node, ijk_to_ras, voxel_mm3
+from . import copies, references, results, segments
+from .volumes import Node, voxel_mm3
 
 CHANGES = "Changes"
-_DELIVERED = "CBCTJawSeg.Delivered"
 _COLOURS = {"added": (0.1, 1.0, 0.1), "removed": (1.0, 0.0, 0.0), "relabelled": (1.0, 1.0, 1.0)}
 _CHANGE_SEGMENTS = {
     value: Structure(
@@ -36,34 +31,33 @@ def store_delivered(
     node: Node, labels: np.ndarray, edits: np.ndarray | None, strokes: np.ndarray | None
 ) -> None:
     """Store a run's labels in its node, with where the edits and strokes that went into it lay."""
-    packed = pack_delivered(labels, edits, strokes)
-    data = zlib.compress(np.ascontiguousarray(_upright(packed, node)).data, 1)
-    node.SetAttribute(_DELIVERED, b64encode(data).decode())
+    copies.store_copy(node, pack_delivered(labels, edits, strokes))
     references.update_record(node, holds_edits=edits is not None)
+
+
+def delivered_labels(node: Node) -> np.ndarray | None:
+    """Return the labels as the run delivered them, or None if the node holds no copy of them."""
+    packed = copies.stored_copy(node)
+    return None if packed is None else unpacked_labels(packed)
 
 
 def has_edits(node: Node) -> bool:
     """Whether the next run would take edits over from this result."""
-    if node.GetAttribute(_DELIVERED) is None or not references.fits(node, results.scan_of(node)):
-        return False
-    return bool(references.record(node).get("holds_edits")) or results.is_edited(node)
+    return copies.has_copy(node) and (
+        bool(references.record(node).get("holds_edits")) or results.is_edited(node)
+    )
 
 
 def edits_of(node: Node | None, strokes: np.ndarray | None) -> np.ndarray | None:
     """Return the edits for the next run, on the scan's grid, or None if there are none."""
-    if node is None or not has_edits(node):
+    if node is None or not has_edits(node) or (packed := copies.stored_copy(node)) is None:
         return None
-    labels = results.labels_of(node)
-    packed = np.empty_like(labels)
-    view = _upright(packed, node)
-    stored = zlib.decompress(b64decode(node.GetAttribute(_DELIVERED)))
-    view[...] = np.frombuffer(stored, np.uint8).reshape(view.shape)
-    return edits_since(packed, labels, strokes)
+    return edits_since(packed, results.labels_of(node), strokes)
 
 
 def drop_edits(node: Node) -> None:
     """Make the next run take no edits over from this result. The segments stay as they are."""
-    node.RemoveAttribute(_DELIVERED)
+    copies.drop_copy(node)
 
 
 def show_changes(node: Node, earlier: Node) -> dict[str, float]:
@@ -84,9 +78,3 @@ def hide_changes(volume: Node) -> None:
     for node in references.nodes_of(volume, CHANGES):
         if not results.is_edited(node):
             references.remove(node)
-
-
-def _upright(array: np.ndarray, node: Node) -> np.ndarray:
-    """Return a view whose voxel order survives saving. Slicer may reverse a scan's slices on loading it."""
-    grid = Grid(array.shape, ijk_to_ras(results.scan_of(node))[:, [2, 1, 0, 3]])
-    return Volume(array, grid).upright().array

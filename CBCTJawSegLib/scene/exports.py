@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..analysis import exporting
+from ..case.case import Case
 from ..core.errors import InputError
-from ..core.structures import STRUCTURES
+from ..core.structures import JAWS_MAP, STRUCTURES
 from ..reading.label_names import report_names
 from ..worker import tasks
 from ..worker.job import Job
-from ..writing.label_maps import JAWS_MAP
-from . import cephalometry, extras, markups, references, results, segments
+from . import cases, cephalometry, extras, markups, references, results, segments
 from .run import Run
 from .volumes import RAS_TO_LPS, Node, image_from_volume, image_on_grid, is_warped, node_to_lps
 
@@ -42,7 +42,7 @@ def dicom_source_of(volume: Node) -> tuple[Path, Mapping[str, Any]] | None:
 def file_names(node: Node, formats: Iterable[str]) -> list[str]:
     """Return the names of the files that exporting this segmentation would write."""
     values = {JAWS_MAP: set(results.structure_values(node).values())}
-    for name, other in extras.current(results.scan_of(node)).items():
+    for name, other in cases.structures_of(results.scan_of(node)).items():
         values[name] = set(extras.values_of(other, name).values())
     return exporting.export_names(values, formats)
 
@@ -65,12 +65,13 @@ def start_export(
             "The scan is under a transform that bends or shears it. To export what you see, harden the "
             "transform on the scan and on the segmentation; to export what was scanned, remove it."
         )
+    case = cases.case_of(node) if results.quality_of(node) else None
     for name, other in extras.current(volume).items():
         if (array := extras.labels_of(other, name)).any():
             arrays[name] = array
     maps = _as_images(arrays, volume, node_to_lps(volume))
-    dicom = _dicom_content(node, arrays, dicom_source) if "dicom" in formats else None
-    report = _report_content(node, maps) if "html" in formats else None
+    dicom = _dicom_content(node, case, arrays, dicom_source) if "dicom" in formats else None
+    report = _report_content(node) if "html" in formats else None
     job = Job(tasks.EXPORT, maps=maps, formats=formats, dicom=dicom, report=report)
     return Run(job, lambda files: exporting.put_files(files, target, overwrite))
 
@@ -117,7 +118,7 @@ def _as_images(arrays: Mapping[str, np.ndarray], volume: Node, to_lps: np.ndarra
 
 
 def _dicom_content(
-    node: Node, arrays: Mapping[str, np.ndarray], given_source: str | PathLike[str] | None
+    node: Node, case: Case | None, arrays: Mapping[str, np.ndarray], given_source: str | PathLike[str] | None
 ) -> exporting.DicomContent:
     """A DICOM SEG lies on its source series, so no transform of the scene is applied to it."""
     volume = results.scan_of(node)
@@ -128,17 +129,14 @@ def _dicom_content(
         maps=_as_images(arrays, volume, RAS_TO_LPS),
         source=source,
         read_options=read_options,
-        edited=results.is_edited(node) or results.is_guided(node) or extras.are_corrected(volume),
+        edited=results.is_edited(node) or results.is_guided(node) or bool(case and case.corrections),
+        guesses=case.result.anatomy.guesses if case else frozenset(),
     )
 
 
-def _report_content(node: Node, maps: exporting.LabelMaps) -> exporting.ReportContent:
+def _report_content(node: Node) -> exporting.ReportContent:
     volume = results.scan_of(node)
-    result = results.stored_result(node, maps[JAWS_MAP])
-    if result is not None and result.landmarks:
-        result = dataclasses.replace(result, landmarks=result.landmarks | cephalometry.landmarks_of(volume))
-    if result is not None and extras.current(volume):
-        further = {name: image for name, image in maps.items() if name != JAWS_MAP}
-        result = dataclasses.replace(result, extras=further, anatomy=extras.anatomy_of(volume))
+    result = cephalometry.measured_result(node) if results.quality_of(node) else None
+    result = result and dataclasses.replace(result, state={})
     scan = image_from_volume(volume, node_to_lps(volume))
     return exporting.ReportContent(scan=scan, result=result, edited=results.is_edited(node))

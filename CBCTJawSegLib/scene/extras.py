@@ -1,72 +1,56 @@
 """The further label maps (teeth, canals, air and skin) in the scene, as one segmentation node for each."""
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from operator import call
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..anatomy.editing import NumberedTeeth, canal_labels
-from ..core.result import Anatomy, Result
-from ..core.structures import EXTRAS, words
-from ..geometry import Volume
-from . import curves, references, results, segments
-from .volumes import RAS_TO_LPS, Node, grid_of, node_to_lps
+from ..core.result import Result
+from ..core.structures import EXTRAS, GUESS, words
+from . import copies, references, results, segments
+from .volumes import Node
 
 ROLES = {name: name.capitalize() for name in EXTRAS}
-GUESS = " (a guess)"
-"""The end of a segment's name that marks a tooth's number as a guess."""
 _SKIN_OPACITY = 0.3
 
 
 def current(volume: Node) -> dict[str, Node]:
-    """Return the scan's nodes by the name of their map, after redrawing any canal whose curve has moved."""
-    _follow_curves(volume)
+    """Return the scan's nodes by the name of their map."""
     return {name: node for name, role in ROLES.items() if (node := references.current(volume, role))}
 
 
-def add_extras(volume: Node, result: Result, to_lps: np.ndarray, later: results.Later) -> None:
-    """Replace the scan's nodes with a new run's. Dragged canals and corrected tooth numbers are kept."""
-    for name, image in result.extras.items():
-        earlier = references.current(volume, ROLES[name])
-        labels = sitk.GetArrayFromImage(image)
-        edited = earlier is not None and results.is_edited(earlier)
-        guesses = frozenset(tooth.value for tooth in result.anatomy.teeth if tooth.guess)
-        renumbered = (
-            name == "teeth" and earlier is not None and (edited or references.record(earlier)["renumbered"])
-        )
-        if renumbered:
-            corrected = teeth_of(earlier)
-            teeth = NumberedTeeth(corrected.labels.with_array(labels)).numbered_as(corrected)
-            labels = teeth.labels.array
-            guesses = teeth.guesses
-        if earlier is not None and edited:
+def add_extras(volume: Node, result: Result, later: results.Later) -> list[Node]:
+    """Add a node for each further map of a run, and hide the earlier ones. Returns the new nodes."""
+    nodes = []
+    for name in result.extras:
+        if (earlier := references.current(volume, ROLES[name])) is not None:
             earlier.SetDisplayVisibility(False)
-        elif earlier is not None:
-            references.remove(earlier)
         node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLES[name], name)
-        fill(node, name, labels, guesses, later)
-        references.update_record(node, fingerprint=segments.fingerprint(node), renumbered=renumbered)
-        references.update_record(node, notes=result.anatomy.notes, narrowest_mm2=result.anatomy.narrowest_mm2)
+        show_map(node, name, result, later=later)
         if name == "skin":
             node.GetDisplayNode().SetOpacity(_SKIN_OPACITY)
-    if "canals" in result.extras:
-        curves.show_canals(volume, result.anatomy.canals, to_lps)
-        _follow_curves(volume)
+        nodes.append(node)
+    return nodes
 
 
-def fill(
-    node: Node, name: str, labels: np.ndarray, guesses: Collection[int] = (), later: results.Later = call
+def show_map(
+    node: Node, name: str, result: Result, *, redraw: bool = True, later: results.Later = call
 ) -> None:
-    """Replace the node's segments with those of the label map ``name``, and show them in 3D."""
-    structures = dict(EXTRAS[name])
-    if name == "teeth":
-        for value in guesses:
+    """Make a node hold a result's map as its copy and, with ``redraw``, as its segments too."""
+    labels = sitk.GetArrayViewFromImage(result.extras[name])
+    if redraw:
+        structures = dict(EXTRAS[name])
+        for value in result.anatomy.guesses if name == "teeth" else ():
             structures[value] = replace(structures[value], name=structures[value].name + GUESS)
-    segments.fill(node, results.scan_of(node), labels, structures)
-    later(lambda: segments.show_in_3d(node))
+        # A segment that the user has added under a name of ours is a part of the map, and is drawn with it.
+        for key in values_of(node, name):
+            node.GetSegmentation().RemoveSegment(key)
+        segments.fill(node, results.scan_of(node), labels, structures)
+        later(lambda: segments.show_in_3d(node))
+    copies.store_copy(node, labels)
+    references.update_record(node, fingerprint=segments.fingerprint(node))
 
 
 def values_of(node: Node, name: str) -> dict[str, int]:
@@ -84,46 +68,7 @@ def labels_of(node: Node, name: str) -> np.ndarray:
     return segments.labels_on_grid(node, results.scan_of(node), values_of(node, name))
 
 
-def teeth_of(node: Node) -> NumberedTeeth:
-    """Return the teeth of a node as they are now."""
-    volume = results.scan_of(node)
+def guesses_in(node: Node) -> frozenset[int]:
+    """Return the numbers of the teeth whose segments are named as guesses."""
     names = segments.names(node)
-    guesses = {value for key, value in values_of(node, "teeth").items() if names[key].endswith(GUESS)}
-    labels = Volume(labels_of(node, "teeth"), grid_of(volume, node_to_lps(volume)))
-    return NumberedTeeth(labels, frozenset(guesses))
-
-
-def anatomy_of(volume: Node) -> Anatomy:
-    """Return the teeth and the canals as they are now, in the library's LPS coordinates."""
-    nodes = current(volume)
-    canals = curves.canals_of(volume, node_to_lps(volume))
-    notes = (note for node in nodes.values() for note in references.record(node)["notes"])
-    air_is_as_found = "air" in nodes and not results.is_edited(nodes["air"])
-    return Anatomy(
-        teeth=teeth_of(nodes["teeth"]).described(canals) if "teeth" in nodes else (),
-        canals=canals,
-        narrowest_mm2=references.record(nodes["air"])["narrowest_mm2"] if air_is_as_found else None,
-        notes=tuple(dict.fromkeys(notes)),
-    )
-
-
-def are_corrected(volume: Node) -> bool:
-    """Return whether the user has changed any of the scan's further structures."""
-    dragged = any(curves.is_edited(curve) for curve in curves.curves_of(volume))
-    nodes = current(volume).values()
-    return dragged or any(results.is_edited(n) or references.record(n).get("renumbered") for n in nodes)
-
-
-def _follow_curves(volume: Node) -> None:
-    """Redraw the canals if a curve has changed. A node that was edited by hand is kept, but hidden."""
-    node = references.current(volume, ROLES["canals"])
-    points = [curves.points_of(curve) for curve in curves.curves_of(volume)]
-    if node is None or references.record(node).get("curves") == points:
-        return
-    notes = references.record(node)["notes"]
-    if results.is_edited(node):
-        node.SetDisplayVisibility(False)
-        node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLES["canals"], "canals")
-    labels = canal_labels(curves.canals_of(volume, RAS_TO_LPS), grid_of(volume, RAS_TO_LPS))
-    fill(node, "canals", labels.array)
-    references.update_record(node, curves=points, fingerprint=segments.fingerprint(node), notes=notes)
+    return frozenset(value for key, value in values_of(node, "teeth").items() if names[key].endswith(GUESS))

@@ -64,7 +64,7 @@ def planes_of(volume: Node) -> dict[str, Node]:
 
 def show_planes(volume: Node, shown: bool = True) -> dict[str, Node]:
     """Draw the planes that the landmarks give as they are now, or remove them. Returns them by name."""
-    poses = plane_poses(cephalometry.landmarks_of(volume)) if shown else {}
+    poses = plane_poses(*cephalometry.construction_inputs(volume)) if shown else {}
     nodes = planes_of(volume)
     for name in nodes.keys() - poses.keys():
         references.remove(nodes.pop(name))

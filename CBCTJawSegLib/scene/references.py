@@ -14,7 +14,8 @@ from ..core.errors import InputError
 from ..geometry import apply
 from .volumes import Node, ijk_to_ras, voxels_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added the anatomy, and the corrections of the further label maps, to the jaws' node."""
 _ROLE = "CBCTJawSeg.Role"
 _RECORD = "CBCTJawSeg.Record"
 _SCAN = "CBCTJawSegScan"

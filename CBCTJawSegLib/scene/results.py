@@ -9,9 +9,9 @@ import SimpleITK as sitk
 import slicer
 
 from ..core.errors import InputError
-from ..core.landmark_types import Landmark
+from ..core.landmark_types import Landmark, Landmarks
 from ..core.parameters import Parameters
-from ..core.result import Quality, Result
+from ..core.result import Anatomy, Quality, Result
 from ..core.structures import STRUCTURES, value_named
 from ..core.system.code import weights_digest
 from . import references, segments, strokes
@@ -45,7 +45,6 @@ def add_result(volume: Node, result: Result, to_lps: np.ndarray, later: Later = 
         node,
         fingerprint=segments.fingerprint(node),
         quality=asdict(_with_doubts_moved(result.quality, to_node)),
-        landmarks={label: astuple(moved_landmark(to_node, mark)) for label, mark in result.landmarks.items()},
         seconds=result.seconds,
         parameters=result.parameters.to_dict(),
         atlases=result.atlases,
@@ -53,7 +52,18 @@ def add_result(volume: Node, result: Result, to_lps: np.ndarray, later: Later = 
         model=result.model or weights_digest(),
         guided=result.guided,
     )
+    store_landmarks(node, result.landmarks, to_node)
     return node
+
+
+def store_landmarks(node: Node, landmarks: Landmarks, to_node: np.ndarray) -> None:
+    stored = {label: astuple(moved_landmark(to_node, mark)) for label, mark in landmarks.items()}
+    references.update_record(node, landmarks=stored)
+
+
+def store_anatomy(node: Node, anatomy: Anatomy) -> None:
+    """``anatomy`` is in the LPS coordinates of the node itself."""
+    references.update_record(node, anatomy=asdict(anatomy))
 
 
 def is_edited(node: Node) -> bool:
@@ -130,6 +140,7 @@ def stored_result(node: Node, labels: sitk.Image) -> Result | None:
     return Result(
         labels=labels,
         landmarks={label: moved_landmark(to_lps, Landmark(*mark)) for label, mark in landmarks.items()},
+        anatomy=Anatomy.from_dict(stored.get("anatomy", {}) if landmarks else {}).moved(to_lps),
         probabilities={},
         transforms={},
         quality=quality,

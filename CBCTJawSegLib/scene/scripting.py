@@ -24,12 +24,12 @@ from . import (
     comparing,
     distance_maps,
     exports,
-    extras,
     operations,
     results,
     segmenting,
 )
-from .extras import anatomy_of as anatomy_of
+from .cases import anatomy_of as anatomy_of
+from .cases import structures_of as structures_of
 from .head_position import restore_views as restore_views
 from .head_position import show_planes as show_planes
 from .head_position import straighten_views as straighten_views
@@ -67,11 +67,6 @@ def segment_volume(
             ``parameters``, or any field of :class:`CBCTJawSegLib.Parameters`, such as ``teeth=True``.
     """
     return segmenting.start_segment(volume_node, landmarks, **options).wait(progress, cancel)
-
-
-def structures_of(volume_node: Node) -> dict[str, Node]:
-    """The segmentation nodes of the further structures, by name: "teeth", "canals", "air" and "skin"."""
-    return extras.current(volume_node)
 
 
 def detect_landmarks(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from ..case.case import Case
 from ..core.errors import InputError
 from ..core.landmark_types import DEFINITIONS, Landmarks
 from ..core.parameters import Parameters
@@ -16,7 +17,7 @@ from ..core.result import Result
 from ..reading.landmark_checks import check_landmarks
 from ..worker import tasks
 from ..worker.job import HeldArguments, Job, ResidentWorker
-from . import edits, extras, markups, references, results
+from . import cases, curves, edits, extras, markups, references, reruns, results
 from .probabilities import add_probabilities
 from .run import Run
 from .strokes import painted_strokes
@@ -94,17 +95,31 @@ def start_segment(
     to_lps = node_to_lps(volume)
     probes = references.probes_of(volume)
     painted = painted_strokes(volume, strokes)
-    edited = edits.edits_of(references.current(volume, results.ROLE) if keep_edits else None, painted)
+    previous = references.current(volume, results.ROLE)
+    edited = edits.edits_of(previous if keep_edits else None, painted)
+
+    def earlier_case() -> Case | None:
+        is_usable = previous is not None and previous.GetScene() and references.fits(previous, volume)
+        return cases.case_of(previous, of_jaws=keep_edits) if is_usable else None
+
+    earlier_case()  # An edit that cannot be a correction is refused before the run.
 
     def finish(result: Result) -> Node:
         _check_unchanged(volume, probes)
         _last_run.keep(volume, result)
+        # The user may have gone on correcting the teeth and the canals during the run.
+        case = cases.rerun_case(result, earlier_case(), to_lps @ np.linalg.inv(node_to_lps(volume)))
+        result = case.result
         markups.show_found(volume, {n: m for n, m in result.landmarks.items() if n in DEFINITIONS}, to_lps)
         if probabilities:
             add_probabilities(volume, result, to_lps)
-        extras.add_extras(volume, result, to_lps, later)
+        further = extras.add_extras(volume, result, later)
+        if "canals" in result.extras:
+            curves.show_canals(volume, result.anatomy.canals, to_lps)
         node = results.add_result(volume, result, to_lps, later)
         edits.store_delivered(node, sitk.GetArrayViewFromImage(result.labels), edited, painted)
+        cases.store_case(node, case, to_lps)
+        reruns.tie_to_run(node, further)
         return node
 
     job = _resident_job(

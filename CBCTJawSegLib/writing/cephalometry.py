@@ -7,7 +7,7 @@ import numpy as np
 
 from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.cephalometry.planes import PLANE_MM, plane_poses
-from ..core.landmark_types import Landmarks
+from ..core.result import Result
 from .landmarks import write_markups
 from .tables import write_rows
 
@@ -31,9 +31,11 @@ def write_measurements(measurements: Measurements, path: str | PathLike[str]) ->
     write_rows(rows, path)
 
 
-def write_planes(landmarks: Landmarks, path: str | PathLike[str]) -> None:
+def write_planes(result: Result, path: str | PathLike[str]) -> None:
     """Writes the reference planes as Slicer markups, in LPS millimetres."""
-    write_markups([_plane_markup(name, pose) for name, pose in plane_poses(landmarks).items()], path)
+    write_markups(
+        [_plane_markup(name, pose) for name, pose in plane_poses(result.landmarks, result).items()], path
+    )
 
 
 def _plane_markup(name: str, pose: np.ndarray) -> dict[str, Any]:

@@ -6,8 +6,9 @@ stand-in with the labels' geometry, and the patient, the study and the reference
 sources.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -21,11 +22,12 @@ from .. import __version__
 from ..core.errors import InputError
 from ..core.formats.notices import DISCLAIMER
 from ..core.numerics.labels import label_array, structure_boxes
-from ..core.structures import SIDE_CODES, STRUCTURES, Structure, Structures
+from ..core.structures import GUESS, JAWS_MAP, LABEL_MAPS, SIDE_CODES, STRUCTURES, Structure, Structures
 from ..core.system.atomic import atomic_file
 from ..geometry import Grid, apply
 from .dicom_references import refer_to_sources
 
+FIRST_SERIES_NUMBER = 900
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
@@ -64,16 +66,20 @@ def write_dicom_seg(
     *,
     edited: bool = False,
     structures: Structures = STRUCTURES,
+    guesses: Collection[int] = (),
 ) -> None:
     """Write one binary segment for each structure that is present. The file names the patient, as DICOM must.
 
     Args:
         sources: The scan's headers: ``open_scan(...).dicom_sources``.
         edited: The user has guided or corrected the labels, so the segments are marked as semi-automatic.
+        guesses: The values whose names are to be marked as guesses.
     """
     import highdicom as hd
 
     check_sources(sources)
+    name = next((name for name, ours in LABEL_MAPS.items() if ours is structures), JAWS_MAP)
+    structures = {v: replace(one, name=one.name + GUESS * (v in guesses)) for v, one in structures.items()}
     array = label_array(labels, structures)
     grid = Grid.of(labels)
     boxes = structure_boxes(array, structures)
@@ -94,16 +100,16 @@ def write_dicom_seg(
         segmentation_type="BINARY",
         segment_descriptions=[_segment(n, structures[value], edited) for n, value in enumerate(boxes, 1)],
         series_instance_uid=uid.generate_uid(prefix=None),
-        series_number=900,
+        series_number=FIRST_SERIES_NUMBER + list(LABEL_MAPS).index(name),
         sop_instance_uid=uid.generate_uid(prefix=None),
         instance_number=1,
         manufacturer="CBCTJawSeg",
         manufacturer_model_name="CBCTJawSeg",
         software_versions=__version__,
         device_serial_number="0",
-        content_label="JAWS",
+        content_label=name.upper(),
         content_description=DISCLAIMER,
-        series_description="Jaws (CBCTJawSeg, research use)",
+        series_description=f"{name.capitalize()} (CBCTJawSeg, research use)",
         pixel_measures=hd.PixelMeasuresSequence(
             stand_in.PixelSpacing, stand_in.SliceThickness, stand_in.SliceThickness
         ),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import asdict
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -10,22 +11,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import SimpleITK as sitk
 
-from ..anatomy.cephalometry.condyles import measure_labels
+from ..anatomy.cephalometry.condyles import measure_result
+from ..anatomy.cephalometry.field import Field
+from ..anatomy.volumes import volume_figures
 from ..core.errors import InputError
 from ..core.formats import names
 from ..core.formats.exchange import exchange, recover
 from ..core.formats.report import describe_result, write_report, written_digests
 from ..core.formats.state import write_state
+from ..core.landmark_types import CEPHALOMETRIC
 from ..core.meshes.surfaces import build_surfaces
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
-from ..core.structures import EXTRAS, STRUCTURES
+from ..core.structures import EXTRAS, JAWS_MAP, STRUCTURES
 from ..core.system.atomic import atomic_folder, check_writable, explain_write_errors
 from ..core.system.backups import keep_if_edited
 from ..core.system.threads import side_by_side, thread_map, using_threads
 from .cephalometry import MEASUREMENTS, describe_measurements, write_measurements
 from .html_report import with_all_points, write_page
-from .label_maps import JAWS_MAP, write_label_map
+from .label_maps import write_label_map
 from .landmarks import write_landmarks
 from .meshes import write_surfaces
 from .pictures.views import Views
@@ -144,10 +148,15 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
 
     def write_measured() -> Result:
         measured = with_all_points(result, scan)
-        measurements = measure_labels(measured.landmarks, labels)
+        measurements = measure_result(measured)
         write_landmarks(measured.landmarks, folder / names.LANDMARKS)
         write_measurements(measurements, folder / MEASUREMENTS)
         report["measurements"] = describe_measurements(measurements)
+        found = CEPHALOMETRIC.keys() & measured.landmarks.keys()
+        report["cephalometric_points"] = {label: asdict(measured.landmarks[label]) for label in sorted(found)}
+        report["volumes_cm3"] = describe_measurements(
+            volume_figures(result, volumes, Field.of_result(result, scan))
+        )
         return measured
 
     def write_pictures(views: Views, measured: Result) -> None:
@@ -164,7 +173,15 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
 
     def write_map(name: str, image: sitk.Image, formats: list[str]) -> None:
         sources = dicom_sources or ()
-        write_label_map(name, image, formats, folder.joinpath, dicom_sources=sources, edited=result.guided)
+        write_label_map(
+            name,
+            image,
+            formats,
+            folder.joinpath,
+            dicom_sources=sources,
+            edited=result.guided,
+            guesses=result.anatomy.guesses,
+        )
 
     jobs: list[Callable[[], object]] = [
         write_meshes_and_pictures,

@@ -8,21 +8,26 @@ from os import PathLike
 
 import SimpleITK as sitk
 
-from ..anatomy.cephalometry.condyles import measure_labels
-from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.cephalometry.condyles import measure_result
+from ..anatomy.cephalometry.field import Field
+from ..anatomy.cephalometry.measurements import Measurement, Measurements
 from ..anatomy.cephalometry.placement import Unplaced
 from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..anatomy.grounds import vetted
+from ..anatomy.volumes import volume_figures
 from ..core.formats.notices import CANAL_NOTICE
 from ..core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmarks, Point
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
 from ..core.structures import EXTRAS, STRUCTURES
+from ..geometry import Volume
 from . import page
 from .page import Row
+from .pictures.gaps import gap_picture
 from .pictures.radiographs import Radiographs
 from .pictures.views import FROM_BELOW, FROM_FRONT, FROM_LEFT, Picture, Views
 
 PICTURED_DOUBTS = 12
-_SEEN = {True: "seen", False: "only inferred"}
+PICTURED_GAPS = 12
 _VERDICTS = {
     "good": "The result as a whole passed the automatic checks. Look at the pictures all the same.",
     "doubtful": "The automatic checks doubt this result. Check it before you use it.",
@@ -57,7 +62,7 @@ def with_all_points(result: Result, scan: sitk.Image) -> Result:
     if not result.landmarks.keys() >= CEPHALOMETRIC.keys():
         with suppress(Unplaced):
             return replace(result, landmarks=with_cephalometric_points(result, scan))
-    return result
+    return replace(result, landmarks=vetted(result.landmarks, result.quality, Volume.view_of(result.labels)))
 
 
 def write_page(
@@ -74,6 +79,13 @@ def write_page(
 ) -> None:
     """Write the report from pictures that are already drawn."""
     regions = result.quality.regions if result else ()
+    volumes = {
+        structure.key: Measurement(structure.name, "cm³", volumes_mm3[structure.key] / 1000)
+        for structure in STRUCTURES.values()
+        if structure.key in volumes_mm3
+    }
+    if result:
+        volumes = volume_figures(result, volumes_mm3, Field.of_result(result, scan))
     radiographs = []
     if result:
         with suppress(Unplaced):
@@ -81,12 +93,12 @@ def write_page(
             radiographs = [page.figures([film], 1) for film in (films.panorama(), films.cephalogram())]
     parts = [_verdict(result.quality, edited)] if result else []
     parts += map(page.paragraph, notes)
-    overview = [_regions(regions)] * bool(regions) + [_volumes(volumes_mm3)]
+    overview = [_regions(regions)] * bool(regions) + [_volumes(volumes)]
     parts += [f'<div class="tables">{"".join(overview)}</div>', *radiographs[:1]]
     if result and result.extras:
-        parts.append(_anatomy(result, volumes_mm3))
+        parts.append(_anatomy(scan, result, volumes))
     if result:
-        measurements = measure_labels(result.landmarks, result.labels)
+        measurements = measure_result(result)
         parts.append(page.section("Measurements", *radiographs[1:], _measurements(measurements)))
     sides = "R, L, A, P and I mark the patient's right, left, front, back and underside."
     rows = [page.figures(pictures[start : start + 2], 2) for start in range(0, len(pictures), 2)]
@@ -113,18 +125,22 @@ def _verdict(quality: Quality, edited: bool) -> str:
     return f'<div class="banner {escape(quality.verdict)}">{text}</div>'
 
 
-def _volumes(volumes_mm3: dict[str, float]) -> str:
+def _volumes(volumes: Measurements) -> str:
     rows = []
     for structure in STRUCTURES.values():
-        if structure.key in volumes_mm3:
+        if figure := volumes.get(structure.key):
             colour = "#" + "".join(f"{round(255 * part):02x}" for part in structure.colour)
             name = f'<span class="swatch" style="background:{colour}"></span>{structure.name}'
-            rows.append(
-                f'<tr><td>{name}</td><td class="number">{volumes_mm3[structure.key] / 1000:.2f} cm³</td></tr>'
-            )
+            remark = f"<br><small>{escape(figure.remark)}</small>" * bool(figure.remark)
+            rows.append(f'<tr><td>{name}{remark}</td><td class="number">{figure.text}</td></tr>')
     head = '<tr><th>Structure</th><th class="number">Volume</th></tr>'
     note = "<p><small>Of the part in the scan, marrow included.</small></p>"
     return f"<div><table>{head}{''.join(rows)}</table>{note}</div>"
+
+
+def _figure_row(figure: Measurement) -> Row:
+    style = "marked" if figure.doubtful else "faint" * (figure.value is None)
+    return Row((figure.name, figure.text, figure.remark), style)
 
 
 def _regions(regions: Sequence[Region]) -> str:
@@ -133,45 +149,44 @@ def _regions(regions: Sequence[Region]) -> str:
     return page.table(("Region", "Automatic checks"), rows)
 
 
-def _anatomy(result: Result, volumes_mm3: dict[str, float]) -> str:
+def _anatomy(scan: sitk.Image, result: Result, volumes: Measurements) -> str:
     """Returns the section on the teeth, the canals and the air spaces."""
     anatomy = result.anatomy
     teeth = EXTRAS["teeth"]
     parts = list(map(page.paragraph, anatomy.notes))
     if guesses := [teeth[tooth.value].name for tooth in anatomy.teeth if tooth.guess]:
         parts.append(page.paragraph(f"These numbers are guesses: {', '.join(guesses)}."))
-    rows = [
-        Row((structure.name, f"{volumes_mm3[structure.key] / 1000:.2f} cm³"))
-        for structure in (*EXTRAS["canals"].values(), *EXTRAS["air"].values())
-        if structure.key in volumes_mm3
-    ]
+    further = (*EXTRAS["canals"].values(), *EXTRAS["air"].values())
+    rows = [_figure_row(volumes[structure.key]) for structure in further if structure.key in volumes]
     if anatomy.narrowest_mm2 is not None:
-        rows.append(Row(("Narrowest section of the pharynx", f"{anatomy.narrowest_mm2:.0f} mm²")))
+        is_whole = "pharynx" in volumes and volumes["pharynx"].value is not None
+        remark = "" if is_whole else "only of the part that is in the scan"
+        cells = "Narrowest section of the pharynx", f"{anatomy.narrowest_mm2:.0f} mm²", remark
+        rows.append(Row(cells, "" if is_whole else "marked"))
+    near = [tooth for tooth in anatomy.teeth if tooth.canal_mm is not None]
     roots = [
         Row(
             (
                 teeth[tooth.value].name + "?" * tooth.guess,
                 f"{tooth.canal_mm:.1f} mm",
-                _SEEN[bool(tooth.canal_seen)],
+                "; ".join(tooth.canal_doubts),
             ),
-            "" if tooth.canal_seen else "marked",
+            "marked" if tooth.canal_doubts else "",
         )
-        for tooth in anatomy.teeth
-        if tooth.canal_mm is not None
+        for tooth in near
     ]
-    tables = [page.table(("Structure", "In the scan"), rows, numbers=[1])] * bool(rows)
-    tables += [page.table(("Root", "From the canal", "The canal there"), roots, numbers=[1])] * bool(roots)
+    tables = [page.table(("Structure", "Size", ""), rows, numbers=[1])] * bool(rows)
+    tables += [page.table(("Root", "From the canal", ""), roots, numbers=[1])] * bool(roots)
     parts.append(f'<div class="tables halves">{"".join(tables)}</div>')
+    pictures = [gap_picture(scan, result, tooth) for tooth in near if tooth.canal_at_mm][:PICTURED_GAPS]
+    parts += [page.figures(pictures[start : start + 6], 6) for start in range(0, len(pictures), 6)]
     return page.section(
         "Teeth, canals and air", *parts, *[page.paragraph(CANAL_NOTICE)] * bool(anatomy.canals)
     )
 
 
 def _measurements(measurements: Measurements) -> str:
-    rows = [
-        Row((one.name, one.text, one.remark), "marked" if one.doubtful else "faint" * (one.value is None))
-        for one in measurements.values()
-    ]
+    rows = list(map(_figure_row, measurements.values()))
     half = (len(rows) + 1) // 2
     tables = "".join(
         page.table(("Measurement", "Value", ""), part, numbers=[1]) for part in (rows[:half], rows[half:])

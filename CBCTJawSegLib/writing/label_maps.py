@@ -11,25 +11,19 @@ from typing import TYPE_CHECKING
 import SimpleITK as sitk
 
 from ..core.formats import names
-from ..core.structures import EXTRAS, STRUCTURES, Structures
+from ..core.structures import JAWS_MAP, LABEL_MAPS
 from .volumes import write_labels
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-JAWS_MAP = "jaws"
 LABEL_MAP_FORMATS = (*names.MESH_SUFFIXES, "nifti", "dicom")
-
-
-def structures_in(map_name: str) -> Structures:
-    """Return what the values of a label map mean."""
-    return STRUCTURES if map_name == JAWS_MAP else EXTRAS[map_name]
 
 
 def label_map_files(map_name: str, values: Collection[int], file_format: str) -> list[str]:
     """Return the names of the files, in one format, of a label map that holds these values."""
     if file_format in names.MESH_SUFFIXES:
-        return [names.mesh_name(value, file_format, structures_in(map_name)) for value in sorted(values)]
+        return [names.mesh_name(value, file_format, LABEL_MAPS[map_name]) for value in sorted(values)]
     return [_volume_file(map_name, file_format)] if values or map_name == JAWS_MAP else []
 
 
@@ -42,6 +36,7 @@ def write_label_map(
     frame: str | None = None,
     dicom_sources: "Sequence[Dataset]" = (),
     edited: bool = False,
+    guesses: Collection[int] = (),
 ) -> None:
     """Write a label map in each of ``formats``, which are among ``LABEL_MAP_FORMATS``.
 
@@ -50,8 +45,9 @@ def write_label_map(
         frame: The head frame that the labels have been put in, for the meshes to state.
         dicom_sources: The headers of the series that a DICOM SEG refers to.
         edited: Whether a person has corrected the labels, which a DICOM SEG states.
+        guesses: The teeth's numbers that are guesses, which it states too.
     """
-    structures = structures_in(map_name)
+    structures = LABEL_MAPS[map_name]
     if mesh_formats := [name for name in formats if name in names.MESH_SUFFIXES]:
         from ..core.meshes.surfaces import build_surfaces
         from .meshes import write_surfaces
@@ -63,7 +59,8 @@ def write_label_map(
         from .dicom_seg import write_dicom_seg
 
         path = path_for(_volume_file(map_name, "dicom"))
-        write_dicom_seg(labels, dicom_sources, path, edited=edited, structures=structures)
+        own = guesses if map_name == "teeth" else ()
+        write_dicom_seg(labels, dicom_sources, path, edited=edited, structures=structures, guesses=own)
 
 
 def _volume_file(map_name: str, file_format: str) -> str:

@@ -35,7 +35,7 @@ def write_markups(markups: list[dict[str, Any]], path: str | PathLike[str]) -> N
 
 def _control_point(number: int, label: str, landmark: Landmark) -> dict[str, Any]:
     point: dict[str, Any] = {"id": str(number), "label": label, "description": describe(landmark)}
-    if landmark.position_mm is not None:
-        point["position"] = [float(value) for value in landmark.position_mm]
+    # Slicer writes an empty text for a point without a position, and other extensions rely on the key.
+    point["position"] = "" if landmark.position_mm is None else [float(mm) for mm in landmark.position_mm]
     point["positionStatus"] = "undefined" if landmark.position_mm is None else "defined"
     return point | {"locked": False, "visibility": True}

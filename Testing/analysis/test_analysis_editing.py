@@ -17,9 +17,10 @@ from CBCTJawSegLib import (
     split_tooth,
 )
 from CBCTJawSegLib.anatomy.editing import NumberedTeeth
+from CBCTJawSegLib.case.marks import ERASED
+from CBCTJawSegLib.case.packed import changes_between, edits_since, pack_delivered
 from CBCTJawSegLib.core.result import Anatomy, Canal, Tooth
 from CBCTJawSegLib.geometry import Grid, Volume, apply
-from CBCTJawSegLib.pipeline.edits import ERASED, changes_between, edits_since, pack_delivered
 
 GRID = Grid.spanning((-20, -8, -16), (20, 8, 6), 0.5)
 CANAL = Canal("Right", ((-18.0, 0.0, -12.0), (0.0, 0.0, -12.0)), (True, True), 1.5)
@@ -79,6 +80,22 @@ def test_an_impossible_edit_of_a_tooth_is_refused(row, edit, tooth, number, caus
         edit(row, tooth, number)
 
 
+def test_shifting_pushes_the_neighbours_as_far_as_the_next_gap(row):
+    three = split_tooth(row, 42, 41)
+    assert places(renumber_tooth(three, 42, 41, shift=True)) == {41: -13, 31: -6, 32: 6}
+    assert places(renumber_tooth(three, 41, 42, shift=True)) == {43: -13, 42: -6, 31: 6}
+    with pytest.raises(InputError, match="no number left for tooth 41"):
+        renumber_tooth(three, 42, 38, shift=True)
+
+
+def test_a_landmark_goes_with_the_number_of_its_tooth(row):
+    upright = ((1, 0, 0), (0, -1, 0), (0, 0, -1))
+    row = replace(row, anatomy=Anatomy(tuple(replace(tooth, axes=upright) for tooth in row.anatomy.teeth)))
+    renumbered = renumber_tooth(row, 31, 41)
+    assert renumbered.landmarks["LR1O"].position_mm == pytest.approx((6, 0, 3.5), abs=0.3)
+    assert renumber_tooth(renumbered, 41, 32).landmarks["LR1O"].note == "tooth missing"
+
+
 def test_a_result_without_numbered_teeth_is_refused(case):
     with pytest.raises(InputError, match="no numbered teeth"):
         renumber_tooth(case.result, 31, 32)
@@ -88,7 +105,7 @@ def test_corrected_numbers_carry_over_to_a_tooth_that_has_grown(row):
     corrected = NumberedTeeth(Volume.of(row.extras["teeth"])).renumbered(31, 32)
     rerun = Volume.of(row.extras["teeth"])
     rerun.array[np.linalg.norm(GRID.points_mm() - (6, 0, 0), axis=-1) < 5] = 31
-    carried = NumberedTeeth(rerun).numbered_as(corrected).labels.array
+    carried = NumberedTeeth(rerun).numbered_as(corrected.labels, frozenset()).labels.array
     assert np.array_equal(carried, np.where(rerun.array == 31, 32, rerun.array))
 
 

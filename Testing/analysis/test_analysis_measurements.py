@@ -88,8 +88,8 @@ def test_a_value_is_marked_by_a_doubtful_point_and_withheld_without_one():
         placed(S=doubtful, B=Landmark(None, "absent"), LGo=Landmark(None, "skipped"))
     )
     assert {key for key, one in measured.items() if one.doubtful} == {"SNA_deg", "U1_SN_deg"}
-    assert measured["SNA_deg"].remark == "doubtful: S"
-    assert (measured["ANB_deg"].value, measured["ANB_deg"].note) == (None, "lacks B")
+    assert measured["SNA_deg"].remark == "doubtful: the sella (S) is uncertain"
+    assert (measured["ANB_deg"].value, measured["ANB_deg"].note) == (None, "point B was not found")
     assert measured["FMA_deg"].value is measured["body_length_left_mm"].value is None
     assert measured["body_length_right_mm"].text == "90.0 mm"
 
@@ -119,5 +119,5 @@ def test_a_small_field_gets_the_occlusal_frame_and_its_dental_values():
     assert frame.name == "occlusal"
     assert apply(frame.scan_to_head, small["UR1O"].position_mm) == pytest.approx((0, -1.5, -1))
     assert measure_landmarks(small)["overjet_mm"].value == pytest.approx(3)
-    with pytest.raises(InputError, match="Frankfort frame is not defined: lacks ROr"):
+    with pytest.raises(InputError, match="Frankfort frame is not defined: the right orbitale"):
         head_frame(small, "frankfort")

@@ -33,7 +33,7 @@ def test_a_field_that_cuts_the_condyles_off_has_no_condylion():
     measured = measure(case.result, case.scan)
     absent = {label for label in TRUE_MM if measured.landmarks[label].status == "absent"}
     assert absent == {"S", "RPo", "LPo", "RCo", "LCo"}
-    assert measured.measurements["ramus_height_left_mm"].note == "lacks LCo"
+    assert measured.measurements["ramus_height_left_mm"].note == "the left condyle is outside the scan"
     assert measured.frame.name == "occlusal"
     assert "own plane" in measured.asymmetry().against
 

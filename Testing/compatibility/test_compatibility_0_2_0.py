@@ -107,13 +107,22 @@ def test_a_result_opens_with_all_its_structures():
     assert [doubt.position_mm for doubt in result.quality.doubts] == [(21.9, -26.0, -21.9)]
 
 
+def holds_all_of(later, earlier):
+    """A later format may add keys, but must keep every value."""
+    if isinstance(earlier, dict):
+        return all(holds_all_of(later[key], value) for key, value in earlier.items())
+    if isinstance(earlier, list):
+        return len(later) == len(earlier) and all(map(holds_all_of, later, earlier))
+    return later == earlier
+
+
 def test_a_result_can_be_saved_again_without_loss():
     before = read_json("result/report.json")
     result = load_result("result")
     assert save_result(result, "result", scan=read_scan(SCAN), overwrite=True) == {}
     after = read_json("result/report.json")
     for key in ("volumes_mm3", "quality", "anatomy", "extras", "landmarks", "grid", "atlases", "model"):
-        assert after[key] == before[key]
+        assert holds_all_of(after[key], before[key])
     assert after["parameters"]["generated_atlases"] == 3
     state = load_result("result").state
     assert all(np.array_equal(state[name], array) for name, array in result.state.items())

@@ -49,7 +49,7 @@ def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
     assert float(shown("SNB")[0][:-1]) == pytest.approx(snb + 4, abs=0.6)
     ui.pointSelector.currentIndex = 0
     run("skipPointButton")
-    assert shown("SNB") == ["not given", "lacks S"]
+    assert shown("SNB") == ["not given", "you have left out the sella (S)"]
     run("resetPointButton")
     run("placePointButton")
     assert "Click on it" in ui.pointLabel.text

@@ -13,6 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from CBCTJawSegLib import InputError, Landmark, Parameters
 from CBCTJawSegLib.anatomy import arch, canals, numbering, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
+from CBCTJawSegLib.anatomy.tooth_points import left_cusp_mm
 from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
 from CBCTJawSegLib.convex.labelling import Labelled
 from CBCTJawSegLib.convex.refine import Segmentation
@@ -21,7 +22,7 @@ from CBCTJawSegLib.core.filters import blur
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.numerics import perceptron
 from CBCTJawSegLib.core.numerics.warp import Warp
-from CBCTJawSegLib.core.result import Canal
+from CBCTJawSegLib.core.result import Canal, Tooth
 from CBCTJawSegLib.core.structures import EXTRAS, FDI
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
@@ -95,7 +96,9 @@ def test_a_lone_molar_between_two_places_is_a_guess_until_a_landmark_settles_it(
     lone = tooth(36, 5.5, length_mm=18.5)
     (first,) = found_in([lone])[0].values()
     assert first.value in (36, 37) and first.probability < teeth.SURE
-    pinned, _ = found_in([lone], users={"LL6MB": Landmark(tuple(first.shape.mesiobuccal_cusp_mm()))})
+    pinned, _ = found_in(
+        [lone], users={"LL6MB": Landmark(tuple(left_cusp_mm(first.shape.points_mm, first.shape.frame)))}
+    )
     assert pinned[36].probability > 0.99
 
 
@@ -154,7 +157,7 @@ def test_a_tube_tells_seen_from_inferred_and_a_root_its_distance():
     for value, side in ((2, -1), (4, 1)):
         assert (canvas.array == value).sum() / 8 == pytest.approx(np.pi * 4 * (10 + 4 / 3), rel=0.1)
         assert (side * POINTS[canvas.array == value][:, 1]).min() > -0.3
-    root = described_tooth(36, np.array([[0.2, 5, -3.65], [0, 5, 9]]), False, [canal], 0.5)
+    root = described_tooth(Tooth(36, (0, 0, 0)), np.array([[0.2, 5, -3.65], [0, 5, 9]]), [canal], 0.5)
     assert (root.canal_mm, root.canal_seen) == (3.0, False)
 
 

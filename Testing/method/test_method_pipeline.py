@@ -4,11 +4,13 @@ The voxels are coarse, to save time. The scan is generated from the head model, 
 and not accuracy.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from method_scans import array, ball, changed
 
 from benchmarks.degrade import Degradation
@@ -20,11 +22,14 @@ from CBCTJawSegLib import (
     Workbench,
     find_landmarks,
     load_result,
+    redraw_canal,
+    renumber_tooth,
     save_result,
     segment,
 )
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
 from CBCTJawSegLib.core.filters import dilate
+from CBCTJawSegLib.core.result import Canal
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
 from CBCTJawSegLib.geometry import Grid, Volume
@@ -129,6 +134,27 @@ def test_corrections_add_up_until_they_are_cleared(demo, result, tmp_path):
     assert not cleared.guided and np.array_equal(array(cleared.labels), array(result.labels))
     with pytest.raises(InputError, match="Cannot clear 'stroke'"):
         run(previous=third, clear="stroke")
+
+
+def test_all_corrections_survive_a_rerun_on_the_scan_saved_again_and_never_go_to_another(
+    demo, result, tmp_path
+):
+    painted = ball(demo.image, demo.landmarks["LGo"].position_mm, 3) & (array(result.labels) == 2)
+    strokes = changed(demo.image, painted * np.uint8(5))
+    first = segment(demo.image, strokes=strokes, structures="teeth,canals", previous=result)
+    course = tuple(np.add(first.anatomy.teeth[-1].centre_mm, (0, y, -14)).tolist() for y in (20, 0, -20))
+    canal = Canal("Right", tuple(map(tuple, course)), (True,) * 3, 1.5)
+    corrected = redraw_canal(renumber_tooth(first, 35, 36, shift=True), canal)
+    save_result(corrected, tmp_path, scan=demo.image)
+    (tmp_path / "labels.nii.gz").unlink()
+    saved_again = sitk.Cast(demo.image, sitk.sitkFloat32)[2:, :, :-2]
+    again = segment(saved_again, structures="teeth,canals", previous=tmp_path)
+    assert not array(again.labels)[painted[:-2, :, 2:]].any() and again.anatomy.canals == (canal,)
+    assert [tooth.value for tooth in again.anatomy.teeth] == [one.value for one in corrected.anatomy.teeth]
+    molar_mm = [one.landmarks["LL6MB"].position_mm for one in (first, corrected, again)]
+    assert math.dist(*molar_mm[:2]) > 5 and math.dist(*molar_mm[1:]) < 2
+    with pytest.raises(InputError, match=r"another scan.*\(strokes, numbers, canals\)"):
+        segment(demo_scan(seed=1, voxel_mm=1.5).image, previous=tmp_path)
 
 
 def test_further_structures_are_saved_opened_and_compared(demo, result, tmp_path):

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from CBCTJawSegLib.case.corrections import Corrections
+from CBCTJawSegLib.case.identity import scan_digest
 from CBCTJawSegLib.convex.refine import Segmentation
 from CBCTJawSegLib.convex.strokes import REACH_MM, obey_strokes
 from CBCTJawSegLib.core.filters import blur, distance_mm
 from CBCTJawSegLib.core.structures import JAW_OF
 from CBCTJawSegLib.geometry import Grid, Volume
-from CBCTJawSegLib.pipeline.corrections import Corrections, scan_digest
+from CBCTJawSegLib.pipeline.corrections import enforce_corrections
 
 GRID = Grid.spanning((-45, -20, -20), (45, 20, 20), 0.8)
 POINTS = GRID.points_mm()
@@ -29,7 +31,7 @@ def obeyed(labels, strokes, grey=None):
     strokes = Volume(strokes.astype(np.uint8), GRID)
     grey = Volume(np.float32(labels > 0 if grey is None else grey), GRID)
     after = obey_strokes(Segmentation(labels, GRID, np.full_like(labels, 100)), grey, strokes)
-    Corrections({}, strokes).enforce(after)
+    enforce_corrections(Corrections(strokes=strokes), after)
     return after.array
 
 
@@ -78,12 +80,15 @@ def test_a_condyle_goes_to_the_mandible_as_far_as_the_joint():
     assert (after[head] == 2).mean() > 0.98 and (after[skull] == 1).all()
 
 
-def test_a_tooth_stroke_lengthens_a_root_within_its_jaw():
+@pytest.mark.parametrize("radius_mm", [1.3, 2.4])
+def test_a_tooth_stroke_along_a_missed_root_gives_that_root_at_its_own_width(radius_mm):
     jaw = box((-45, 45), (-8, 8), (-20, 0))
-    stroke = box((-1, 1), (-1, 1), (-14, -6))
-    after = obeyed(2 * jaw, 3 * stroke)
-    assert (after[stroke] == 4).all() and 1.5 * stroke.sum() < (after == 4).sum() < 12 * stroke.sum()
-    assert np.array_equal(after > 0, jaw)
+    root = box((-9, 9), (-9, 9), (-14, 0)) & (np.linalg.norm(POINTS[..., :2], axis=-1) < radius_mm)
+    stroke = box((-1, 1), (-1, 1), (-13, -1))
+    is_tooth = obeyed(2 * jaw, 3 * stroke, np.where(root, 1.0, 0.3 * jaw)) == 4
+    assert is_tooth[root].mean() > 0.9 and not is_tooth[~root].any()
+    in_dense_bone = obeyed(2 * jaw, 3 * stroke)
+    assert np.array_equal(in_dense_bone == 4, stroke) and np.array_equal(in_dense_bone > 0, jaw)
 
 
 def test_a_stroke_that_agrees_holds_another_back():
@@ -96,18 +101,18 @@ def test_a_stroke_that_agrees_holds_another_back():
 
 def test_a_new_stroke_lifts_an_older_edit_and_an_old_one_does_not():
     edits, strokes = (Volume(np.uint8(value) * ball((0, 0, 0), mm), GRID) for value, mm in ((5, 4), (2, 2)))
-    lifted = Corrections({}, None, edits).then(Corrections({}, strokes))
-    assert np.count_nonzero(lifted.edits.array) == np.count_nonzero(edits.array) - np.count_nonzero(
+    lifted = Corrections(edits={"jaws": edits}).then(Corrections(strokes=strokes))
+    assert np.count_nonzero(lifted.edits["jaws"].array) == np.count_nonzero(edits.array) - np.count_nonzero(
         strokes.array
     )
-    held = Corrections({}, strokes, edits).then(Corrections({}, strokes))
-    assert np.count_nonzero(held.edits.array) == np.count_nonzero(edits.array)
+    held = Corrections(strokes=strokes, edits={"jaws": edits}).then(Corrections(strokes=strokes))
+    assert np.count_nonzero(held.edits["jaws"].array) == np.count_nonzero(edits.array)
 
 
 def test_an_edit_erases_with_5_and_otherwise_gives_its_own_value():
     edits = 5 * ball((-9, 0, 0), 3) + 6 * ball((9, 0, 0), 3)
     labels = Volume(np.full(GRID.shape, 2, np.uint8), GRID)
-    Corrections({}, None, Volume(np.uint8(edits), GRID)).enforce(labels)
+    enforce_corrections(Corrections(edits={"jaws": Volume(np.uint8(edits), GRID)}), labels)
     assert np.array_equal(labels.array, np.select([edits == 5, edits == 6], [0, 6], 2))
 
 

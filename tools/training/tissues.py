@@ -16,6 +16,7 @@ from CBCTJawSegLib.networks import tissue_input as network
 from CBCTJawSegLib.networks.cells import MARGIN, VOXEL_MM
 
 from ..generator import truth
+from ..generator.cone_beam import TILE
 from .augmentation import varied_greys, with_a_slab_painted_out
 from .examples import Example, examples_in
 from .loop import Arrays, Batch, Figures, Task, ratio, stacked
@@ -56,7 +57,7 @@ SCORED_SHARE = 0.16
 """The loss is taken over this share of a patch's cells, since the last layers cost as much as the rest."""
 AT_A_BORDER = 8.0
 """A cell that holds two labels is this many times as likely to be scored, and weighs that much less."""
-WALL_WEIGHT = 2.0
+WALL_WEIGHT = 3.5
 """Thin walls count more than their surroundings: a hole is worse than a bulge."""
 CANAL_WEIGHT = 3.0
 TIP_MM = 2.0
@@ -147,10 +148,19 @@ def _example(scan: Example, size: int, rng: np.random.Generator, *, varied: bool
         "tissues": tissues,
         "weights": weights * (tissues >= 0) * (1 + 0.4 * dilate(walls, 1)[voxels]),
         "jaw_classes": _shares(true, JAW_CLASSES),
-        "air_spaces": _shares(true, AIR_SPACES),
+        "air_spaces": _shares(true, AIR_SPACES) * _is_in_the_field(scan, grid, 2 * cells)[:, None],
         "walls": walls[voxels],
         "tips": np.zeros(true.shape) if varied else _root_tips(scan, grid, box)[voxels],
     }
+
+
+def _is_in_the_field(scan: Example, grid: Grid, voxels: np.ndarray) -> np.ndarray:
+    """The padding looks like air, but belongs to no air space. The library leaves it out."""
+    half = (np.array(scan.grid.shape) - 1) / 2
+    offsets = apply(scan.grid.mm_to_index @ grid.index_to_mm, voxels) - half
+    return (np.abs(offsets[:, 0]) < half[0] - 1) & (
+        np.hypot(offsets[:, 1], offsets[:, 2]) < half[1] - TILE / 2
+    )
 
 
 def _cells_to_score(labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -211,7 +221,7 @@ def _loss(batch: Batch, scores: Tensor) -> Tensor:
     by_tissue = (of_truth * batch["weights"]).mean(dim=-1)
     by_jaw = (jaw_classes.log_softmax(dim=-1) * batch["jaw_classes"]).sum(dim=-1)
     by_space = (air_spaces.log_softmax(dim=-1) * batch["air_spaces"]).sum(dim=-1)
-    cross_entropy = -((by_tissue + 0.3 * by_jaw + 0.15 * by_space) * batch["cell_weights"]).mean()
+    cross_entropy = -((by_tissue + 0.3 * by_jaw + 0.6 * by_space) * batch["cell_weights"]).mean()
     # The canal fills too little of a patch to be learned from the cross-entropy alone.
     found = log_chances[..., network.CANAL, :].exp()
     true = batch["tissues"] == network.CANAL
@@ -241,10 +251,13 @@ def _figures(batch: Batch, scores: Tensor) -> Figures:
             "implant": network.IMPLANT,
         }.items()
     }
+    is_scored = batch["air_spaces"].sum(dim=-1, keepdim=True) > 0
     for name, space in {"sinus": network.SINUS, "pharynx": network.PHARYNX}.items():
         figures[f"{name} Dice"] = dice(
-            (best == network.AIR) & (air_spaces.argmax(dim=-1, keepdim=True) == space),
-            (batch["tissues"] == network.AIR) & (batch["air_spaces"].argmax(dim=-1, keepdim=True) == space),
+            is_scored & (best == network.AIR) & (air_spaces.argmax(dim=-1, keepdim=True) == space),
+            is_scored
+            & (batch["tissues"] == network.AIR)
+            & (batch["air_spaces"].argmax(dim=-1, keepdim=True) == space),
         )
     figures["thin walls found"] = share_found(network.BONE, batch["walls"])
     figures["root tips found"] = share_found(network.TOOTH, batch["tips"])

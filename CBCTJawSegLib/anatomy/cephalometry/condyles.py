@@ -3,13 +3,11 @@
 from functools import lru_cache
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import ndimage
 
-from ...core.landmark_types import Landmarks
-from ...core.numerics.labels import label_array
+from ...core.result import Result
 from ...core.structures import MANDIBLE
-from ...geometry import Grid, Volume
+from ...geometry import Volume
 from .measurements import CondyleVolume, Measurements, measure_landmarks
 from .planes import Undefined
 from .probing import Block, heights_mm
@@ -27,9 +25,9 @@ MIN_RISE_MM = 1.5
 """A dip in the outline counts as the notch only if the outline rises this much on both sides of it."""
 
 
-def measure_labels(landmarks: Landmarks, labels: sitk.Image) -> Measurements:
-    """Every measurement, the condyles' volumes included."""
-    return measure_landmarks(landmarks, condyle_volumes(Volume(label_array(labels), Grid.of(labels))))
+def measure_result(result: Result) -> Measurements:
+    """Every measurement of a result's landmarks as they are, the condyles' volumes included."""
+    return measure_landmarks(result.landmarks, condyle_volumes(Volume.view_of(result.labels)), result)
 
 
 def condyle_volumes(labels: Volume) -> CondyleVolume:

@@ -8,9 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
+from ...core.field_of_view import FieldOfView
 from ...core.intensity import find_field_of_view
+from ...core.result import Result
 from ...geometry import Grid, Volume, apply
 
+STATE_KEY = "field_faces"
 _CELL_MM = 4.0
 
 
@@ -28,15 +31,21 @@ class Field:
         )
 
     @classmethod
-    def of(cls, scan: sitk.Image) -> "Field":
-        """Take the hull of the scan's field of view, as the segmentation finds it."""
-        grid = Grid.of(scan)
-        field = find_field_of_view(Volume(sitk.GetArrayViewFromImage(scan), grid).upright())
+    def of_result(cls, result: Result, scan: sitk.Image | None = None) -> "Field":
+        """Return the field that the run has found. Before format 3, a result did not store it."""
+        if STATE_KEY in result.state:
+            return cls(result.state[STATE_KEY])
+        if scan is None:
+            return cls.of_grid(Grid.of(result.labels))
+        return cls.around(find_field_of_view(Volume.view_of(scan).upright()))
+
+    @classmethod
+    def around(cls, field: FieldOfView) -> "Field":
         rim = np.argwhere(field.measured & ~ndimage.binary_erosion(field.measured))
         try:
             return cls(np.unique(ConvexHull(apply(field.grid.index_to_mm, rim)).equations.round(6), axis=0))
         except (QhullError, ValueError):
-            return cls.of_grid(grid)
+            return cls.of_grid(field.grid)
 
     def depth_mm(self, points_mm: ArrayLike) -> np.ndarray:
         """Return how far inside the field each point is. It is negative outside."""

@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 
 from ...core.landmark_types import Landmarks
+from ...core.result import Result
+from ..grounds import Standing
 from .planes import Construction, Undefined, direction
 
 CondyleVolume = Callable[[np.ndarray, np.ndarray], float]
@@ -19,7 +21,7 @@ class Measurement:
 
     Attributes:
         value: In ``unit``. None when it cannot be given; ``note`` then says why.
-        doubtful: The doubtful landmarks that it rests on.
+        doubtful: The doubtful landmarks and regions that it rests on. ``note`` then says what is wrong.
     """
 
     name: str
@@ -28,21 +30,36 @@ class Measurement:
     doubtful: tuple[str, ...] = ()
     note: str = ""
 
+    @classmethod
+    def with_standing(cls, name: str, unit: str, value: float, standing: Standing) -> "Measurement":
+        if standing.withheld:
+            return cls(name, unit, None, note="; ".join(standing.withheld))
+        return cls(name, unit, value, (name,) * bool(standing.marked), "; ".join(standing.marked))
+
     @property
     def text(self) -> str:
         """Such as "82.1°" or "-1.4 mm"."""
         if self.value is None:
             return "not given"
-        digits = 0 if self.unit == "mm³" else 1
+        digits = {"mm³": 0, "cm³": 2}.get(self.unit, 1)
         return f"{round(self.value, digits) + 0.0:.{digits}f}{'' if self.unit == '°' else ' '}{self.unit}"
 
     @property
     def remark(self) -> str:
-        return f"doubtful: {', '.join(self.doubtful)}" if self.doubtful else self.note
+        return f"doubtful: {self.note}" if self.doubtful and self.unit != "cm³" else self.note
 
 
 Measurements = dict[str, Measurement]
 """By key, such as "SNA_deg"."""
+
+
+def repeatability(key: str, value: float, voxel_mm: float) -> float:
+    """How much a measurement can change when the same head is scanned again; see docs/benchmarks.md."""
+    if key.endswith("_mm3"):
+        return 0.08 * value
+    if key in ("U1_SN_deg", "IMPA_deg", "interincisal_deg"):
+        return max(2.5, 3 * voxel_mm)
+    return 1.0 if key.endswith("_deg") else max(1.5, 1.25 * voxel_mm)
 
 
 def _lateral_angle_deg(construction: Construction, start: np.ndarray, end: np.ndarray) -> float:
@@ -120,6 +137,12 @@ def _length(start: str, end: str, construction: Construction) -> float:
     return float(np.linalg.norm(construction.vector(start, end)))
 
 
+def _body_length(side: str, construction: Construction) -> float:
+    length_mm = _length(f"{side[0]}Go", "Me", construction)
+    construction.rests_on(f"{side} body")
+    return length_mm
+
+
 def _condyle(label: str, volume: CondyleVolume | None, construction: Construction) -> float:
     top = construction.middle(label)
     up = construction.frankfort().normal
@@ -130,7 +153,9 @@ def _condyle(label: str, volume: CondyleVolume | None, construction: Constructio
     return volume(top, np.array([np.cross(back, up), back, up]))
 
 
-def measure_landmarks(landmarks: Landmarks, condyle_volume: CondyleVolume | None = None) -> Measurements:
+def measure_landmarks(
+    landmarks: Landmarks, condyle_volume: CondyleVolume | None = None, result: Result | None = None
+) -> Measurements:
     """Every measurement, always under the same keys and in the same order."""
     rules: dict[str, tuple[str, Callable[[Construction], float]]] = {
         "SNA_deg": ("SNA", partial(_angle_at_nasion, "A", "S")),
@@ -148,20 +173,20 @@ def measure_landmarks(landmarks: Landmarks, condyle_volume: CondyleVolume | None
         "chin_deviation_mm": ("Chin deviation (+ to the left)", _chin_deviation),
         "ramus_height_right_mm": ("Ramus height, right", partial(_length, "RCo", "RGo")),
         "ramus_height_left_mm": ("Ramus height, left", partial(_length, "LCo", "LGo")),
-        "body_length_right_mm": ("Body length, right", partial(_length, "RGo", "Me")),
-        "body_length_left_mm": ("Body length, left", partial(_length, "LGo", "Me")),
+        "body_length_right_mm": ("Body length, right", partial(_body_length, "Right")),
+        "body_length_left_mm": ("Body length, left", partial(_body_length, "Left")),
         "condylar_volume_right_mm3": ("Condylar volume, right", partial(_condyle, "RCo", condyle_volume)),
         "condylar_volume_left_mm3": ("Condylar volume, left", partial(_condyle, "LCo", condyle_volume)),
     }
     measured = {}
     for key, (name, rule) in rules.items():
-        construction = Construction(landmarks)
+        construction = Construction(landmarks, result)
         unit = {"deg": "°", "mm": "mm", "mm3": "mm³"}[key.split("_")[-1]]
         try:
             value = rule(construction)
         except Undefined as cause:
             measured[key] = Measurement(name, unit, None, note=str(cause))
         else:
-            doubtful = tuple(label for label in construction.used if landmarks[label].status == "doubtful")
-            measured[key] = Measurement(name, unit, value, doubtful)
+            note = "; ".join(dict.fromkeys(construction.doubts.values()))
+            measured[key] = Measurement(name, unit, value, tuple(construction.doubts), note)
     return measured

@@ -1,12 +1,17 @@
 """The head's reference planes and frames, from landmarks. docs/measurements.md has the sources."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.landmark_types import Landmarks
+from ...core.landmark_types import Landmarks, placed_by_hand
+from ...core.result import Anatomy, Quality, Result
+from ...core.structures import JAWS
+from ..grounds import absence_of, doubt_about, standing_on
+from .occlusion import plane_of_row
 
 FrameName = Literal["frankfort", "occlusal"]
 FRAMES: tuple[FrameName, ...] = get_args(FrameName)
@@ -38,19 +43,35 @@ class Plane:
 
 
 class Construction:
-    """Constructs lines and planes from landmarks, and lists in ``used`` the landmarks that they rest on."""
+    """Constructs lines and planes, and keeps account of what they rest on.
 
-    def __init__(self, landmarks: Landmarks) -> None:
+    With the ``result``, it knows the teeth, the plane of symmetry and the verdict on each region too.
+
+    Attributes:
+        doubts: By doubtful landmark or region that has been used, why it is doubtful.
+    """
+
+    def __init__(self, landmarks: Landmarks, result: Result | None = None) -> None:
         self._landmarks = landmarks
-        self.used: dict[str, None] = {}
+        self._anatomy = result.anatomy if result else Anatomy()
+        self._quality = result.quality if result else Quality("good")
+        self.doubts: dict[str, str] = {}
+
+    def rests_on(self, region: str) -> None:
+        standing = standing_on([region], self._quality)
+        if standing.withheld:
+            raise Undefined(standing.withheld[0])
+        if standing.marked:
+            self.doubts[region] = standing.marked[0]
 
     def has(self, *labels: str) -> bool:
         return all(n in self._landmarks and self._landmarks[n].position_mm is not None for n in labels)
 
     def points(self, *labels: str) -> np.ndarray:
         if missing := [label for label in labels if not self.has(label)]:
-            raise Undefined(f"lacks {', '.join(missing)}")
-        self.used |= dict.fromkeys(labels)
+            reasons = (absence_of(label, self._landmarks.get(label)) for label in missing)
+            raise Undefined("; ".join(dict.fromkeys(reasons)))
+        self.doubts |= {n: doubt for n in labels if (doubt := doubt_about(n, self._landmarks[n]))}
         return np.array([self._landmarks[label].position_mm for label in labels], float)
 
     def middle(self, *labels: str) -> np.ndarray:
@@ -70,15 +91,30 @@ class Construction:
         return Plane(points.mean(axis=0), normal * np.sign(normal @ rough.normal))
 
     def midsagittal(self) -> Plane:
-        """Return the plane through nasion and basion that is perpendicular to the Frankfort plane."""
+        """Return the upper face's plane of symmetry.
+
+        Without one, or if the user has placed both points, it is the plane through nasion and basion that is
+        perpendicular to the Frankfort plane.
+        """
+        if self._anatomy.midsagittal and not placed_by_hand(self._landmarks).keys() >= {"N", "Ba"}:
+            point_mm, normal = np.array(self._anatomy.midsagittal)
+            return Plane(point_mm, normal / np.linalg.norm(normal))
         back = self.vector("N", "Ba")
         up = self.frankfort().normal
         return Plane(self.middle("N"), direction(np.cross(back, up)))
 
     def occlusal(self) -> Plane:
-        """Return the bisected plane, halfway between the upper and lower incisal edges and first
-        molar cusps.
+        """Return the plane halfway between those of the two rows of teeth, or that of the only row.
+
+        If the single teeth are not known, it passes halfway between the incisal edges and first molar cusps.
         """
+        placed = placed_by_hand(self._landmarks)
+        rows = {jaw: row for jaw in JAWS if (row := plane_of_row(jaw, self._anatomy.teeth, placed))}
+        if rows:
+            for jaw in rows:
+                self.rests_on(f"{jaw.capitalize()} teeth")
+            point_mm, normal = np.mean(list(rows.values()), axis=0)
+            return Plane(point_mm, normal / np.linalg.norm(normal))
         self.points("UR1O", "LR1O", "UR6MB", "LR6MB", "UL6MB", "LL6MB")
         right = self.middle("UR6MB", "LR6MB")
         left = self.middle("UL6MB", "LL6MB")
@@ -92,10 +128,23 @@ class Construction:
         """Return the patient's left: the midsagittal plane's normal, or else along the best
         bilateral pair.
         """
-        if self.has("N", "Ba") and sum(map(self.has, ("ROr", "LOr", "RPo", "LPo"))) >= 3:
+        has_frankfort = sum(map(self.has, ("ROr", "LOr", "RPo", "LPo"))) >= 3
+        if self._anatomy.midsagittal or (self.has("N", "Ba") and has_frankfort):
             return self.midsagittal().normal
         pairs = ("ROr", "LOr"), ("UR6MB", "UL6MB"), ("RGo", "LGo"), ("LR6MB", "LL6MB")
-        return direction(self.vector(*next((pair for pair in pairs if self.has(*pair)), pairs[0])))
+        for pair in pairs:
+            if self.has(*pair):
+                return direction(self.vector(*pair))
+        return self._across_the_teeth()
+
+    def _across_the_teeth(self) -> np.ndarray:
+        """Return the mean direction from each back tooth on the right to its fellow on the left."""
+        centres_mm = {tooth.value: np.array(tooth.centre_mm) for tooth in self._anatomy.teeth}
+        fellows = [(right + n, left + n) for right, left in ((10, 20), (40, 30)) for n in range(3, 8)]
+        across = [centres_mm[b] - centres_mm[a] for a, b in fellows if a in centres_mm and b in centres_mm]
+        if not across:
+            raise Undefined("the scan does not show the same place on the left and on the right")
+        return direction(np.mean(across, axis=0))
 
 
 def direction(vector_mm: np.ndarray) -> np.ndarray:
@@ -110,9 +159,9 @@ def _through(front: np.ndarray, left: np.ndarray, right: np.ndarray) -> Plane:
     return Plane(front, direction(np.cross(direction(left - front), right - front)))
 
 
-def reference_planes(landmarks: Landmarks) -> dict[str, Plane]:
+def reference_planes(landmarks: Landmarks, result: Result | None = None) -> dict[str, Plane]:
     """Those of "frankfort", "midsagittal", "occlusal" and "mandibular" that the landmarks give."""
-    construction = Construction(landmarks)
+    construction = Construction(landmarks, result)
     planes = {}
     for draw in (
         construction.frankfort,
@@ -127,15 +176,18 @@ def reference_planes(landmarks: Landmarks) -> dict[str, Plane]:
     return planes
 
 
-def plane_poses(landmarks: Landmarks) -> dict[str, np.ndarray]:
+def plane_poses(landmarks: Landmarks, result: Result | None = None) -> dict[str, np.ndarray]:
     """Return a 4 x 4 matrix for drawing each plane. Its columns are two sides, the normal and the centre."""
     poses = {}
     placed = [point.position_mm for point in landmarks.values() if point.position_mm is not None]
-    for name, plane in reference_planes(landmarks).items():
-        construction = Construction(landmarks)
+    for name, plane in reference_planes(landmarks, result).items():
+        construction = Construction(landmarks, result)
         middle = np.mean(placed, axis=0)
         poses[name] = np.eye(4)
-        along = construction.frankfort().normal if name == "midsagittal" else construction.leftward()
+        # The sides of a plane are drawn along the head's axes, as far as those are known.
+        along = np.array([0, 0, 1.0] if name == "midsagittal" else [1.0, 0, 0])
+        with suppress(Undefined):
+            along = construction.frankfort().normal if name == "midsagittal" else construction.leftward()
         side = np.cross(plane.normal, along)
         side /= max(float(np.linalg.norm(side)), 1e-9)
         middle -= plane.height_mm(middle) * plane.normal
@@ -147,7 +199,7 @@ def plane_poses(landmarks: Landmarks) -> dict[str, np.ndarray]:
 class HeadFrame:
     """The head held straight: x to its left, y to its back, z up, in millimetres.
 
-    ``scan_to_head`` is a rigid 4 x 4 matrix. ``doubtful`` lists the doubtful landmarks that it rests on.
+    ``scan_to_head`` is a rigid 4 x 4 matrix. ``doubtful`` lists the doubtful landmarks and regions under it.
     """
 
     name: FrameName
@@ -164,7 +216,7 @@ class HeadFrame:
         return np.linalg.inv(self.scan_to_head)
 
 
-def head_frame(landmarks: Landmarks, name: str | None = None) -> HeadFrame:
+def head_frame(landmarks: Landmarks, name: str | None = None, result: Result | None = None) -> HeadFrame:
     """Return the named frame. The default is the Frankfort frame if it is defined, and else the occlusal one.
 
     "frankfort" has z = 0 on that plane, x = 0 on the midsagittal plane, and y = 0 between the porions.
@@ -175,35 +227,38 @@ def head_frame(landmarks: Landmarks, name: str | None = None) -> HeadFrame:
     causes = []
     for candidate in (known for known in FRAMES if name in (None, known)):
         try:
-            return _frame(landmarks, candidate)
+            return _frame(Construction(landmarks, result), candidate)
         except Undefined as cause:
             causes.append(f"The {candidate.title()} frame is not defined: {cause}.")
     raise Undefined(" ".join(causes))
 
 
-def _frame(landmarks: Landmarks, name: FrameName) -> HeadFrame:
-    construction = Construction(landmarks)
+def _frame(construction: Construction, name: FrameName) -> HeadFrame:
     if name == "frankfort":
         level = construction.frankfort()
         middle = construction.midsagittal()
+        # The plane of symmetry rests on far more bone than the Frankfort plane, so it decides the roll.
+        up = level.normal - (level.normal @ middle.normal) * middle.normal
+        level = Plane(level.point_mm, up / np.linalg.norm(up))
         origin = construction.middle(*(label for label in ("RPo", "LPo") if construction.has(label)))
     else:
         level = construction.occlusal()
         middle = Plane(
             construction.middle("ANS"), direction(np.cross(construction.vector("ANS", "PNS"), level.normal))
         )
-        origin = level.point_mm
+        incisors = [label for label in ("UR1O", "LR1O") if construction.has(label)]
+        origin = construction.middle(*incisors or ["ANS"])
     origin = origin - level.height_mm(origin) * level.normal - middle.height_mm(origin) * middle.normal
     matrix = np.eye(4)
     matrix[:3, :3] = middle.normal, np.cross(level.normal, middle.normal), level.normal
     matrix[:3, 3] = -matrix[:3, :3] @ origin
-    return HeadFrame(name, matrix, tuple(n for n in construction.used if landmarks[n].status == "doubtful"))
+    return HeadFrame(name, matrix, tuple(construction.doubts))
 
 
-def head_axes(landmarks: Landmarks, of_model: np.ndarray) -> tuple[str, np.ndarray]:
+def head_axes(result: Result, of_model: np.ndarray) -> tuple[str, np.ndarray]:
     """The name and the axes of the best frame that the landmarks give, or else those of the fitted model."""
     try:
-        frame = head_frame(landmarks)
+        frame = head_frame(result.landmarks, None, result)
     except Undefined:
         return "head model", of_model
     return frame.name, frame.axes

@@ -13,8 +13,9 @@ from ...core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmark, Lan
 from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.structures import MANDIBLE, MAXILLA
-from ...geometry import Grid, Volume
+from ...geometry import Grid, Volume, apply
 from ...model.coordinates import CEPHALOMETRIC_POINTS_MM
+from ..grounds import DOUBTFUL_CONFIDENCE, vetted
 from . import features
 from .features import Found, Site
 from .field import Field
@@ -41,7 +42,8 @@ INCISOR_LENGTHS_MM = {"UR1R": ("UR1O", 14.0, 30.0), "LR1R": ("LR1O", 13.0, 28.0)
 """Incisors are about 23 and 21 mm long. A root tip that gives a length beyond these is on something else."""
 EDGE_MM = 1.5
 """A point this near the edge of the field may be where the scan cuts the bone off."""
-DOUBTFUL_CONFIDENCE = 0.4
+JOINT_MM = 7.0
+"""Even with the mouth open, the skull lies within this distance above a condyle."""
 MAX_USUAL_OFFSET_MM = 6.0
 """A point that is further than this from where the model has it is doubtful. Here its confidence is 0.5."""
 
@@ -49,12 +51,12 @@ MAX_USUAL_OFFSET_MM = 6.0
 def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) -> Landmarks:
     """The result's landmarks and the 11 cephalometric ones. Edited and skipped points stay as they are.
 
-    Without the ``scan``, its field of view and its grey values are not known. Points that were absent then
-    stay absent, and sella and the porions are kept if the result has them.
+    Without the ``scan``, its grey values are not known. Points that were absent then stay absent, and sella
+    and the porions are kept if the result has them.
     """
     labels = Volume(label_array(result.labels), Grid.of(result.labels))
     grey = None if scan is None else Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
-    field = Field.of_grid(labels.grid) if scan is None else Field.of(scan)
+    field = Field.of_result(result, scan)
     placements = {bone: Placement.of(result, bone) for bone in (MAXILLA, MANDIBLE)}
     landmarks = dict(result.landmarks)
     axes = placements[MAXILLA].axes
@@ -77,7 +79,8 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
             with suppress(Undefined):
                 axes = _levelled(axes, Construction(landmarks).frankfort().normal)
     _doubt_roots(landmarks)
-    return {label: landmarks[label] for label in ALL_DEFINITIONS if label in landmarks}
+    in_order = {label: landmarks[label] for label in ALL_DEFINITIONS if label in landmarks}
+    return vetted(in_order, result.quality, labels)
 
 
 def _doubt_roots(landmarks: Landmarks) -> None:
@@ -98,6 +101,20 @@ def _levelled(axes: np.ndarray, up: np.ndarray) -> np.ndarray:
     return np.array([np.cross(back, up), back, up]) if up @ axes[2] > 0.9 else axes
 
 
+def _lack_of_a_condyle(top_mm: np.ndarray, site: Site, field: Field) -> str:
+    """Say why the top of a ramus is no condyle, or return "" if it is one. A condyle lies under the skull."""
+    part = site.labels.crop(site.labels.grid.box_around([top_mm], JOINT_MM))
+    skull_mm = apply(part.grid.index_to_mm, np.argwhere(part.array == MAXILLA)) - top_mm
+    if ((np.linalg.norm(skull_mm, axis=1) < JOINT_MM) & (skull_mm @ site.axes[2] > 0)).any():
+        return ""
+    if field.depth_mm(top_mm) < JOINT_MM:
+        return "outside the field"
+    # A scan of the mandible alone has no skull to tell by.
+    has_skull = (site.labels.array[::4, ::4, ::4] == MAXILLA).any()
+    side = "left" if site.placement.to_model(top_mm)[0] > 0 else "right"
+    return f"the {side} condyle does not reach its joint, and may be resected" * bool(has_skull)
+
+
 def _find(finder: Callable[[Site], Found], site: Site, field: Field) -> Landmark:
     outside = Landmark(None, "absent", 0.0, "outside the field")
     if field.depth_mm(site.guess_mm) < EDGE_MM:
@@ -107,6 +124,8 @@ def _find(finder: Callable[[Site], Found], site: Site, field: Field) -> Landmark
         return Landmark(None, "absent", 0.0, doubt)
     if field.depth_mm(position) < EDGE_MM:
         return outside
+    if finder is features.condylion and (lack := _lack_of_a_condyle(position, site, field)):
+        return Landmark(None, "absent", 0.0, lack)
     offset_mm = float(np.linalg.norm(position - site.guess_mm))
     confidence = 1 / (1 + (offset_mm / MAX_USUAL_OFFSET_MM) ** 4)
     doubt = doubt or ("far from its usual place" if offset_mm > MAX_USUAL_OFFSET_MM else "")

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import ndimage
 
 from ...convex.labelling import Labelled
-from ...convex.strokes import strokes_on
 from ...core.filters import blur, dilate, distance_mm, downsample
 from ...core.intensity import METAL, noise_level
 from ...core.landmark_types import DEFINITIONS, Landmark, Landmarks, Point
-from ...core.numerics.labels import dice
+from ...core.numerics.labels import dice, marks_on
 from ...core.parameters import Parameters
 from ...core.result import Doubt, Quality, Region
 from ...core.sampling import sample
+from ...core.structures import EXTRAS
 from ...geometry import Volume
 from ...model.coordinates import VERDICT_REGIONS_MM
 from ...networks.tissues import Tissues
@@ -53,23 +54,30 @@ REASONS = {
     "disputed": "What looks like {name} here was given to the skull.",
 }
 PARTLY = "The scan holds only a part of it."
-CRUSHED_MM3 = (400, 1200)
-"""The same two limits for a crushed piece of the model's mandible."""
+CRUSHED_MM3 = 400.0
+"""If the fit has squeezed a piece of the model's mandible of this size to nothing, that piece is missing."""
+RESECTED_MM3 = 1000.0
+"""So is a piece of this size that the atlases expect in the mandible, and the result lacks."""
+SAME_PLACE_MM = 8.0
+"""Of several findings this close together in one region, only the gravest is listed."""
 SURE_REGION = (0.87, 0.8)
-"""The same two limits for a region's sureness, which must stay above them."""
+"""The same two limits as in LIMITS_MM3 for a region's sureness, which must stay above them."""
+_FIGURES: tuple[Literal["given", "marked", "withheld"], ...] = ("given", "marked", "withheld")
 
 
 @dataclass(frozen=True)
 class Finding:
     """A place to check.
 
-    It is ``grave`` if a piece may be missing or invented. ``jaw`` is None for either jaw.
+    It is ``grave`` if a piece may be missing or invented. ``jaw`` is None for either jaw. ``figures`` says
+    what becomes of the figures that rest on its region.
     """
 
     position_mm: Point
     reason: str
     jaw: str | None = None
     grave: bool = False
+    figures: Literal["given", "marked", "withheld"] = "given"
 
 
 def judge_result(
@@ -117,20 +125,38 @@ def judge_result(
     findings += _cautions(evidence, settled)
     findings += _uncertain_landmarks(survey.landmarks, head.placed)
     regions = {name: _region(name, head, jaw_concerns[jaw]) for name, (jaw, _) in VERDICT_REGIONS_MM.items()}
-    for finding in sorted(findings, key=lambda one: not one.grave):
+    doubts: list[tuple[str, Doubt]] = []
+    for finding in sorted(findings, key=lambda one: -_FIGURES.index(one.figures)):
         warps = {jaw: warp for jaw, warp in alignment.head.items() if finding.jaw in (jaw, None)}
         name = region_at(finding.position_mm, warps)
-        if name not in regions or regions[name].status != "check":
-            regions[name] = Region(name, "check", finding.reason)
+        before = regions.get(name, Region(name, "fine"))
+        if before.status != "check" or _FIGURES.index(finding.figures) > _FIGURES.index(before.figures):
+            regions[name] = Region(name, "check", finding.reason, finding.figures)
         if finding.grave and (concern := f"{name}: {finding.reason}") not in concerns:
             concerns.append(concern)
+        listed = (doubt.position_mm for region, doubt in doubts if region == name)
+        if all(math.dist(finding.position_mm, other) > SAME_PLACE_MM for other in listed):
+            place = _tooth_at(finding.position_mm, survey) if name.endswith("teeth") else None
+            doubts.append((name, Doubt(finding.position_mm, f"{place or name}: {finding.reason}")))
     return Quality(
         "doubtful" if concerns else "good",
         scores,
         tuple(concerns),
-        tuple(Doubt(finding.position_mm, finding.reason) for finding in findings),
+        tuple(doubt for _, doubt in doubts),
         tuple(regions[name] for name in (*VERDICT_REGIONS_MM, REST) if name in regions),
     )
+
+
+def _tooth_at(point_mm: Point, survey: Survey) -> str | None:
+    """Name the tooth that a point lies at, if any."""
+    away_mm = {
+        tooth.value: min(
+            math.dist(point_mm, place) for place in (tooth.centre_mm, tooth.tip_mm or tooth.centre_mm)
+        )
+        for tooth in survey.anatomy.teeth
+    }
+    nearest = min(away_mm, key=away_mm.__getitem__, default=None)
+    return EXTRAS["teeth"][nearest].name if nearest and away_mm[nearest] < SAME_PLACE_MM else None
 
 
 def _settled(evidence: Evidence, corrected: Mapping[str, Volume | None]) -> np.ndarray:
@@ -139,7 +165,7 @@ def _settled(evidence: Evidence, corrected: Mapping[str, Volume | None]) -> np.n
     grid = evidence.volume(settled).grid
     for kind, marks in corrected.items():
         if marks is not None:
-            settled |= distance_mm(Volume(strokes_on(marks, grid) > 0, grid)) < SETTLED_MM[kind]
+            settled |= distance_mm(Volume(marks_on(marks, grid) > 0, grid)) < SETTLED_MM[kind]
     return settled
 
 
@@ -149,7 +175,7 @@ def _region(name: str, head: AlignedHead, jaw_concerns: list[str]) -> Region:
     if not share:
         return Region(name, "absent")
     if jaw_concerns:
-        return Region(name, "check", jaw_concerns[0])
+        return Region(name, "check", jaw_concerns[0], "marked")
     return Region(name, "fine", PARTLY if share < 1 else "")
 
 
@@ -215,21 +241,26 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
         listed, grave = limits[jaw]
         for piece in pieces(evidence.volume(mask), listed)[:MOST_DOUBTS_OF_A_KIND]:
             reason = REASONS[kind].format(name=BONES[jaw][0])
-            yield Finding(piece.position_mm, reason, jaw, piece.volume_mm3 >= grave)
+            is_grave = piece.volume_mm3 >= grave
+            is_resected = (kind, jaw) == ("lacking", "lower") and piece.volume_mm3 >= RESECTED_MM3
+            figures = _FIGURES[is_grave + is_resected]
+            yield Finding(piece.position_mm, reason, jaw, is_grave, figures)
     for sureness, place in evidence.sureness[jaw][1].values() if evidence.sureness else ():
         if sureness < (LEAST["sureness"] if unsure else SURE_REGION[0]) and not _at(
             evidence.volume(settled), place
         ):
             reason = f"The scan hardly shows where the {BONES[jaw][0]} ends here."
-            yield Finding(place, reason, jaw, jaw == "lower" and sureness < SURE_REGION[1])
-    for piece in pieces(evidence.crushed(jaw), CRUSHED_MM3[0]) if jaw == "lower" else ():
+            is_grave = jaw == "lower" and sureness < SURE_REGION[1]
+            yield Finding(place, reason, jaw, is_grave, _FIGURES[is_grave])
+    for piece in pieces(evidence.crushed(jaw), CRUSHED_MM3) if jaw == "lower" else ():
         x, y, z = evidence.head.alignment.head[jaw].to_scan(piece.position_mm).astype(float).round(1).tolist()
         if not _at(evidence.volume(settled), (x, y, z)):
             yield Finding(
                 (x, y, z),
                 "Part of the mandible seems to be missing here.",
                 jaw,
-                piece.volume_mm3 >= CRUSHED_MM3[1],
+                True,
+                "withheld",
             )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import SimpleITK as sitk
 
+from ...geometry import Grid
+
 Header = Mapping[str, Sequence[float]]
 
 
@@ -22,3 +24,8 @@ def with_header(image: sitk.Image, header: Header) -> sitk.Image:
     image.SetOrigin(header["origin_mm"])
     image.SetDirection(header["direction"])
     return image
+
+
+def grid_with(header: Header) -> Grid:
+    one_voxel = with_header(sitk.Image((1, 1, 1), sitk.sitkUInt8), header)
+    return Grid(tuple(int(n) for n in header["size"][::-1]), Grid.of(one_voxel).index_to_mm)

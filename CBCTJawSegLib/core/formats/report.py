@@ -23,8 +23,9 @@ from .notices import DISCLAIMER, SIMULATED
 from .versions import check_format_version
 
 FORMAT = "CBCTJawSeg result"
-FORMAT_VERSION = 2
-"""Version 2 added the regions, the further label maps, the anatomy and the stored corrections."""
+FORMAT_VERSION = 3
+"""Version 2 added the regions, the further label maps, the anatomy and the stored corrections. Version 3
+added corrections of the further label maps, the scan's probes, and the field of view."""
 _PACKAGES = ("numpy", "scipy", "SimpleITK", "numba", "vtk")
 
 

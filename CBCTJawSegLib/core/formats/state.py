@@ -12,6 +12,8 @@ from ..result import Result
 from .headers import header_of, with_header
 
 PROBABILITY_STEPS = 255
+HEADER_KEY = "delivered_header"
+"""The entry of the state that holds the geometry of the label maps as they were delivered."""
 
 
 def write_state(result: Result, path: Path) -> None:

@@ -55,6 +55,14 @@ class Surface:
         normals = self.normals @ rigid[:3, :3].T.astype(np.float32)
         return Surface(apply(rigid, self.vertices_mm), triangles, normals, apply(rigid, self.anchors_mm))
 
+    def joined(self, other: "Surface") -> "Surface":
+        return Surface(
+            np.concatenate([self.vertices_mm, other.vertices_mm]),
+            np.concatenate([self.triangles, other.triangles + len(self.vertices_mm)]),
+            np.concatenate([self.normals, other.normals]),
+            np.concatenate([self.anchors_mm, other.anchors_mm]),
+        )
+
     def keeping(self, triangles: np.ndarray) -> "Surface":
         """Returns a surface of the given triangles, without the vertices that they do not use."""
         used = np.zeros(len(self.vertices_mm), bool)

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ...geometry import Box, Grid, Volume, bounding_box
+from ...geometry import Box, Grid, Volume, apply, bounding_box
 from ..errors import InputError
 from ..structures import STRUCTURES, Structures
 
@@ -61,3 +61,26 @@ def on_grid(labels: sitk.Image, grid: sitk.Image) -> sitk.Image:
     if labels.IsSameImageGeometryAs(grid):
         return labels
     return sitk.Resample(labels, grid, sitk.Transform(), sitk.sitkNearestNeighbor, 0, labels.GetPixelID())
+
+
+def nearest_labels(labels: Volume, grid: Grid) -> np.ndarray:
+    """Resamples labels on to a grid by nearest neighbour, with 0 outside them. It needs no numba."""
+    if not labels.array.size or not min(grid.shape):
+        return np.zeros(grid.shape, np.uint8)
+    like = Volume(np.zeros((1, 1, 1), np.uint8), grid).to_image()
+    resampled = sitk.Resample(
+        labels.to_image(), grid.shape[::-1], sitk.Transform(), sitk.sitkNearestNeighbor,
+        like.GetOrigin(), like.GetSpacing(), like.GetDirection(), 0, sitk.sitkUInt8,
+    )  # fmt: skip
+    return sitk.GetArrayFromImage(resampled)
+
+
+def marks_on(marks: Volume, grid: Grid) -> np.ndarray:
+    """Resamples strokes or edits on to another grid, without losing any that is thinner than a voxel."""
+    out = nearest_labels(marks, grid)
+    voxels = np.argwhere(marks.array)
+    points = apply(marks.grid.index_to_mm, voxels)
+    inside = grid.contains(points)
+    index = np.rint(apply(grid.mm_to_index, points[inside])).astype(np.intp).clip(0, np.array(grid.shape) - 1)
+    out[tuple(index.T)] = marks.array[tuple(voxels[inside].T)]
+    return out

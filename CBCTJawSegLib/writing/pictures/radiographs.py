@@ -52,7 +52,7 @@ class Radiographs:
     def __init__(self, scan: sitk.Image, result: Result) -> None:
         self._result = result
         self._skull = Placement.of(result)
-        self._frame, self._axes = head_axes(result.landmarks, self._skull.axes)
+        self._frame, self._axes = head_axes(result, self._skull.axes)
         self._scan = scan
         self._grey = Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
         self._soft, self._contrast = tissue_levels(self._grey, result.labels)

@@ -1,15 +1,12 @@
-"""Finds what a person has edited in a result's labels, and what a rerun has changed.
-
-Slicer's own process uses this module, so it loads no numba.
+"""The jaws' labels as a saved scene holds them: packed with where edits and strokes lay. Also what a rerun
+has changed.
 """
 
 import numpy as np
 
-from ..core.structures import NOT_BONE_STROKE
 from ..geometry import bounding_box
+from .marks import as_edits
 
-ERASED = NOT_BONE_STROKE
-"""In an array of edits, this marks a voxel that was emptied. 0 is untouched, and other values are labels."""
 CHANGE_KINDS = {1: "added", 2: "removed", 3: "relabelled"}
 """What the values that :func:`changes_between` gives mean."""
 
@@ -19,9 +16,8 @@ _EDITED_BIT = 8
 _STROKED_BIT = 16
 
 
-def edits_from(labels: np.ndarray, edited: np.ndarray) -> np.ndarray:
-    """Return the array of edits that sets the voxels of the mask ``edited`` to what ``labels`` holds."""
-    return np.where(labels > 0, labels, np.uint8(ERASED)).astype(np.uint8, copy=False) * edited
+def unpacked_labels(packed: np.ndarray) -> np.ndarray:
+    return packed & _LABEL_BITS
 
 
 def pack_delivered(labels: np.ndarray, edits: np.ndarray | None, strokes: np.ndarray | None) -> np.ndarray:
@@ -43,8 +39,8 @@ def edits_since(packed: np.ndarray, labels: np.ndarray, strokes: np.ndarray | No
     older = (packed & _EDITED_BIT) > 0
     if strokes is not None:
         older &= (strokes == 0) | ((packed & _STROKED_BIT) > 0)
-    edited = older | (labels != (packed & _LABEL_BITS))
-    return edits_from(labels, edited) if edited.any() else None
+    edited = older | (labels != unpacked_labels(packed))
+    return as_edits(labels, edited) if edited.any() else None
 
 
 def changes_between(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:

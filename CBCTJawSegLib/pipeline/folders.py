@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -12,6 +12,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..atlases.entry import Entry
+from ..case.folder import holds_corrections, open_case
+from ..core.errors import InputError
+from ..core.formats.report import files_as_written
 from ..core.landmark_types import Landmarks
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
@@ -80,6 +83,32 @@ def read_inputs(
         log.removeHandler(warnings)
     notes = (*opened.notes, *(record.getMessage() for record in warnings.buffer))
     return Inputs(opened, marks, painted, notes, time.perf_counter() - started)
+
+
+def earlier_result(folder: Path, clear: Collection[str]) -> Result | None:
+    """Open the result that a run is about to replace, with the edits in its files, or return None.
+
+    The folder may hold no result, or a damaged one. But no correction in it may be lost unasked.
+    """
+    try:
+        return open_case(folder, clear).result
+    except InputError as error:
+        has_edited_files = not all(files_as_written(folder).values())
+        if "all" not in clear and (
+            holds_corrections(folder) or (has_edited_files and _can_be_loaded(folder))
+        ):
+            raise InputError(
+                f"The earlier result's corrections cannot be kept. {error} Or pass --clear all."
+            ) from error
+        return None
+
+
+def _can_be_loaded(folder: Path) -> bool:
+    try:
+        open_case(folder, ["all"])
+    except InputError:
+        return False
+    return True
 
 
 def segment_to_folder(

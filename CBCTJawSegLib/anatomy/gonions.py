@@ -1,0 +1,74 @@
+"""Finds a gonion by its definition: where the bisector of the two borders' tangents meets the mandible."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.field_of_view import FieldOfView
+from ..core.landmark_types import Landmark, as_point
+from ..core.numerics.rotations import rigid_part
+from ..core.numerics.warp import Warp
+from ..core.structures import MANDIBLE
+from ..geometry import Volume, apply
+from .grounds import DOUBTFUL_CONFIDENCE
+
+AROUND_MM = 42.0
+SIDE_MM = 20.0
+"""The bone within this distance to the left and right of the registered gonion is on its side of the jaw."""
+BORDER_MM = np.arange(12.0, 34.0, 2.0)
+"""A border's direction is taken from its outline at these distances from the gonion."""
+LEAST_OUTLINE = 6
+"""The scan must show the outline at this many of those distances."""
+DIRECTIONS = (np.array([0.17, 0.98]), np.array([-0.92, -0.39]))
+"""In the model's (back, up): roughly up the ramus's rear border, and forward along the lower border."""
+MOST_SHIFT_MM = 14.0
+
+
+def gonion_on_bone(mark: Landmark, labels: Volume, field: FieldOfView, warp: Warp) -> Landmark:
+    """Return the gonion on the segmented bone, starting from the registered one. The user's stays."""
+    if mark.position_mm is None or mark.status == "edited":
+        return mark
+    axes = rigid_part(warp.matrix)[:3, :3]
+    part = labels.crop(labels.grid.box_around([mark.position_mm], AROUND_MM))
+    points_mm = apply(part.grid.index_to_mm, np.argwhere(part.array == MANDIBLE))
+    points_mm = points_mm[np.abs((points_mm - mark.position_mm) @ axes[:, 0]) < SIDE_MM]
+    gonion_mm: np.ndarray | None = np.array(mark.position_mm)
+    for _ in range(2):
+        if gonion_mm is not None:
+            gonion_mm = _on_the_bisector(
+                points_mm, gonion_mm, axes[:, 1:], field, labels.grid.spacing_mm.max()
+            )
+    if gonion_mm is None or np.linalg.norm(gonion_mm - mark.position_mm) > MOST_SHIFT_MM:
+        note = "the scan does not show both borders of the jaw's angle"
+        return Landmark(mark.position_mm, "doubtful", min(mark.confidence, DOUBTFUL_CONFIDENCE), note)
+    return replace(mark, position_mm=as_point(gonion_mm, 3))
+
+
+def _on_the_bisector(
+    points_mm: np.ndarray, near_mm: np.ndarray, view: np.ndarray, field: FieldOfView, voxel_mm: float
+) -> np.ndarray | None:
+    """``view`` has the columns back and up, which span the lateral view."""
+    flat = (points_mm - near_mm) @ view
+    normals = []
+    for direction, turn in zip(DIRECTIONS, (1, -1), strict=True):
+        outward = turn * np.array([direction[1], -direction[0]])
+        outline = []
+        for along_mm in BORDER_MM:
+            in_strip = np.flatnonzero(np.abs(flat @ direction - along_mm) < max(1, voxel_mm))
+            if len(in_strip):
+                outermost = in_strip[(flat[in_strip] @ outward).argmax()]
+                if field.contains(points_mm[outermost] + 2.5 * view @ outward):
+                    outline.append(flat[outermost])
+        if len(outline) < LEAST_OUTLINE:
+            return None
+        slope = np.polyfit(np.array(outline) @ direction, np.array(outline) @ outward, 1)[0]
+        normals.append((outward - slope * direction) / np.hypot(1, slope))
+    at_the_angle = flat[np.linalg.norm(flat, axis=1) < BORDER_MM[-1]]
+    corner = np.linalg.solve(normals, (at_the_angle @ np.transpose(normals)).max(axis=0))
+    bisector = np.sum(normals, axis=0) / np.linalg.norm(np.sum(normals, axis=0))
+    on_line = np.abs((flat - corner) @ (bisector[1], -bisector[0])) < max(1, voxel_mm)
+    if not on_line.any():
+        return None
+    reach_mm = flat[on_line] @ bisector
+    gonion_mm = points_mm[on_line][reach_mm > reach_mm.max() - voxel_mm].mean(axis=0)
+    return gonion_mm if field.contains(gonion_mm + 2 * view @ bisector) else None

@@ -1,0 +1,57 @@
+"""Describes each tooth that a run has found, and says whether its distance from the canal can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..convex.refine import Segmentation
+from ..core.intensity import Normalised
+from ..core.landmark_types import as_point
+from ..core.result import Canal, Tooth
+from ..core.structures import LOWER_TEETH, MANDIBLE
+from ..geometry import apply
+from ..networks.odds import STEP
+from .parting import VOXEL_MM
+from .teeth import SURE, Found, is_in_field
+from .tubes import CUT_OFF, centre_line, described_tooth
+
+UNSURE = 2.0 / STEP
+"""A voxel with a lower confidence may as well be root as bone."""
+AROUND_MM = 2.5
+"""Unsure voxels this close to the root may belong to it."""
+MOST_RANGE_MM = 1.5
+"""The distance is marked if the sure root and the possible root give distances further apart than this."""
+UNCLEAR = "the scan hardly shows where the root ends"
+
+
+def described(found: Found, canals: Sequence[Canal], labels: Segmentation, scan: Normalised) -> Tooth:
+    shape = found.shape
+    along, outward, rootward = (as_point(axis, 4) for axis in shape.frame)
+    tooth = Tooth(found.value, (0, 0, 0), found.probability < SURE, axes=(along, outward, rootward))
+    if not is_in_field(shape.apex_mm(), scan):
+        tooth = replace(tooth, root_doubt=CUT_OFF)
+    tooth = described_tooth(tooth, shape.points_mm, canals, VOXEL_MM)
+    if tooth.canal_mm is not None and _range_mm(tooth, shape.points_mm, canals, labels) > MOST_RANGE_MM:
+        return replace(tooth, root_doubt=UNCLEAR)
+    return tooth
+
+
+def _range_mm(tooth: Tooth, points_mm: np.ndarray, canals: Sequence[Canal], labels: Segmentation) -> float:
+    """How much nearer to the canal the root may reach than it surely does."""
+    assert tooth.canal_mm is not None
+    box = labels.grid.box_around(np.array(tooth.canal_at_mm), tooth.canal_mm / 2 + 2 * AROUND_MM)
+    part = labels.crop(box)
+    is_unsure = labels.confidence[box] < UNSURE
+    own = KDTree(points_mm)
+    line = KDTree(np.concatenate([centre_line(canal)[0] for canal in canals]))
+
+    def nearest_mm(mask: np.ndarray, reach_mm: float) -> float:
+        voxels_mm = apply(part.grid.index_to_mm, np.argwhere(mask))
+        voxels_mm = voxels_mm[np.isfinite(own.query(voxels_mm, distance_upper_bound=reach_mm)[0])]
+        return float(line.query(voxels_mm)[0].min(initial=np.inf))
+
+    surely_mm = nearest_mm((part.array == LOWER_TEETH) & ~is_unsure, VOXEL_MM)
+    possibly_mm = nearest_mm(np.isin(part.array, (LOWER_TEETH, MANDIBLE)) & is_unsure, AROUND_MM)
+    return surely_mm - possibly_mm if np.isfinite(possibly_mm) else 0.0

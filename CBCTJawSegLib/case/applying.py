@@ -1,0 +1,99 @@
+"""Applies corrections to a result, and brings everything that rests on them up to date.
+
+A run ends with this, and so does each edit of a finished result. So the two cannot disagree.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..anatomy.editing import NumberedTeeth
+from ..anatomy.tooth_points import moved_tooth_landmarks
+from ..anatomy.tubes import draw_tube
+from ..core.landmark_types import placed_by_hand
+from ..core.result import Anatomy, Canal, Result
+from ..core.structures import CANALS, JAWS_MAP
+from ..geometry import Grid, Volume
+from .corrections import Corrections
+from .marks import ERASED, apply_edits
+
+NO_SECTION = "The air spaces were edited, so the narrowest section of the pharynx is not given."
+NO_DISTANCES = (
+    "A canal was corrected. Its distances from the roots need the numbered teeth, and are not given."
+)
+
+
+def with_corrections(result: Result, corrections: Corrections) -> Result:
+    """Strokes are not applied, and neither are the corrections of a label map that the result lacks."""
+    labels = result.labels
+    extras = dict(result.extras)
+    anatomy = result.anatomy
+    landmarks = result.landmarks | corrections.landmarks
+    if JAWS_MAP in corrections.edits:
+        labels = _edited(labels, corrections.edits[JAWS_MAP])
+    for name in {"air", "skin"} & corrections.edits.keys() & extras.keys():
+        extras[name] = _edited(extras[name], corrections.edits[name])
+        if name == "air" and sitk.Hash(extras[name]) != sitk.Hash(result.extras[name]):
+            notes = tuple(dict.fromkeys((*anatomy.notes, NO_SECTION)))
+            anatomy = replace(anatomy, narrowest_mm2=None, narrowest_at_mm=None, notes=notes)
+    if corrections.canals:
+        extras["canals"] = _redrawn_canals(extras.get("canals"), Grid.of(labels), corrections)
+        anatomy = _with_courses(anatomy, corrections.canals)
+
+    touches_teeth = (
+        corrections.numbers or corrections.canals or {JAWS_MAP, "teeth"} & corrections.edits.keys()
+    )
+    if "teeth" in extras and touches_teeth:
+        before = NumberedTeeth(Volume.view_of(extras["teeth"]), anatomy.guesses)
+        teeth = _corrected_teeth(before, corrections)
+        changed = teeth.changed_since(before)
+        described = teeth.described(anatomy, changed, every_distance=bool(corrections.canals))
+        anatomy = replace(anatomy, teeth=described)
+        landmarks |= moved_tooth_landmarks(teeth.labels, described, changed) | placed_by_hand(landmarks)
+        extras["teeth"] = teeth.labels.to_image()
+    elif corrections.canals and any(tooth.canal_mm is not None for tooth in anatomy.teeth):
+        unmeasured = tuple(replace(one, canal_mm=None, canal_seen=None) for one in anatomy.teeth)
+        anatomy = replace(anatomy, teeth=unmeasured, notes=(*anatomy.notes, NO_DISTANCES))
+    return replace(result, labels=labels, extras=extras, anatomy=anatomy, landmarks=landmarks)
+
+
+def _edited(image: sitk.Image, edits: Volume) -> sitk.Image:
+    labels = Volume.of(image)
+    apply_edits(edits, labels)
+    return labels.to_image()
+
+
+def _redrawn_canals(image: sitk.Image | None, grid: Grid, corrections: Corrections) -> sitk.Image:
+    """A canal that was painted keeps its voxels. Any other is drawn as a tube along its course."""
+    canvas = Volume(np.zeros(grid.shape, np.uint8), grid) if image is None else Volume.of(image)
+    painted = corrections.edits.get("canals")
+    for side, course in corrections.canals.items():
+        for value in CANALS[side]:
+            canvas.array[canvas.array == value] = 0
+        if course is not None and not (painted and np.isin(painted.array, CANALS[side]).any()):
+            draw_tube(canvas, course)
+    if painted:
+        apply_edits(painted, canvas)
+    return canvas.to_image()
+
+
+def _with_courses(anatomy: Anatomy, courses: Mapping[str, Canal | None]) -> Anatomy:
+    by_side = {canal.side: canal for canal in anatomy.canals} | dict(courses)
+    # A note that a canal could not be seen, and is not drawn, is no longer true.
+    notes = tuple(n for n in anatomy.notes if not any(f"{s.lower()} mandibular canal" in n for s in courses))
+    return replace(anatomy, canals=tuple(one for side in CANALS if (one := by_side.get(side))), notes=notes)
+
+
+def _corrected_teeth(teeth: NumberedTeeth, corrections: Corrections) -> NumberedTeeth:
+    """Painted voxels come last, since they already have the numbers that the user has set."""
+    labels = teeth.labels.with_array(teeth.labels.array.copy())
+    for edits in (corrections.edits[name] for name in (JAWS_MAP, "teeth") if name in corrections.edits):
+        apply_edits(edits.with_array(edits.array * (edits.array == ERASED)), labels)
+    teeth = NumberedTeeth(labels, teeth.guesses)
+    if corrections.numbers:
+        teeth = teeth.numbered_as(corrections.numbers, corrections.guesses)
+    if "teeth" in corrections.edits:
+        apply_edits(corrections.edits["teeth"], teeth.labels)
+    return teeth

@@ -1,0 +1,43 @@
+"""A node of ours holds a compressed copy of an array on its scan's grid, which is saved with the scene."""
+
+import zlib
+from base64 import b64decode, b64encode
+
+import numpy as np
+
+from ..geometry import Grid, Volume
+from . import references, results
+from .volumes import Node, ijk_to_ras, voxels_of
+
+_COPY = "CBCTJawSeg.Delivered"
+
+
+def store_copy(node: Node, array: np.ndarray) -> None:
+    data = zlib.compress(np.ascontiguousarray(_upright(array, node)).data, 1)
+    node.SetAttribute(_COPY, b64encode(data).decode())
+
+
+def has_copy(node: Node) -> bool:
+    """Whether the node holds a copy, and its scan is still the one that the copy was made for."""
+    return node.GetAttribute(_COPY) is not None and references.fits(node, results.scan_of(node))
+
+
+def stored_copy(node: Node) -> np.ndarray | None:
+    if not has_copy(node):
+        return None
+    array = np.empty(voxels_of(results.scan_of(node)).shape, np.uint8)
+    view = _upright(array, node)
+    view[...] = np.frombuffer(zlib.decompress(b64decode(node.GetAttribute(_COPY))), np.uint8).reshape(
+        view.shape
+    )
+    return array
+
+
+def drop_copy(node: Node) -> None:
+    node.RemoveAttribute(_COPY)
+
+
+def _upright(array: np.ndarray, node: Node) -> np.ndarray:
+    """Return a view whose voxel order survives saving. Slicer may reverse a scan's slices on loading it."""
+    grid = Grid(array.shape, ijk_to_ras(results.scan_of(node))[:, [2, 1, 0, 3]])
+    return Volume(array, grid).upright().array
