@@ -12,8 +12,10 @@ from .person import Person
 from .truth import Canvas, points_at
 
 TEXTURE = 96
-FAINT_MM = {"upper": [(23, 20, 14), (22, 50, 45)], "lower": [(47, 55, 35)], "spine": []}
-"""Where thin shells around fatty marrow are common: tuberosity, sphenoid and condyle."""
+FAINT_MM = {"upper": [(23, 20, 14), (22, 50, 45), (49, 52, 47)], "lower": [(47, 55, 35)], "spine": []}
+"""Where thin shells around fatty marrow are common: tuberosity, sphenoid, fossa and condyle."""
+BARE_MM = (49, 56, 41)
+"""In many young people, the condyle has no cortex around this point."""
 CORTEX_MM = {"upper": (0.5, 1.7), "lower": (1.0, 3.2), "spine": (0.5, 1.3)}
 
 
@@ -29,6 +31,15 @@ def texture_at(canvas: Canvas, at: tuple[np.ndarray, ...], rng: np.random.Genera
     """Noise of unit spread at some voxels, with a grain like that of trabeculae."""
     grain = round(rng.choice([0.25, 0.35, 0.5, 0.8]) / canvas.voxel_mm, 1)
     return _texture(grain)[tuple((index + rng.integers(TEXTURE)) % TEXTURE for index in at)]
+
+
+def _to_either_side_mm(points: np.ndarray, person: Person, part: str, site: tuple[int, ...]) -> np.ndarray:
+    """Return the distances to a place of the model's left side, or to its fellow on the right."""
+    centres = person.place(
+        "lower" if part == "lower" else "upper", np.multiply(site, [(1, 1, 1), (-1, 1, 1)])
+    )
+    offsets = points - centres[:, None]
+    return np.sqrt(np.einsum("sij,sij->si", offsets, offsets).min(axis=0))
 
 
 def paint_bone(
@@ -49,14 +60,15 @@ def paint_bone(
     marrow = np.clip(usual_marrow_hu + rng.normal(0, 70) + 140 * by_marrow, -110, 0.7 * cortex)
     for site in FAINT_MM[part]:
         strength = min(rng.uniform(0, 1.2) * unevenness, 1)
-        for centre in person.place(
-            "lower" if part == "lower" else "upper", np.multiply(site, [(1, 1, 1), (-1, 1, 1)])
-        ):
-            offsets = points - centre
-            near = strength * np.clip(1.8 - np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / 11, 0, 1)
-            cortex_mm += near * (0.5 - cortex_mm)
-            cortex *= 1 - 0.45 * near
-            marrow += near * (0.3 * marrow - 40 - marrow)
+        near = strength * np.clip(1.8 - _to_either_side_mm(points, person, part, site) / 11, 0, 1)
+        cortex_mm += near * (0.5 - cortex_mm)
+        cortex *= 1 - 0.45 * near
+        marrow += near * (0.3 * marrow - 40 - marrow)
+    if part == "lower" and (young := person.rng("bare condyles")).random() < 0.45:
+        near = np.clip((young.uniform(12, 22) - _to_either_side_mm(points, person, part, BARE_MM)) / 8, 0, 1)
+        spongy_hu = young.uniform(90, 420)
+        marrow += near * (spongy_hu - marrow)
+        cortex += near * (spongy_hu + young.uniform(0, 260) - cortex)
     noise = texture_at(canvas, at, rng)
     # Trabeculae are plates around holes, or a plain mottle. Some marrow shows none at all.
     pattern = noise if rng.random() < 0.5 else 1.33 - 1.66 * np.abs(noise)

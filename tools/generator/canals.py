@@ -109,7 +109,7 @@ def cover_canals(grid: Grid, person: Person, bone_mm: np.ndarray) -> None:
 def paint_canals(canvas: Canvas, person: Person) -> None:
     """Paint each canal with a wall that is dense in some places and missing in others."""
     rng = person.rng("canals")
-    wall_hu = rng.uniform(100, 1100)
+    wall_hu = np.exp(rng.uniform(np.log(130), np.log(1100)))
     patches = drift(rng, 9.0)
     incisive_radius_mm = rng.uniform(0.3, 0.9)
     for canal in canals_of(person):

@@ -66,11 +66,14 @@ def _is_of(source: Source, jaw: str) -> bool:
     return (min(source.frames) < 30) == (jaw == "upper")
 
 
-def generate(sources: Path, seed: int, **changes: Any) -> Generated:
-    """``changes`` are to the :class:`Protocol` that the seed gives."""
+def generate(
+    sources: Path, seed: int, *, voxels_mm: tuple[float, float] = (0, 9), **changes: Any
+) -> Generated:
+    """``changes`` are to the seed's :class:`Protocol`, and ``voxels_mm`` limit its voxel size."""
     rng = np.random.default_rng([seed, 1])
     person = someone(sources, seed)
     protocol = _protocol(person, rng)
+    protocol = replace(protocol, voxel_mm=float(np.clip(protocol.voxel_mm, *voxels_mm)))
     shows_teeth = protocol.voxel_mm < 0.35
     kind = "painted" if shows_teeth else rng.choice(["painted", "real", "dry"], p=[0.8, 0.17, 0.03])
     protocol = replace(protocol, **changes)
@@ -90,7 +93,7 @@ def generate(sources: Path, seed: int, **changes: Any) -> Generated:
 
 def _protocol(person: Person, rng: np.random.Generator) -> Protocol:
     """One of the usual fields: some teeth, both arches, the jaws, the face, or a joint."""
-    field = rng.choice(["teeth", "arches", "jaws", "face", "joint"], p=[0.16, 0.28, 0.26, 0.2, 0.1])
+    field = rng.choice(["teeth", "arches", "jaws", "face", "joint"], p=[0.14, 0.28, 0.2, 0.16, 0.22])
     side = np.array([rng.choice([-1, 1]), 1, 1])
     if field == "teeth":
         diameter_mm = rng.uniform(48, 62)

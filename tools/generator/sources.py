@@ -16,6 +16,7 @@ from ..head_model.population import Population, gather
 from ..head_model.subjects import Subject, read
 from .dentitions import arch_source, loose_teeth_source
 from .heads import head_source
+from .joints import with_open_joints
 from .source import Source, stored_distances
 
 FINE_MANDIBLE = "dcbia-mandible"
@@ -61,12 +62,16 @@ def _aligned(population: Population, jaw: str) -> dict[str, tuple[Subject, Warp]
     teeth_template = template_of(mean.teeth_feature())
     to_teeth_mm = average.to_teeth_mm(mean, template)
     wanted = [
-        member
+        _with_open_joints(member, jaw) if member.subject.kind == "head" else member
         for member in population.members[jaw]
         if member.subject.kind in ("head", "dentition") or member.subject.name == FINE_MANDIBLE
     ]
     members = thread_map(lambda one: average.align(one, jaw, template, teeth_template, to_teeth_mm), wanted)
     return {one.subject.name: (one.subject, _smoothed(one.warp)) for one in members if one and one.warp}
+
+
+def _with_open_joints(head: average.Member, jaw: str) -> average.Member:
+    return average.Member.of(with_open_joints(head.subject, head.starts[0]), jaw, head.starts)
 
 
 def _smoothed(warp: Warp) -> Warp:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from CBCTJawSegLib.core.filters import dilate, downsample
+from CBCTJawSegLib.core.filters import blur, dilate, downsample
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.sampling import Resampler, sample
 from CBCTJawSegLib.core.structures import JAWS, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
@@ -93,8 +93,8 @@ def _centres_mm(scan: Example) -> np.ndarray:
         (labels == MANDIBLE, 14),
         (labels == MAXILLA, 14),
         (thin_walls(np.array(scan.labels))[sparse], 20),
-        (dilate(labels == MANDIBLE, 3) & (labels == MAXILLA), 18),
-        (labels == truth.CANAL, 22),
+        (dilate(labels == MANDIBLE, 3) & (labels == MAXILLA), 26),
+        (labels == truth.CANAL, 30),
         (np.isin(labels, (truth.FOREIGN, truth.IMPLANT)), 6),
         (labels == OTHER_DENSE, 6),
         (labels == truth.PHARYNX, 6),
@@ -125,6 +125,9 @@ def _example(scan: Example, size: int, rng: np.random.Generator, *, varied: bool
         grid = Grid(grid.shape, grid.index_to_mm @ about(np.full(3, (size - 1) / 2), np.diag([1, 1, -1])))
     box = scan.grid.box_around(grid.corners_mm(), 1)
     part = Volume(scan.grey_in(box), scan.grid.crop(box))
+    if varied and rng.random() < 0.3:
+        # Many real scans are blurred well beyond their voxel size, and their canals are then faint.
+        part = blur(part, rng.uniform(0.2, 0.5) * rng.uniform(0.8, 1.2, 3))
     grey = Resampler(grid).values(downsample(part, VOXEL_MM[0]), outside=-1).array
     labels = _labels_on(grid, scan, box)
     if varied:
@@ -188,12 +191,17 @@ def _shares(labels: np.ndarray, classes: Mapping[int, tuple[int, ...]]) -> np.nd
 
 
 def _in_model_mm(scan: Example, grid: Grid, is_mirrored: bool, rng: np.random.Generator) -> Arrays:
-    """The true model coordinates, with errors like those of a fitted pose, and at times far greater ones."""
-    error_mm = 2.5 if rng.random() < 0.87 else 7.0
+    """The true model coordinates, with errors like those of a fitted pose, and at times far greater ones.
+
+    An affine pose is furthest off far from the teeth. Given exact joints, the network would tell the condyle
+    from the skull by its place alone.
+    """
     both_mm = sample(scan.model_mm, grid.points_mm())
+    from_teeth_mm = np.linalg.norm(both_mm[..., :3].mean(axis=(0, 1, 2)))
+    error_mm = min(1.2 + 0.055 * from_teeth_mm, 6) * rng.choice([1, 2], p=[0.8, 0.2])
     in_model_mm = {}
     for jaw, true_mm in zip(JAWS, np.split(both_mm, 2, axis=-1), strict=True):
-        turn = rotation(*rng.normal(0, 1.5 * error_mm, 3)) * rng.normal(1, 0.06, 3)
+        turn = rotation(*rng.normal(0, error_mm, 3)) * rng.normal(1, 0.06, 3)
         error = about(true_mm.mean(axis=(0, 1, 2)), turn, rng.normal(0, error_mm, 3))
         in_model_mm[jaw] = apply(error, true_mm) * np.array([-1 if is_mirrored else 1, 1, 1], np.float32)
     return in_model_mm
@@ -221,7 +229,7 @@ def _loss(batch: Batch, scores: Tensor) -> Tensor:
     by_tissue = (of_truth * batch["weights"]).mean(dim=-1)
     by_jaw = (jaw_classes.log_softmax(dim=-1) * batch["jaw_classes"]).sum(dim=-1)
     by_space = (air_spaces.log_softmax(dim=-1) * batch["air_spaces"]).sum(dim=-1)
-    cross_entropy = -((by_tissue + 0.3 * by_jaw + 0.6 * by_space) * batch["cell_weights"]).mean()
+    cross_entropy = -((by_tissue + 0.5 * by_jaw + 0.6 * by_space) * batch["cell_weights"]).mean()
     # The canal fills too little of a patch to be learned from the cross-entropy alone.
     found = log_chances[..., network.CANAL, :].exp()
     true = batch["tissues"] == network.CANAL
