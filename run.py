@@ -38,8 +38,10 @@ def install(task: str) -> None:
 def main(task: str = "", *options: str) -> None:
     if task not in EXTRAS:
         sys.exit(__doc__)
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("CBCTJawSeg needs Python 3.11 or 3.12.")
+    if not (3, 11) <= sys.version_info < (3, 14):
+        sys.exit(
+            "CBCTJawSeg needs Python 3.11, 3.12 or 3.13. For later ones, pyjpegls has no ready-made package."
+        )
     install(task)
     if task == "demo":
         module("CBCTJawSegLib", "demo", *(options or ("-o", "demo", "--overwrite")), folder=None)

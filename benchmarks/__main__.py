@@ -8,6 +8,7 @@ from . import (
     anatomy,
     corrections,
     fields,
+    figures,
     judgement,
     openkbp,
     real_cbct,
@@ -47,6 +48,7 @@ BENCHMARKS = {
     "printing": surgery.printing,
     "measuring": surgery.measuring,
     "comparing": surgery.comparing,
+    "figures": figures.run,
     "judgement": judgement.run,
 }
 

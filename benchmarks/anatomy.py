@@ -17,7 +17,7 @@ from CBCTJawSegLib.core.structures import EXTRAS, MANDIBLE, MAXILLA, PHARYNX, SI
 from CBCTJawSegLib.geometry import Volume, apply
 from tools.generator.bones import paint_bone
 from tools.generator.canals import canals_of
-from tools.generator.generate import HELD_OUT_SEEDS, generate, someone
+from tools.generator.generate import HELD_OUT_SEEDS, Generated, generate, someone
 from tools.generator.rows import teeth_of
 from tools.generator.scanner import Protocol, scan
 from tools.generator.truth import CANAL, Canvas
@@ -42,20 +42,21 @@ class Painted:
     canals_mm: np.ndarray
     air: Volume | None = None
 
+    @classmethod
+    def of(cls, made: Generated) -> "Painted":
+        """Milk teeth and buried teeth are left out of the truth, and so is whatever is smeared."""
+        truth = made.truth
+        erupted = [one.number for one in teeth_of(made.person) if one.state == "erupted" and one.number < 50]
+        teeth = truth.teeth * (np.isin(truth.teeth, erupted) & (made.seen >= 0.5))
+        line = np.concatenate([canal.line_mm for canal in canals_of(made.person)])
+        near_canal = Volume(dilate(truth.labels == CANAL, 2).view(np.uint8), truth.grid)
+        return cls(made.scan, Volume(teeth, truth.grid), line[sample(near_canal, line, outside=0) > 0.5])
+
 
 def generated(bench: Bench, seed: int) -> Painted:
-    """Milk teeth and buried teeth are left out of the truth."""
     centre = someone(bench.sources, seed).place("upper", np.array([0.0, 14, -2]))
     made = generate(bench.sources, seed, centre_mm=centre, diameter_mm=105, height_mm=80, voxel_mm=VOXEL_MM)
-    truth = made.truth
-    erupted = [
-        tooth.number for tooth in teeth_of(made.person) if tooth.state == "erupted" and tooth.number < 50
-    ]
-    line = np.concatenate([canal.line_mm for canal in canals_of(made.person)])
-    in_scan = (
-        sample(Volume(dilate(truth.labels == CANAL, 2).view(np.uint8), truth.grid), line, outside=0) > 0.5
-    )
-    return Painted(made.scan, Volume(truth.teeth * np.isin(truth.teeth, erupted), truth.grid), line[in_scan])
+    return Painted.of(made)
 
 
 def numbered_jaws(bench: Bench, seed: int) -> Painted:
@@ -132,7 +133,7 @@ def score(result: Result, truth: Painted) -> Figures:
     either = (found > 0) | (true > 0)
     found = found[either]
     true = true[either]
-    numbers = np.flatnonzero(np.bincount(true)[1:] * VOXEL_MM**3 > 60) + 1
+    numbers = np.flatnonzero(np.bincount(true)[1:] * np.prod(onto.grid.spacing_mm) > 60) + 1
     given = {int(n): int(np.bincount(found[true == n], minlength=2)[1:].argmax() + 1) for n in numbers}
     figures: Figures = {
         "teeth": len(given),

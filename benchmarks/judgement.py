@@ -5,67 +5,83 @@ from functools import partial
 
 import numpy as np
 
-from CBCTJawSegLib import InputError, segment
+from CBCTJawSegLib import InputError, Result, segment
 from CBCTJawSegLib.anatomy.quality.places import pieces
+from CBCTJawSegLib.anatomy.quality.regions import is_judged_skull
 from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.geometry import Volume
-from tools.generator.generate import HELD_OUT_SEEDS, generate
+from tools.generator.fields import smoothly
+from tools.generator.generate import HELD_OUT_SEEDS, Generated, generate
 from tools.generator.truth import CANAL, UNKNOWN
 
+from .anatomy import Painted, score
 from .bench import Bench, Figures
 
-SEEDS = range(HELD_OUT_SEEDS + 1, HELD_OUT_SEEDS + 201)
-VOXEL_MM = 0.9
+SEEDS = range(HELD_OUT_SEEDS + 1001, HELD_OUT_SEEDS + 1201)
+VOXELS_MM = (0.3, 0.5)
 JAWS = {"upper": (MAXILLA, UPPER_TEETH), "lower": (MANDIBLE, LOWER_TEETH, CANAL)}
+LEAST_SEEN = 0.5
+"""What fewer of the scanner's views have seen is smeared, and is not scored."""
 LEAST_DICE = 0.9
-LARGEST_PIECE_MM3 = 500.0
 LEAST_MM3 = 1000.0
-"""Of a jaw in the field, for its Dice to count."""
+"""A jaw's Dice counts only if the field holds this much of it."""
+APART_MM = 1.0
+LARGEST_PIECE_MM3 = 100.0
+"""A jaw is wrong if it lacks or invents a larger piece, all of which lies APART_MM from the other jaw."""
+CANAL_MM = 2.0
+"""A canal is wrong if a stretch that is marked as seen lies further from the true one."""
 
 
-def flaws(labels: Volume, truth: Volume) -> dict[str, dict[str, float]]:
-    """For each jaw: its Dice, and the largest piece that is missing or invented.
-
-    A piece is what lies more than a voxel from the other's jaw.
-    """
-    found = Resampler(truth.grid).labels(labels).array
-    known = truth.array != UNKNOWN
-    out = {}
+def flaws_of_jaws(result: Result, made: Generated) -> dict[str, dict[str, float]]:
+    """Return the Dice of the judged part of each jaw, and its largest missing and invented piece."""
+    truth = Volume(made.truth.labels, made.truth.grid)
+    found = Resampler(truth.grid).labels(Volume.of(result.labels)).array
+    known = (truth.array != UNKNOWN) & (made.seen >= LEAST_SEEN)
+    in_model = made.person.head["upper"].in_model
+    face = smoothly(truth.grid, lambda grid: is_judged_skull(in_model(grid.points_mm())).astype(np.float32))
+    reach = round(APART_MM / made.truth.voxel_mm)
+    flaws = {}
     for jaw, values in JAWS.items():
-        ours = np.isin(found, values[:2]) & known
+        judged = known & (face > 0.5) if jaw == "upper" else known
+        ours = np.isin(found, values[:2])
         true = np.isin(truth.array, values)
-        missing, invented = (
-            max((one.volume_mm3 for one in pieces(truth.with_array(a & ~dilate(b, 1)), 1)), default=0.0)
-            for a, b in ((true, ours), (ours, true))
-        )
-        enough = true.sum() * np.prod(truth.grid.spacing_mm) > LEAST_MM3
-        out[jaw] = {
-            "dice": dice(ours, true) if enough else 1.0,
-            "missing_mm3": missing,
-            "invented_mm3": invented,
-        }
-    return out
+        is_enough = np.count_nonzero(true & judged) * made.truth.voxel_mm**3 > LEAST_MM3
+        flaws[jaw] = {"dice": dice(ours & judged, true & judged) if is_enough else 1.0}
+        for name, one, other in (("missing_mm3", true, ours), ("invented_mm3", ours, true)):
+            apart = pieces(truth.with_array(one & judged & ~dilate(other, reach)), 10)
+            flaws[jaw][name] = apart[0].volume_mm3 if apart else 0.0
+    return flaws
+
+
+def faults(result: Result, made: Generated) -> list[str]:
+    """Name what is wrong in the judged regions."""
+    found = []
+    for jaw, flaws in flaws_of_jaws(result, made).items():
+        found += [f"{jaw} Dice"] * (flaws["dice"] < LEAST_DICE)
+        found += [f"{jaw} piece"] * (max(flaws["missing_mm3"], flaws["invented_mm3"]) > LARGEST_PIECE_MM3)
+    figures = score(result, Painted.of(made))
+    found += ["tooth number"] * bool(figures["wrong_and_no_guess"])
+    found += ["canal"] * any(off_mm > CANAL_MM for *_, off_mm in figures["canals"])
+    return found
 
 
 def run(bench: Bench) -> Figures:
     def measure(seed: int) -> Figures:
-        made = generate(bench.sources, seed, voxel_mm=VOXEL_MM)
+        made = generate(bench.sources, seed, voxels_mm=VOXELS_MM)
         try:
-            result = segment(made.scan.to_image())
+            result = segment(made.scan.to_image(), structures=("teeth", "canals"))
         except InputError as error:
-            return {"verdict": "refused", "why": str(error)}
-        truth = Volume(made.truth.labels, made.truth.grid)
-        return {"verdict": result.quality.verdict, **flaws(Volume.of(result.labels), truth)}
+            return {"verdict": "refused", "faults": [], "why": str(error)}
+        quality = result.quality
+        return {"verdict": quality.verdict, "faults": faults(result, made), "why": quality.concerns}
 
-    def kind(row: Figures) -> str:
-        if row["verdict"] == "refused":
-            return "refused"
-        piece = max(row[jaw][name] for jaw in JAWS for name in ("missing_mm3", "invented_mm3"))
-        low = min(row[jaw]["dice"] for jaw in JAWS) < LEAST_DICE
-        truly = "a piece is wrong" if piece > LARGEST_PIECE_MM3 else "Dice is low" if low else "right"
-        return f"{row['verdict']}, {truly}"
-
-    return dict(Counter(kind(bench.kept(f"judgement-{seed}", partial(measure, seed))) for seed in SEEDS))
+    rows = [bench.kept(f"judgement-{seed}", partial(measure, seed)) for seed in SEEDS]
+    return {
+        "outcomes": Counter(f"{row['verdict']}, {'wrong' if row['faults'] else 'right'}" for row in rows),
+        "faults of the good": Counter(
+            one for row in rows if row["verdict"] == "good" for one in row["faults"]
+        ),
+    }

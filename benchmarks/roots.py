@@ -14,6 +14,7 @@ from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 
 from .bench import Bench, Figures
 from .real_cbct import CBCT, clean_result, read
+from .spoiling import moved, painted_over
 
 CENTRE_MM = np.array([90.0, 76.0, 50.0])
 HALF_FIELD_MM = np.array([55.0, 52.0, 45.0])
@@ -25,14 +26,10 @@ TILTS_DEG = [
 
 
 def tilted(scan: Volume, tilt_deg: tuple[int, ...]) -> tuple[sitk.Image, np.ndarray]:
-    """The scan, interpolated by splines so that it stays sharp, and the matrix that has moved the head."""
+    """Return the tilted scan, and the matrix that has moved the head."""
     turn = about(CENTRE_MM, rotation(*tilt_deg))
-    turned = Volume(scan.array, Grid(scan.grid.shape, turn @ scan.grid.index_to_mm))
     grid = Grid.spanning(CENTRE_MM - HALF_FIELD_MM, CENTRE_MM + HALF_FIELD_MM, 0.5)
-    part = turned.crop(turned.grid.box_around(grid.corners_mm(), 3))
-    like = Volume(np.zeros(grid.shape, np.uint8), grid).to_image()
-    image = sitk.Resample(part.to_image(), like, sitk.Transform(), sitk.sitkBSpline, 0, sitk.sitkFloat32)
-    return sitk.Cast(sitk.Clamp(image, lowerBound=0), sitk.sitkInt16), turn
+    return Volume(moved(scan, turn, grid).astype(np.int16), grid).to_image(), turn
 
 
 def tips(bench: Bench) -> Figures:
@@ -75,7 +72,8 @@ def resection(bench: Bench) -> Figures:
         mandible = np.isin(labels, (MANDIBLE, LOWER_TEETH))
         gap = ndimage.binary_dilation(mandible, iterations=4) & ~np.isin(labels, (MAXILLA, UPPER_TEETH))
         gap &= (x > 95) & (y > 58) & (y < 88) & (z < 56)
-        found = segment(scan.with_array(_painted_over(scan.array, gap)).to_image())
+        painted = painted_over(scan.array, gap, np.median(scan.array[mandible]), np.random.default_rng(0))
+        found = segment(scan.with_array(painted).to_image())
         drawn = sitk.GetArrayFromImage(found.labels) == MANDIBLE
         behind = mandible & (x > 95) & (y > 90)
         return {
@@ -84,16 +82,3 @@ def resection(bench: Bench) -> Figures:
         }
 
     return bench.kept("resection", measure)
-
-
-def _painted_over(grey: np.ndarray, gap: np.ndarray) -> np.ndarray:
-    (tight,) = ndimage.find_objects(gap.view(np.uint8))
-    box = tuple(slice(max(side.start - 20, 0), side.stop + 20) for side in tight)
-    part = grey[box].astype(np.float32)
-    is_soft = np.float32((part > 250) & (part < 520) & ~gap[box])
-    level = ndimage.gaussian_filter(part * is_soft, 8) / (ndimage.gaussian_filter(is_soft, 8) + 1e-9)
-    grain = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(part.shape), 1)
-    share = ndimage.gaussian_filter(gap[box].astype(np.float32), 1)
-    painted = grey.copy()
-    painted[box] = part + share * (level + 15 * grain / grain.std() - part)
-    return painted

@@ -18,6 +18,7 @@ class CompareSection(Section):
     def setup(self) -> None:
         self._others: list[Any] = []
         self.context.onClick(compareButton=self._compare)
+        self.context.on(self.ui.secondSelector, "activated(int)", self._forgetConfirmation)
         self.context.on(self.ui.changeCheckBox, "toggled(bool)", self._show)
 
     def refresh(self, scan: Any) -> None:
@@ -32,6 +33,7 @@ class CompareSection(Section):
             selector.addItems(names)
             selector.currentIndex = others.index(chosen) if chosen in others else len(others) - 1
             self._others = others
+            ui.samePatientCheckBox.checked = False
         ui.compareButton.enabled = bool(others) and not self.progress.busy
         maps = self._maps(scan)
         ui.changeCheckBox.visible = bool(maps)
@@ -42,6 +44,9 @@ class CompareSection(Section):
             if maps
             else _("Load this patient's other scan, then choose this one again.")
         )
+
+    def _forgetConfirmation(self, _index: int) -> None:
+        self.ui.samePatientCheckBox.checked = False
 
     @staticmethod
     def _maps(scan: Any) -> list[Any]:
@@ -58,6 +63,7 @@ class CompareSection(Section):
         second = self._others[self.ui.secondSelector.currentIndex]
         options: dict[str, Any] = {
             "on": _REFERENCES[self.ui.referenceSelector.currentIndex],
+            "same_patient": self.ui.samePatientCheckBox.checked,
             "label": self.context.caseLabel,
         }
         if target := chooseOutput(_("Write the comparison into this folder"), catalogue.COMPARISON.files):

@@ -5,6 +5,8 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
+from CBCTJawSegLib.anatomy.cephalometry.measurements import Measurement
+
 
 def statusText(status: str) -> str:
     """Return the translated word for a landmark's status."""
@@ -17,8 +19,9 @@ def statusText(status: str) -> str:
     }[status]
 
 
-def volumeText(name: str, volume_mm3: float) -> str:
-    return _("{name}: {volume} cm³").format(name=_(name), volume=f"{volume_mm3 / 1000:.1f}")
+def volumeText(volume: Measurement) -> str:
+    value = _("not given") if volume.value is None else f"{volume.value:.1f} cm³"
+    return f"{_(volume.name)}: {value}" + f" ({_(volume.remark)})" * bool(volume.remark)
 
 
 def markDoubtful(item: Any, doubtful: bool) -> None:

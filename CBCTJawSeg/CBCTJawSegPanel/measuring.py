@@ -34,6 +34,9 @@ class MeasureSection(Section):
             ui.planesCheckBox, "toggled(bool)", lambda on: head_position.show_planes(self._scan, on)
         )
         self.context.on(ui.asymmetryCheckBox, "toggled(bool)", self._showAsymmetry)
+        self._nudgeBoxes = (ui.pitchSpinBox, ui.rollSpinBox, ui.yawSpinBox)
+        for box in self._nudgeBoxes:
+            self.context.on(box, "valueChanged(double)", self._nudge)
         self.context.onClick(
             measureButton=self._measure,
             placePointButton=self._place,
@@ -81,6 +84,8 @@ class MeasureSection(Section):
         # Planes that are shown are drawn again, so that they follow the points.
         ui.planesCheckBox.checked = bool(head_position.planes_of(scan) and head_position.show_planes(scan))
         ui.asymmetryCheckBox.checked = ASYMMETRY_MAP in distance_maps.maps_of(scan)
+        for box, degrees in zip(self._nudgeBoxes, self._live.nudge_deg, strict=True):
+            box.value = degrees
         self._showMeasurements(self._live)
         self._showPoints()
 
@@ -139,6 +144,12 @@ class MeasureSection(Section):
         if frame.doubtful:
             lines.append(_("It rests on doubtful points: {labels}.").format(labels=", ".join(frame.doubtful)))
         self.progress.say(" ".join(lines))
+
+    def _nudge(self, _degrees: float) -> None:
+        head_position.nudge_frame(self._scan, *(box.value for box in self._nudgeBoxes))
+        self.forgetLabels()
+        if self.ui.straightCheckBox.checked:
+            head_position.straighten_views(self._scan)
 
     def _showAsymmetry(self, on: bool) -> None:
         if on:

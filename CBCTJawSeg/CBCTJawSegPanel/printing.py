@@ -24,4 +24,5 @@ class PrintSection(Section):
         options = {"wall_mm": ui.wallSpinBox.value, "crop": ui.cropCheckBox.checked}
         if ui.printStraightCheckBox.enabled and ui.printStraightCheckBox.checked:
             options["frame"] = cephalometry.frame_of(self.context.scan).name
-        self.analyse(catalogue.PRINTING, _("Write the models into this folder"), **options)
+        analysis = catalogue.printing(options.get("frame"))
+        self.analyse(analysis, _("Write the models into this folder"), **options)

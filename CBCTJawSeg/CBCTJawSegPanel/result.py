@@ -98,9 +98,9 @@ class ResultSection(Section):
         ui.verdictLabel.styleSheet = "" if good else "color: #d9382b; font-weight: bold"
         for number, doubt in enumerate(quality.doubts, 1):
             ui.doubtList.addItem(f"{number}. {_(doubt.reason)}")
-        volumes = results.volumes_mm3(node)
+        volumes = results.volumes_of(node)
         ui.volumesLabel.text = "\n".join(
-            volumeText(s.name, volumes[s.key]) for s in STRUCTURES.values() if s.key in volumes
+            volumeText(volumes[s.key]) for s in STRUCTURES.values() if s.key in volumes
         )
 
     def _jump(self, row: int) -> None:

@@ -1,6 +1,7 @@
 """Shows the numbered teeth, the canals and the air spaces, and lets the user correct the teeth."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -10,7 +11,7 @@ from CBCTJawSegLib.core.formats.notices import CANAL_NOTICE
 from CBCTJawSegLib.core.result import Anatomy, Tooth
 from CBCTJawSegLib.core.structures import EXTRAS, FDI, GUESS, IMPLANTS, UNNUMBERED
 from CBCTJawSegLib.scene import cases, extras, numbering, references
-from CBCTJawSegLib.scene.volumes import in_world, voxel_mm3
+from CBCTJawSegLib.scene.volumes import in_world
 
 from . import application
 from .display import volumeText
@@ -26,6 +27,7 @@ class TeethSection(Section):
         self.context.on(self.ui.toothSelector, "activated(int)", self._choose)
         self.context.onClick(
             renumberButton=lambda: self._change(numbering.renumber_tooth),
+            shiftButton=lambda: self._change(partial(numbering.renumber_tooth, shift=True)),
             splitButton=lambda: self._change(numbering.split_tooth),
             mergeButton=lambda: self._change(numbering.merge_teeth),
         )
@@ -41,7 +43,9 @@ class TeethSection(Section):
             return
         try:
             anatomy = cases.anatomy_of(scan)
+            volumes = cases.air_volumes_of(scan)
         except InputError as fault:
+            volumes = {}
             anatomy = Anatomy(notes=(str(fault),))
         chosen = ui.toothSelector.currentIndex
         ui.toothBox.visible = bool(anatomy.teeth)
@@ -57,11 +61,7 @@ class TeethSection(Section):
                 )
             ]
             lines += [_(CANAL_NOTICE)]
-        if air := references.current(scan, extras.ROLES["air"]):
-            labels = extras.labels_of(air, "air")
-            for value, structure in EXTRAS["air"].items():
-                if mm3 := (labels == value).sum() * voxel_mm3(scan):
-                    lines.append(volumeText(structure.name, mm3))
+        lines += [volumeText(volumes[s.key]) for s in EXTRAS["air"].values() if s.key in volumes]
         if anatomy.narrowest_mm2 is not None:
             lines.append(
                 _("The pharynx's narrowest section: {area} mm²").format(area=round(anatomy.narrowest_mm2))

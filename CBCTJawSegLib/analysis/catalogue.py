@@ -36,9 +36,13 @@ ASYMMETRY = Analysis("analysis.distances:run_asymmetry")
 MEASUREMENTS = Analysis(
     "analysis.measuring:run_measurements", takes=("result", "scan", "edited"), files=files.OF_MEASURING
 )
-PRINTING = Analysis("analysis.printing:run_printing", takes=("result",), files=files.OF_PRINTING)
 COMPARISON = Analysis("analysis.change_report:run_comparison", takes=(), files=files.OF_COMPARING)
 """It works on two scans, which :func:`CBCTJawSegLib.scene.comparing.start_compare` supplies."""
+
+
+def printing(frame: str | None) -> Analysis:
+    """Return the models for printing. Their files are named after the head frame, if there is one."""
+    return Analysis("analysis.printing:run_printing", takes=("result",), files=files.of_printing(frame))
 
 
 def straightening(frame: str) -> Analysis:

@@ -184,7 +184,7 @@ def _checked_reference(pair: Pair, fits: dict[str, Fit | None], on: str, same_pa
         raise InputError(
             "The scans seem to be of two different people: no part of their bone agrees as one patient's "
             f"does ({', '.join(f'{k} {v:.2f}' for k, v in agreements.items())}). If you know that they are "
-            "of one patient, who may have grown, pass --same-patient."
+            'of one patient, who may have grown, confirm it: tick "Same patient", or pass --same-patient.'
         )
     if reference.match.agreement < MIN_AGREEMENT:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Corrects the teeth and the canals of a result, and finds its hinge, as the Slicer panel does.
+"""Corrects the teeth, the canals and the frame of a result, and finds its hinge, as the Slicer panel does.
 
 Each function takes a result or its folder. None changes what it is given, and none writes a file.
 """
@@ -43,6 +43,13 @@ def redraw_canal(result: ResultLike, canal: Canal) -> Result:
     """Replace or add the canal on one side, and measure the teeth's distances from it again."""
     _check_canal(canal)
     return open_case(result).corrected(Corrections(canals={canal.side: canal})).result
+
+
+def nudge_frame(
+    result: ResultLike, pitch_deg: float = 0.0, roll_deg: float = 0.0, yaw_deg: float = 0.0
+) -> Result:
+    """Turn the head in its frame. The angles count from the automatic frame, so zeros bring that back."""
+    return open_case(result).corrected(Corrections(nudge=(pitch_deg, roll_deg, yaw_deg))).result
 
 
 def jaw_hinge(result: ResultLike) -> Hinge:

@@ -21,14 +21,23 @@ DISTANCES = {"maxilla": "maxilla_distances.vtp", "mandible": "mandible_distances
 OF_COMPARING = (TRANSFORM, COMPARISON, MOVEMENTS, *DISTANCES.values(), names.HTML_REPORT)
 
 PRINT = "print.json"
-OF_PRINTING = ("mandible.stl", "maxilla.stl", "mandible_fragments.stl", "maxilla_fragments.stl", PRINT)
 
 SCAN = "scan.nii.gz"
 
 
-def in_frame(name: str, frame: str) -> str:
-    """Put the name of a head frame into a file's name, as in "mandible_frankfort.stl"."""
-    return name.replace(".", f"_{frame}.", 1)
+def in_frame(name: str, frame: str | None) -> str:
+    """Put the name of a head frame, if any, into a file's name, as in "mandible_frankfort.stl"."""
+    return name.replace(".", f"_{frame}.", 1) if frame else name
+
+
+def of_printing(frame: str | None) -> list[str]:
+    models = ("mandible.stl", "maxilla.stl", "mandible_fragments.stl", "maxilla_fragments.stl")
+    return [*(printed_name(name, frame) for name in models), in_frame(PRINT, frame)]
+
+
+def printed_name(name: str, frame: str | None) -> str:
+    """Such as "mandible_print_frankfort.stl", which differs from the name of an export in that frame."""
+    return in_frame(name, frame and f"print_{frame}")
 
 
 def of_straightening(frame: str) -> list[str]:

@@ -25,7 +25,7 @@ from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
 from ..model.coordinates import PRINTED_BOX_MM
 from ..writing.meshes import write_surface
-from .files import OF_PRINTING, PRINT
+from .files import PRINT, in_frame, of_printing, printed_name
 from .findings import Findings
 from .output import Output, write_record
 from .solids import Ball, printable_solid
@@ -110,6 +110,7 @@ def print_models(
         max_triangles: The most triangles that each jaw may have.
         crop: Leave out the skull above the orbits' floors and behind the joints.
         frame: "frankfort" or "occlusal", for models in that head position rather than the scan's.
+            Their files then have the frame in their names.
     """
     if not WALL_RANGE_MM[0] <= wall_mm <= WALL_RANGE_MM[1]:
         raise InputError(
@@ -117,7 +118,7 @@ def print_models(
         )
     if not max_triangles >= MIN_TRIANGLES:
         raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {MIN_TRIANGLES}.")
-    output = Output(folder, OF_PRINTING, overwrite)
+    output = Output(folder, of_printing(frame), overwrite)
     edited = open_case(result).result
     to_frame = np.eye(4)
     if frame is not None:
@@ -128,7 +129,7 @@ def print_models(
     with using_threads(threads):
         bones = [MANDIBLE, MAXILLA]
         made = thread_map(
-            lambda bone: _jaw(edited, bone, ball, crop, max_triangles), bones, steps.part(0, 0.95)
+            lambda bone: _jaw(edited, bone, ball, crop, max_triangles, frame), bones, steps.part(0, 0.95)
         )
     jaws = {bone: jaw for bone, jaw in zip(bones, made, strict=True) if jaw is not None}
     if not jaws:
@@ -154,7 +155,7 @@ def print_models(
                 "struts": jaw.struts,
                 "left_out": jaw.left_out,
             }
-        write_record("print", record, path_for(PRINT), simulated=edited.simulated)
+        write_record("print", record, path_for(in_frame(PRINT, frame)), simulated=edited.simulated)
     steps(1)
     return PrintModels(
         {STRUCTURES[bone].key: jaw for bone, jaw in jaws.items()},
@@ -170,7 +171,9 @@ def run_printing(result: Result, progress: ProgressCallback, **options: Any) -> 
     return Findings(lines=models.summary(), files=models.files, backups=models.backups)
 
 
-def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) -> PrintedJaw | None:
+def _jaw(
+    result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int, frame: str | None
+) -> PrintedJaw | None:
     voxels = _resampled(result, bone, ball, crop and bone == MAXILLA)
     if voxels is None:
         return None
@@ -187,7 +190,7 @@ def _jaw(result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int) 
     key = STRUCTURES[bone].key
     order = np.argsort(-volumes)
     main = volumes >= min(MAIN_PART_SHARE * volumes.sum(), volumes.max())
-    files = np.where(main, f"{key}.stl", f"{key}_fragments.stl")
+    files = np.where(main, printed_name(f"{key}.stl", frame), printed_name(f"{key}_fragments.stl", frame))
     parts = []
     for rank, shell in enumerate(order, 1):
         centre = surface.vertices_mm[surface.triangles[shells == shell, 0]].mean(axis=0)

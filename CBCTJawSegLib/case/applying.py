@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from ..anatomy.editing import NumberedTeeth
 from ..anatomy.tooth_points import moved_tooth_landmarks
 from ..anatomy.tubes import draw_tube
-from ..core.landmark_types import placed_by_hand
+from ..core.landmark_types import as_point, placed_by_hand
 from ..core.result import Anatomy, Canal, Result
 from ..core.structures import CANALS, JAWS_MAP
 from ..geometry import Grid, Volume
@@ -31,6 +31,8 @@ def with_corrections(result: Result, corrections: Corrections) -> Result:
     extras = dict(result.extras)
     anatomy = result.anatomy
     landmarks = result.landmarks | corrections.landmarks
+    if corrections.nudge:
+        anatomy = replace(anatomy, nudge_deg=as_point(corrections.nudge, 6))
     if JAWS_MAP in corrections.edits:
         labels = _edited(labels, corrections.edits[JAWS_MAP])
     for name in {"air", "skin"} & corrections.edits.keys() & extras.keys():

@@ -10,18 +10,21 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.landmark_types import Landmarks, placed_by_hand
+from ..core.landmark_types import Landmarks, Point, as_point, placed_by_hand
 from ..core.numerics.labels import marks_on
 from ..core.result import Canal
 from ..core.structures import CANALS, JAWS_MAP, LABEL_MAPS
 from ..geometry import Arrays, Grid, Volume
 from .marks import carried, laid_over, trimmed
 
-KINDS = ("landmarks", "strokes", "edits", "numbers", "canals")
+KINDS = ("landmarks", "strokes", "edits", "numbers", "canals", "nudge")
 """The kinds of correction that can be cleared one by one."""
 _EDITS_KEYS = {name: "edits" if name == JAWS_MAP else f"edits_{name}" for name in LABEL_MAPS}
 _VOLUME_KEYS = ("strokes", "numbers", *_EDITS_KEYS.values())
-STATE_KEYS = frozenset({*_VOLUME_KEYS, *(f"{key}_index_to_mm" for key in _VOLUME_KEYS), "guesses", "canals"})
+STATE_KEYS = frozenset(
+    {*_VOLUME_KEYS, *(f"{key}_index_to_mm" for key in _VOLUME_KEYS), "guesses", "canals", "nudge"}
+)
+MOST_NUDGE_DEG = 20.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,7 @@ class Corrections:
         numbers: All the voxels of each tooth whose number was set, with that number.
         guesses: Those of the numbers that a tooth got only because another tooth took its own.
         canals: By side, the course of a canal that was corrected; None for one that was deleted.
+        nudge: The pitch, roll and yaw in degrees by which the head was turned in its frame.
     """
 
     landmarks: Landmarks = field(default_factory=dict)
@@ -44,6 +48,15 @@ class Corrections:
     numbers: Volume | None = None
     guesses: frozenset[int] = frozenset()
     canals: Mapping[str, Canal | None] = field(default_factory=dict)
+    nudge: Point | None = None
+
+    def __post_init__(self) -> None:
+        if self.nudge is not None and not (
+            len(self.nudge) == 3 and (np.abs(self.nudge) <= MOST_NUDGE_DEG).all()
+        ):
+            raise InputError(
+                f"A nudge is a pitch, a roll and a yaw, each of at most {MOST_NUDGE_DEG:.0f} degrees."
+            )
 
     def __bool__(self) -> bool:
         return bool(self.kinds)
@@ -82,6 +95,7 @@ class Corrections:
             numbers=laid_over(self.numbers, later.numbers),
             guesses=self.guesses - renumbered | later.guesses,
             canals={**self.canals, **later.canals},
+            nudge=later.nudge or self.nudge,
         )
 
     def without(self, kinds: Collection[str]) -> "Corrections":
@@ -101,6 +115,7 @@ class Corrections:
             numbers=None if "numbers" in kinds else self.numbers,
             guesses=frozenset() if "numbers" in kinds else self.guesses,
             canals={} if "canals" in kinds else self.canals,
+            nudge=None if "nudge" in kinds else self.nudge,
         )
 
     def on(self, scan: Grid) -> "Corrections":
@@ -140,6 +155,7 @@ class Corrections:
             numbers=marks("numbers"),
             guesses=frozenset(np.asarray(state.get("guesses", ()), int).tolist()),
             canals={side: course and Canal.from_dict(course) for side, course in courses.items()},
+            nudge=as_point(state["nudge"], 6) if "nudge" in state else None,
         )
 
     def to_state(self) -> dict[str, np.ndarray]:
@@ -153,6 +169,8 @@ class Corrections:
             state["guesses"] = np.array(sorted(self.guesses))
         if self.canals:
             state["canals"] = np.array(json.dumps({s: one and asdict(one) for s, one in self.canals.items()}))
+        if self.nudge:
+            state["nudge"] = np.array(self.nudge, float)
         return state
 
 

@@ -25,7 +25,7 @@ def add_clear_option(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="LIST",
-        help="drop earlier corrections: any of landmarks, strokes, edits, numbers and canals, or all",
+        help="drop earlier corrections: any of landmarks, strokes, edits, numbers, canals and nudge, or all",
     )
 
 

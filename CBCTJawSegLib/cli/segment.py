@@ -43,6 +43,13 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         metavar="DIR",
         help="an earlier result of this scan, whose corrections are kept (with --overwrite: the output)",
     )
+    parser.add_argument(
+        "--nudge",
+        type=float,
+        nargs=3,
+        metavar=("PITCH", "ROLL", "YAW"),
+        help="turn the head in its frame by these degrees, for measuring and exporting",
+    )
     add_clear_option(parser)
     add_method_options(parser)
     add_run_options(parser)
@@ -54,7 +61,12 @@ def run(args: argparse.Namespace) -> int:
     from ..pipeline.folders import read_inputs, segment_to_folder
 
     settings = case_settings(
-        args, atlases=args.atlases, with_builtin=args.with_builtin, clear=args.clear, dicom_seg=args.dicom_seg
+        args,
+        atlases=args.atlases,
+        with_builtin=args.with_builtin,
+        clear=args.clear,
+        nudge_deg=args.nudge and tuple(args.nudge),
+        dicom_seg=args.dicom_seg,
     )
     settings.check(args.output)
     inputs = read_inputs(args.scan, args.landmarks, args.strokes, **scan_options(args))

@@ -1,15 +1,15 @@
 """What several commands print. None of it holds a path, because a path may name the patient."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from ..core.formats import names
 from ..core.formats.notices import SIMULATED
-from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
+from ..core.structures import EXTRAS, FDI, IMPLANTS, STRUCTURES, TEETH_OF, UNNUMBERED
 
 if TYPE_CHECKING:
     from ..anatomy.cephalometry.measurements import Measurement
-    from ..core.result import Result
+    from ..core.result import Anatomy, Result
 
 
 def print_summary(result: "Result", backups: dict[str, str]) -> None:
@@ -25,8 +25,7 @@ def print_summary(result: "Result", backups: dict[str, str]) -> None:
         elif structure.value in TEETH_OF:
             print(f"{structure.name:<22}   not found")
     if "teeth" in result.extras:
-        teeth = result.anatomy.teeth
-        print(f"Teeth and implants: {len(teeth)}. Numbers that are guesses: {sum(t.guess for t in teeth)}.")
+        _print_teeth(result.anatomy)
     for canal in result.anatomy.canals:
         print(f"{canal.side} canal: {sum(canal.seen) / len(canal.seen):.0%} is seen, and the rest inferred.")
     for structure in EXTRAS["air"].values():
@@ -41,6 +40,19 @@ def print_summary(result: "Result", backups: dict[str, str]) -> None:
         print(f"  - {concern}")
     print_backups(backups)
     print(f"Look at {names.HTML_REPORT} or {names.PREVIEW} in the output folder.")
+
+
+def _print_teeth(anatomy: "Anatomy") -> None:
+    kinds: dict[str, Mapping[str, Collection[int]]] = {
+        "Numbered teeth": FDI,
+        "Other tooth-like pieces": UNNUMBERED,
+        "Implants": IMPLANTS,
+    }
+    for name, by_jaw in kinds.items():
+        count = sum(tooth.value in values for tooth in anatomy.teeth for values in by_jaw.values())
+        if count or by_jaw is FDI:
+            print(f"{name}: {count}.", end=" ")
+    print(f"Numbers that are guesses: {len(anatomy.guesses)}.")
 
 
 def _print_volume(volume: "Measurement") -> None:

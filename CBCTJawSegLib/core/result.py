@@ -144,6 +144,7 @@ class Anatomy:
 
     The pharynx's narrowest horizontal section is given by its area and its centre. ``midsagittal`` is a point
     and the leftward normal of the upper face's plane of symmetry, if the scan holds the upper face.
+    ``nudge_deg`` is the pitch, roll and yaw by which the user has turned the head in its frame.
     """
 
     teeth: tuple[Tooth, ...] = ()
@@ -152,6 +153,7 @@ class Anatomy:
     narrowest_at_mm: Point | None = None
     notes: tuple[str, ...] = ()
     midsagittal: tuple[Point, Point] | None = None
+    nudge_deg: Point = (0.0, 0.0, 0.0)
 
     def moved(self, matrix: np.ndarray) -> "Anatomy":
         """Return the same findings in another space, given the 4 x 4 matrix to it."""

@@ -64,6 +64,13 @@ VERDICT_REGIONS_MM = {
     "Lower teeth": ("lower", [(x, y, -5) for x, y in ((-25, 15), (-18, -7), (0, -19), (18, -7), (25, 15))]),
 }
 """Each region's jaw, and points that span the region."""
+JUDGED_SKULL_BOXES_MM = (
+    ((-36.0, -40.0, -15.0), (36.0, 28.0, 18.0)),
+    ((-48.0, -40.0, 18.0), (48.0, 4.0, 44.0)),
+)
+"""The part of the skull that is judged: the tooth-bearing maxilla, and the front walls of the face."""
+NOSE_BOX_MM = ((-14.0, -10.0, 24.0), (14.0, 28.0, 44.0))
+"""The thin bones inside the nose, which are not judged."""
 
 # The registration
 

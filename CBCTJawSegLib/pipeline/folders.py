@@ -15,7 +15,7 @@ from ..atlases.entry import Entry
 from ..case.folder import holds_corrections, open_case
 from ..core.errors import InputError
 from ..core.formats.report import files_as_written
-from ..core.landmark_types import Landmarks
+from ..core.landmark_types import Landmarks, Point
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.result import Result
@@ -38,6 +38,7 @@ class Settings:
     atlases: Path | Sequence[Entry] | None = None
     with_builtin: bool = True
     clear: Sequence[str] = ()
+    nudge_deg: Point | None = None
     mesh_formats: Sequence[str] = ("stl",)
     dicom_seg: bool = False
     overwrite: bool = False
@@ -137,6 +138,7 @@ def segment_to_folder(
         inputs.scan.image,
         landmarks=inputs.landmarks,
         strokes=inputs.strokes,
+        nudge_deg=settings.nudge_deg,
         atlases=settings.atlases,
         with_builtin=settings.with_builtin,
         parameters=settings.parameters,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -16,7 +16,7 @@ from ..case.folder import open_case
 from ..case.identity import scan_digest
 from ..case.marks import ERASED, carried, trimmed
 from ..core.errors import InputError
-from ..core.landmark_types import Landmarks, LandmarksLike
+from ..core.landmark_types import Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters
 from ..core.result import Result
 from ..core.structures import JAWS_MAP, STROKES, STRUCTURES
@@ -52,6 +52,7 @@ def open_request(
     landmarks: LandmarksLike | FilePath | None,
     strokes: sitk.Image | FilePath | None,
     edits: sitk.Image | None,
+    nudge_deg: Point | None,
     atlases: Library | FilePath | Sequence[Entry] | None,
     with_builtin: bool,
     parameters: Parameters,
@@ -67,7 +68,7 @@ def open_request(
     upright = upright_view(image)
     cleared = [clear] if isinstance(clear, str) else clear
     check_kinds(cleared)
-    given = _given(upright.grid, placed, strokes, edits)
+    given = replace(_given(upright.grid, placed, strokes, edits), nudge=nudge_deg)
     earlier, digest = side_by_side(
         lambda: open_case(previous, cleared) if previous else None, lambda: scan_digest(upright)
     )

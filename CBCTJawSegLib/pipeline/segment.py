@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from ..atlases.entry import Entry
 from ..atlases.library import Library
-from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike
+from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, ProgressCallback
 from ..core.result import Result
@@ -26,6 +26,7 @@ def segment(
     landmarks: LandmarksLike | FilePath | None = None,
     strokes: sitk.Image | FilePath | None = None,
     edits: sitk.Image | None = None,
+    nudge_deg: Point | None = None,
     atlases: Library | FilePath | Sequence[Entry] | None = None,
     with_builtin: bool = True,
     parameters: Parameters | None = None,
@@ -46,14 +47,15 @@ def segment(
         strokes: A label image in the scan's space: 1 maxilla, 2 mandible, 3 tooth, 5 not bone. Each acts on
             the piece that it touches.
         edits: A label image whose voxels the result takes as they are: 1 to 4 as in its labels, 5 empty.
+        nudge_deg: A pitch, roll and yaw by which to turn the head in its frame, for measuring and exporting.
         atlases: The user's library, or some of its entries. It corrects the built-in result wherever a
             leave-one-out test on the library shows a gain.
         with_builtin: If false, the library alone decides the structures that it labels, as in the paper.
         parameters: The settings. Keywords such as ``method="vote"`` or ``teeth=True`` change single ones.
         previous: An earlier result of this scan, or its folder. Its corrections and any later edits to it
             are kept, and the work that is still valid is reused.
-        clear: The corrections of ``previous`` to drop: any of "landmarks", "strokes", "edits", "numbers"
-            and "canals", or "all".
+        clear: The corrections of ``previous`` to drop: any of "landmarks", "strokes", "edits", "numbers",
+            "canals" and "nudge", or "all".
         workbench: Keeps this run's work in memory for the next.
         threads: How many cores to use; all by default. The labels do not depend on it.
         progress: Called with the stage's name and the share done.
@@ -67,7 +69,17 @@ def segment(
     stages = Stages(progress, cancel)
     with using_threads(threads):
         request = open_request(
-            scan, landmarks, strokes, edits, atlases, with_builtin, parameters, previous, clear, stages
+            scan,
+            landmarks,
+            strokes,
+            edits,
+            nudge_deg,
+            atlases,
+            with_builtin,
+            parameters,
+            previous,
+            clear,
+            stages,
         )
         steps = CachedSteps(request, workbench or Workbench(), stages)
 

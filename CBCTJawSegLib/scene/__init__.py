@@ -20,6 +20,7 @@ __all__ = [
     "load_demo",
     "measure_segmentation",
     "merge_teeth",
+    "nudge_frame",
     "open_scan",
     "print_models",
     "quality_of",

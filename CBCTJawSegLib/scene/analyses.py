@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from ..analysis.catalogue import Analysis
 from ..analysis.findings import Findings
 from ..analysis.output import Output
+from ..anatomy.cephalometry.field import STATE_KEY
 from ..core.errors import InputError
 from ..core.result import Result
 from ..worker.job import Job
@@ -85,7 +86,8 @@ def edited_result(segmentation: Node) -> Result:
     result = cephalometry.measured_result(segmentation)
     if not result.landmarks:
         raise InputError("The scan has been moved or changed since it was segmented. Press Segment again.")
-    return replace(result, transforms=_model_transforms(volume, result), state={})
+    field = {key: array for key, array in result.state.items() if key == STATE_KEY}
+    return replace(result, transforms=_model_transforms(volume, result), state=field)
 
 
 def _model_transforms(volume: Node, result: Result) -> dict[str, sitk.Image]:

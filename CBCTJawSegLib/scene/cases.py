@@ -12,8 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.cephalometry.field import Field
+from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.editing import NumberedTeeth
 from ..anatomy.tooth_points import LANDMARKS
+from ..anatomy.volumes import volume_figures
 from ..case.applying import with_corrections
 from ..case.case import Case
 from ..case.corrections import Corrections
@@ -69,6 +72,15 @@ def anatomy_of(volume: Node) -> Anatomy:
     if case is None:
         return Anatomy()
     return case.result.anatomy if "teeth" in case.result.extras else replace(case.result.anatomy, teeth=())
+
+
+def air_volumes_of(volume: Node) -> Measurements:
+    """Return the volumes of the air spaces as they are now, each with what must be said of it."""
+    case = current_case(volume)
+    if case is None or "air" not in case.result.extras:
+        return {}
+    result = replace(case.result, extras={"air": case.result.extras["air"]})
+    return volume_figures(result, result.volumes_mm3(), Field.of_result(result))
 
 
 def structures_of(volume: Node) -> dict[str, Node]:

@@ -10,7 +10,7 @@ from ..anatomy.cephalometry.planes import HeadFrame, head_frame
 from ..anatomy.grounds import vetted
 from ..case.point_gate import check_points
 from ..core.errors import InputError
-from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks
+from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks, Point
 from ..core.result import Result
 from ..geometry import Volume
 from . import cases, markups, references, results, segments
@@ -156,6 +156,10 @@ class LiveMeasurements:
                 key: Measurement(one.name, one.unit, None, note=str(fault)) for key, one in measured.items()
             }
         return measured
+
+    @property
+    def nudge_deg(self) -> Point:
+        return self._result.anatomy.nudge_deg
 
     def is_outdated(self) -> bool:
         """Return whether the segmentation has been edited since the points were found."""

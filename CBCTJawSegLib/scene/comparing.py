@@ -43,6 +43,7 @@ def start_compare(
     folder: analyses.Folder | None = None,
     *,
     on: str = "cranial-base",
+    same_patient: bool = False,
     label: str = "",
     overwrite: bool = False,
 ) -> Run:
@@ -74,7 +75,8 @@ def start_compare(
         backups = describe_backups(findings.backups)
         return Compared(transform, applied, models, list(findings.lines), findings.files, backups)
 
-    return Run(analyses.job_for(COMPARISON, on=on, label=label, **arguments), show, volume=first)
+    job = analyses.job_for(COMPARISON, on=on, same_patient=same_patient, label=label, **arguments)
+    return Run(job, show, volume=first)
 
 
 def other_scans(volume: Node) -> list[Node]:

@@ -4,7 +4,9 @@ import numpy as np
 import slicer.util
 
 from ..anatomy.cephalometry.planes import PLANE_MM, HeadFrame, plane_poses
-from . import cephalometry, references
+from ..case.corrections import Corrections
+from ..core.errors import InputError
+from . import cases, cephalometry, references, results
 from .volumes import RAS_TO_LPS, Node
 
 _PLANES = {
@@ -23,6 +25,15 @@ def straighten_views(volume: Node, frame: str | None = None) -> HeadFrame:
     flip = RAS_TO_LPS[:3, :3]
     _turn(volume.GetScene(), flip @ head.axes.T @ flip, flip @ head.head_to_scan[:3, 3])
     return head
+
+
+def nudge_frame(volume: Node, pitch_deg: float = 0.0, roll_deg: float = 0.0, yaw_deg: float = 0.0) -> None:
+    """Turn the head in its frame. The angles count from the automatic frame, so zeros bring that back."""
+    jaws = references.current(volume, results.ROLE)
+    if jaws is None:
+        raise InputError("The scan has no result. Press Segment first.")
+    nudged = cases.case_of(jaws).corrected(Corrections(nudge=(pitch_deg, roll_deg, yaw_deg)))
+    cases.show_case(jaws, nudged, [])
 
 
 def restore_views(scene: Node) -> None:

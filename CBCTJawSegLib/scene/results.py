@@ -8,6 +8,9 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
+from ..anatomy.cephalometry.field import STATE_KEY, Field
+from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.volumes import volume_figures
 from ..core.errors import InputError
 from ..core.landmark_types import Landmark, Landmarks
 from ..core.parameters import Parameters
@@ -19,6 +22,7 @@ from .volumes import (
     RAS_TO_LPS,
     Node,
     check_volume,
+    image_on_grid,
     moved_landmark,
     moved_point,
     node_to_lps,
@@ -51,6 +55,7 @@ def add_result(volume: Node, result: Result, to_lps: np.ndarray, later: Later = 
         simulated=result.simulated,
         model=result.model or weights_digest(),
         guided=result.guided,
+        field=Field.of_result(result).moved(to_node).faces.tolist(),
     )
     store_landmarks(node, result.landmarks, to_node)
     return node
@@ -119,6 +124,13 @@ def volumes_mm3(node: Node) -> dict[str, float]:
     return {key: count * voxel_mm3(scan_of(node)) for key, count in counts.items() if count}
 
 
+def volumes_of(node: Node) -> Measurements:
+    """The volumes of a result's jaws as they are now, each with what must be said of it."""
+    volume = scan_of(node)
+    result = stored_result(node, image_on_grid(labels_of(node), volume, node_to_lps(volume)))
+    return volume_figures(result, result.volumes_mm3(), Field.of_result(result)) if result else {}
+
+
 def quality_of(node: Node) -> Quality | None:
     """The verdict of the run that made a segmentation. Doubts are in LPS, as the library gives them."""
     stored = _stored_quality(node)
@@ -136,6 +148,7 @@ def stored_result(node: Node, labels: sitk.Image) -> Result | None:
         return None
     to_lps = node_to_lps(volume) @ RAS_TO_LPS
     landmarks = stored["landmarks"] if references.fits(node, volume) else {}
+    has_field = bool(landmarks) and "field" in stored
     known = {field.name for field in fields(Parameters)} & stored["parameters"].keys()
     return Result(
         labels=labels,
@@ -149,6 +162,7 @@ def stored_result(node: Node, labels: sitk.Image) -> Result | None:
         seconds=stored["seconds"],
         model=stored.get("model", "not recorded"),
         simulated=stored["simulated"],
+        state={STATE_KEY: Field(np.array(stored["field"])).moved(to_lps).faces} if has_field else {},
     )
 
 

@@ -30,6 +30,7 @@ from . import (
 )
 from .cases import anatomy_of as anatomy_of
 from .cases import structures_of as structures_of
+from .head_position import nudge_frame as nudge_frame
 from .head_position import restore_views as restore_views
 from .head_position import show_planes as show_planes
 from .head_position import straighten_views as straighten_views
@@ -145,7 +146,7 @@ def export_in_frame(
 
 def print_models(segmentation_node: Node, folder: _Path, **options: Any) -> list[Path]:
     """Write each jaw as one closed shell. ``options`` are those of :func:`CBCTJawSegLib.print_models`."""
-    return analyse(catalogue.PRINTING, segmentation_node, folder, **options).files
+    return analyse(catalogue.printing(options.get("frame")), segmentation_node, folder, **options).files
 
 
 def compare_volumes(
@@ -159,7 +160,8 @@ def compare_volumes(
 ) -> comparing.Compared:
     """Lay the second scan of a patient over the first, and add the distance maps.
 
-    Their segmentations are used as edited. ``options`` are ``on``, ``label`` and ``overwrite``.
+    Their segmentations are used as edited. ``options`` are ``on``, ``same_patient``, ``label`` and
+    ``overwrite``.
     """
     return comparing.start_compare(first, second, folder, **options).wait(progress, cancel)
 

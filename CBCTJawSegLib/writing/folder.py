@@ -26,6 +26,7 @@ from ..core.result import Result
 from ..core.structures import EXTRAS, JAWS_MAP, STRUCTURES
 from ..core.system.atomic import atomic_folder, check_writable, explain_write_errors
 from ..core.system.backups import keep_if_edited
+from ..core.system.locks import locked_on_this_computer
 from ..core.system.threads import side_by_side, thread_map, using_threads
 from .cephalometry import MEASUREMENTS, describe_measurements, write_measurements
 from .html_report import with_all_points, write_page
@@ -119,7 +120,7 @@ def save_result(
     staging: AbstractContextManager[Path] = (
         exchange(target, leaving) if target.is_dir() else atomic_folder(target)
     )
-    with using_threads(threads), staging as new:
+    with locked_on_this_computer(target, "The output folder"), using_threads(threads), staging as new:
         _write_files(result, scan, new, _Choices(formats, dicom_sources, images, notes), step)
     return backups
 

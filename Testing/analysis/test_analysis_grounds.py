@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from made_up_head import head
 
-from CBCTJawSegLib import Landmark, measure
+from CBCTJawSegLib import InputError, Landmark, measure, nudge_frame, save_result
 from CBCTJawSegLib.anatomy.cephalometry.field import Field
-from CBCTJawSegLib.anatomy.cephalometry.planes import reference_planes
+from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame, reference_planes
 from CBCTJawSegLib.anatomy.gonions import gonion_on_bone
 from CBCTJawSegLib.anatomy.symmetry import midsagittal_plane
 from CBCTJawSegLib.anatomy.volumes import volume_figures
@@ -122,3 +122,15 @@ def test_the_gonion_lies_on_the_bisector_of_the_borders(gonial_angle_deg):
     assert found.status == "automatic" and np.linalg.norm(found.position_mm - true_mm) < 1
     cut = FieldOfView.filling(grid.crop(np.s_[0:75, 0:161, 0:21]))
     assert gonion_on_bone(start, labels, cut, still).status == "doubtful"
+
+
+@pytest.mark.parametrize("frame", ["frankfort", "occlusal"])
+def test_a_nudge_turns_the_head_in_its_frame_and_is_saved(case, frame, tmp_path):
+    save_result(nudge_frame(case.result, 2, -3, 4), tmp_path / "nudged", scan=case.scan)
+    before, after = (measure(result, case.scan) for result in (case.result, tmp_path / "nudged"))
+    plain, nudged = (head_frame(one.landmarks, frame, one.result).axes for one in (before, after))
+    assert nudged @ plain.T == pytest.approx(rotation(2, -3, 4), abs=2e-3)
+    cants = [one.measurements["occlusal_cant_deg"].value for one in (before, after)]
+    assert cants[1] - cants[0] == pytest.approx(-3, abs=0.2)
+    with pytest.raises(InputError, match="at most 20 degrees"):
+        nudge_frame(case.result, float("nan"))

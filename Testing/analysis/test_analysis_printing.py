@@ -104,11 +104,11 @@ def test_the_command_crops_the_skull_and_holds_it_straight(saved, tmp_path):
         main(["print", str(saved), "-o", str(tmp_path), "--crop", "--frame", "frankfort", "--wall", "1.1"])
         == 0
     )
-    skull, _, _ = read(tmp_path / "maxilla.stl")
-    _, shells, _ = read(tmp_path / "mandible.stl")
-    assert shells == 1
+    skull, _, _ = read(tmp_path / "maxilla_print_frankfort.stl")
+    _, shells, _ = read(tmp_path / "mandible_print_frankfort.stl")
+    assert shells == 1 and not (tmp_path / "mandible.stl").exists()
     assert skull.GetBounds()[5] == pytest.approx(6, abs=1.5)
-    assert b"FRAME=frankfort" in (tmp_path / "maxilla.stl").read_bytes()[:80]
+    assert b"FRAME=frankfort" in (tmp_path / "maxilla_print_frankfort.stl").read_bytes()[:80]
 
 
 def test_what_cannot_be_printed_is_refused(case, saved, tmp_path):

@@ -66,6 +66,14 @@ def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
     run("planesCheckBox")
     planes = head_position.planes_of(scan)
     assert len(planes) == 4 and planes["frankfort"].GetNormalWorld() == pytest.approx(up, abs=0.02)
+    cant = float(shown("Occlusal cant (+ left down)")[0][:-1])
+    ui.rollSpinBox.value = 3
+    app.settle()
+    assert float(shown("Occlusal cant (+ left down)")[0][:-1]) == pytest.approx(cant + 3, abs=0.15)
+    axial = slicer.util.arrayFromVTKMatrix(app.core.slices["Red"].GetSliceNode().GetSliceToRAS())
+    assert axial[:3, 2] == pytest.approx(ras(TILT[:3, :3] @ rotation(0, -3, 0)[:, 2]), abs=0.02)
+    ui.rollSpinBox.value = 0
+    app.settle()
     run("asymmetryCheckBox")
     assert list(distance_maps.maps_of(scan)) == ["asymmetry"] and not jaws.GetDisplayNode().GetVisibility3D()
     for box in ("asymmetryCheckBox", "planesCheckBox", "straightCheckBox"):
@@ -93,7 +101,7 @@ def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
 
     ui.cropCheckBox.checked = ui.printStraightCheckBox.checked = True
     run("printButton", folder / "printed")
-    assert "mandible.stl: one shell" in ui.messageLabel.text
+    assert "mandible_print_frankfort.stl: one shell" in ui.messageLabel.text
 
     before = shown("SNB")
     app.core.save(folder / "scene.mrb")

@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 from scene_tools import paint, ras
 
-from CBCTJawSegLib import InputError, open_case, redraw_canal, renumber_tooth, save_result, scene
+from CBCTJawSegLib import InputError, nudge_frame, open_case, redraw_canal, renumber_tooth, save_result, scene
 from CBCTJawSegLib.case.applying import with_corrections
 from CBCTJawSegLib.case.delivered import copies_of, label_maps
 from CBCTJawSegLib.core.parameters import Parameters
@@ -61,6 +61,9 @@ class ThroughFiles:
         points_mm = tuple(point_mm if n == index else point for n, point in enumerate(canal.points_mm))
         self._save(redraw_canal(self.folder, replace(canal, points_mm=points_mm)))
 
+    def nudge(self, degrees):
+        self._save(nudge_frame(self.folder, *degrees))
+
     def rerun(self):
         corrections = open_case(self.folder).corrections
         result = with_corrections(self.found, corrections)
@@ -94,6 +97,9 @@ class ThroughTheScene:
     def drag(self, index, point_mm):
         curves.curves_of(self.volume)[0].SetNthControlPointPositionWorld(index, *ras(point_mm))
 
+    def nudge(self, degrees):
+        scene.nudge_frame(self.volume, *degrees)
+
     def rerun(self):
         previous = self.jaws
         reruns.retire_earlier(scene.segment_volume(self.volume, structures=STRUCTURES), previous)
@@ -119,9 +125,10 @@ def test_no_edit_is_lost_and_both_routes_give_the_same_figures(core, load, folde
     files = ThroughFiles(folder)
     in_scene = ThroughTheScene(core, load(), folder)
     expected = {name: array(image) for name, image in label_maps(files.result).items()}
-    free_boxes = [np.s_[1:3, 2 + 3 * n : 4 + 3 * n, 3:6] for n in range(12)]
+    free_boxes = [np.s_[1:3, 2 + 3 * n : 4 + 3 * n, 3:6] for n in range(13)]
     dragged = {}
-    for step in rng.choice(["jaw", "tooth", "number", "drag", "rerun", "undo", "save"], 11):
+    nudge_deg = (0, 0, 0)
+    for step in rng.choice(["jaw", "tooth", "number", "drag", "nudge", "rerun", "undo", "save"], 13):
         teeth = np.unique(expected["teeth"])[1:].tolist()
         if step in ("jaw", "tooth"):
             box = free_boxes.pop()
@@ -142,6 +149,10 @@ def test_no_edit_is_lost_and_both_routes_give_the_same_figures(core, load, folde
             dragged[index] = (float(rng.integers(-46, -25)), 80.0 - 20 * index, float(rng.integers(-28, -18)))
             for route in (files, in_scene):
                 route.drag(index, dragged[index])
+        elif step == "nudge":
+            nudge_deg = tuple(rng.integers(-5, 5, 3).tolist())
+            for route in (files, in_scene):
+                route.nudge(nudge_deg)
         elif step == "rerun":
             files.rerun()
             in_scene.rerun()
@@ -150,6 +161,7 @@ def test_no_edit_is_lost_and_both_routes_give_the_same_figures(core, load, folde
         for result in (files.result, in_scene.result):
             assert np.array_equal(array(result.labels), expected["jaws"]), step
             assert np.array_equal(array(result.extras["teeth"]), expected["teeth"]), step
+            assert result.anatomy.nudge_deg == nudge_deg, step
             for index, point_mm in dragged.items():
                 assert result.anatomy.canals[0].points_mm[index] == pytest.approx(point_mm), step
         assert figures(files.result) == (in_scene.result.volumes_mm3(), figures(in_scene.result)[1]), step

@@ -209,7 +209,7 @@ def test_condyles_that_are_faint_shells_around_fatty_marrow_stay_whole(demo):
     labels = array(segment(changed(demo.image, values)).labels)
     top = heads & (depth_mm < 10)
     assert np.mean(labels[top & (values == 100)] == 2) > 0.97
-    assert np.mean(labels[top] == 2) > 0.85 and np.mean(labels[top] == 1) < 0.02
+    assert np.mean(labels[top] == 2) > 0.9 and np.mean(labels[top] == 1) < 0.02
 
 
 def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, result, monkeypatch):

@@ -89,7 +89,7 @@ def test_the_report_is_strict_json_and_no_file_names_the_patient(tmp_path):
     files = contents(tmp_path / "Roe^Jo")
     report = json.loads(files["report.json"], parse_constant=pytest.fail)
     assert report["volumes_mm3"] == result.volumes_mm3()
-    assert (report["format_version"], report["parameters"]["lambda1"]) == (2, 0.2)
+    assert (report["format_version"], report["parameters"]["lambda1"]) == (3, 0.2)
     assert report["versions"]["numpy"] == np.__version__
     assert not [name for name, data in files.items() if b"Roe^Jo" in data]
     assert "Roe^Jo" not in sitk.ReadImage(tmp_path / "Roe^Jo" / "labels.nii.gz").GetMetaData("descrip")
@@ -255,7 +255,7 @@ def test_what_a_killed_process_leaves_is_hidden_and_then_removed(saved, name):
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [
-        ("report.json", lambda data: data.replace(b'_version": 2', b'_version": 3'), "format version 3"),
+        ("report.json", lambda data: data.replace(b'_version": 3', b'_version": 4'), "format version 4"),
         ("report.json", lambda data: data[:100], r"report\.json is damaged"),
         ("report.json", lambda data: data.replace(b'"grid"', b'"x"'), r"report\.json is damaged"),
         ("report.json", lambda _: b'{"format": "other"}', "not written by CBCTJawSeg"),
@@ -314,3 +314,17 @@ def test_a_new_structure_needs_only_its_entry_in_the_registry(tmp_path, monkeypa
     scores = compare(read_labels(tmp_path / "segmentation.seg.nrrd"), labels)
     assert scores.structures["canal"].dice == 1 and scores.teeth is None
     assert dice(LABELS, labels) == {"mandible": 1, "maxilla": 1, "canal": 0}
+
+
+def test_a_second_run_into_the_same_folder_is_refused_and_the_first_is_whole(tmp_path):
+    refusals = []
+
+    def meanwhile(_stage, done):
+        if not done and not refusals:
+            with pytest.raises(JawSegError, match="another run is writing") as refusal:
+                save_result(MANDIBLE_ONLY, tmp_path / "out", scan=SCAN, overwrite=True)
+            refusals.append(refusal)
+
+    save_result(RESULT, tmp_path / "out", scan=SCAN, progress=meanwhile)
+    assert refusals and set(contents(tmp_path / "out")) == FILES
+    assert load_result(tmp_path / "out").atlases == RESULT.atlases

@@ -1,6 +1,7 @@
 """A scan's field of view as a convex hull, which tells how far a point is from its edge."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
@@ -8,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
-from ...core.field_of_view import FieldOfView
-from ...core.intensity import find_field_of_view
 from ...core.result import Result
 from ...geometry import Grid, Volume, apply
+
+if TYPE_CHECKING:
+    from ...core.field_of_view import FieldOfView
 
 STATE_KEY = "field_faces"
 _CELL_MM = 4.0
@@ -37,15 +39,22 @@ class Field:
             return cls(result.state[STATE_KEY])
         if scan is None:
             return cls.of_grid(Grid.of(result.labels))
+        from ...core.intensity import find_field_of_view  # It loads numba, which Slicer's own process lacks.
+
         return cls.around(find_field_of_view(Volume.view_of(scan).upright()))
 
     @classmethod
-    def around(cls, field: FieldOfView) -> "Field":
+    def around(cls, field: "FieldOfView") -> "Field":
         rim = np.argwhere(field.measured & ~ndimage.binary_erosion(field.measured))
         try:
             return cls(np.unique(ConvexHull(apply(field.grid.index_to_mm, rim)).equations.round(6), axis=0))
         except (QhullError, ValueError):
             return cls.of_grid(field.grid)
+
+    def moved(self, matrix: np.ndarray) -> "Field":
+        """Return the same field in another space, given the 4 x 4 matrix to it."""
+        faces = self.faces @ np.linalg.inv(matrix)
+        return Field(faces / np.linalg.norm(faces[:, :3], axis=1, keepdims=True))
 
     def depth_mm(self, points_mm: ArrayLike) -> np.ndarray:
         """Return how far inside the field each point is. It is negative outside."""
@@ -57,9 +66,7 @@ class Field:
         return np.concatenate(depths).reshape(points.shape[:-1])
 
     def holds(self, points_mm: np.ndarray, margin_mm: float) -> np.ndarray:
-        """Return whether each point (n, 3) is that far inside. Only those near the edge are
-        measured exactly.
-        """
+        """Return whether each point (n, 3) is that far inside. Only those near the edge are measured."""
         if not len(points_mm):
             return np.zeros(0, bool)
         low = points_mm.min(axis=0)

@@ -1,13 +1,14 @@
 """The head's reference planes and frames, from landmarks. docs/measurements.md has the sources."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.landmark_types import Landmarks, placed_by_hand
+from ...core.numerics.rotations import rotation
 from ...core.result import Anatomy, Quality, Result
 from ...core.structures import JAWS
 from ..grounds import absence_of, doubt_about, standing_on
@@ -53,9 +54,15 @@ class Construction:
 
     def __init__(self, landmarks: Landmarks, result: Result | None = None) -> None:
         self._landmarks = landmarks
+        self._result = result
         self._anatomy = result.anatomy if result else Anatomy()
         self._quality = result.quality if result else Quality("good")
         self.doubts: dict[str, str] = {}
+
+    @property
+    def nudge(self) -> np.ndarray:
+        """The rotation by which the user has turned the head in its frame."""
+        return rotation(*self._anatomy.nudge_deg)
 
     def rests_on(self, region: str) -> None:
         standing = standing_on([region], self._quality)
@@ -82,6 +89,28 @@ class Construction:
         return second - first
 
     def frankfort(self) -> Plane:
+        return self._nudged(self._automatic_frankfort())
+
+    def midsagittal(self) -> Plane:
+        return self._nudged(self._automatic_midsagittal())
+
+    def _nudged(self, plane: Plane) -> Plane:
+        """Turn a plane of the head's frame about its own point, against the user's nudge of the head."""
+        if not any(self._anatomy.nudge_deg):
+            return plane
+        assert self._result is not None
+        automatic = replace(self._anatomy, nudge_deg=(0.0, 0.0, 0.0))
+        plain = Construction(self._landmarks, replace(self._result, anatomy=automatic))
+        left = plain.leftward()
+        try:
+            up = plain.frankfort().normal
+        except Undefined:
+            up = plain.occlusal().normal
+        back = np.cross(up, left) / np.linalg.norm(np.cross(up, left))
+        axes = np.array([left, back, np.cross(left, back)])
+        return Plane(plane.point_mm, axes.T @ self.nudge.T @ axes @ plane.normal)
+
+    def _automatic_frankfort(self) -> Plane:
         """Fit a plane to both orbitales and both porions by least squares. Three of them are enough."""
         around = "ROr", "LOr", "LPo", "RPo"
         present = [label for label in around if self.has(label)]
@@ -90,7 +119,7 @@ class Construction:
         normal = np.linalg.svd(points - points.mean(axis=0))[2][2]
         return Plane(points.mean(axis=0), normal * np.sign(normal @ rough.normal))
 
-    def midsagittal(self) -> Plane:
+    def _automatic_midsagittal(self) -> Plane:
         """Return the upper face's plane of symmetry.
 
         Without one, or if the user has placed both points, it is the plane through nasion and basion that is
@@ -100,7 +129,7 @@ class Construction:
             point_mm, normal = np.array(self._anatomy.midsagittal)
             return Plane(point_mm, normal / np.linalg.norm(normal))
         back = self.vector("N", "Ba")
-        up = self.frankfort().normal
+        up = self._automatic_frankfort().normal
         return Plane(self.middle("N"), direction(np.cross(back, up)))
 
     def occlusal(self) -> Plane:
@@ -251,6 +280,8 @@ def _frame(construction: Construction, name: FrameName) -> HeadFrame:
     origin = origin - level.height_mm(origin) * level.normal - middle.height_mm(origin) * middle.normal
     matrix = np.eye(4)
     matrix[:3, :3] = middle.normal, np.cross(level.normal, middle.normal), level.normal
+    if name == "occlusal":  # The planes of the other frame are nudged already.
+        matrix[:3, :3] = construction.nudge @ matrix[:3, :3]
     matrix[:3, 3] = -matrix[:3, :3] @ origin
     return HeadFrame(name, matrix, tuple(construction.doubts))
 

@@ -8,11 +8,20 @@ from scipy.spatial import KDTree
 
 from ...core.field_of_view import FieldOfView
 from ...core.numerics.warp import Warp
-from ...model.coordinates import VERDICT_REGIONS_MM
+from ...model.coordinates import JUDGED_SKULL_BOXES_MM, NOSE_BOX_MM, VERDICT_REGIONS_MM
 
 REST = "Rest of the skull"
 REACH_MM = 22.0
 """A point that is further than this from all the regions' points belongs to the REST."""
+
+
+def is_judged_skull(in_model_mm: np.ndarray) -> np.ndarray:
+    """Return whether points (..., 3) of the model lie in the part of the skull that a surgeon works with."""
+    *judged, nose = (
+        ((in_model_mm > low) & (in_model_mm < high)).all(axis=-1)
+        for low, high in (*JUDGED_SKULL_BOXES_MM, NOSE_BOX_MM)
+    )
+    return np.any(judged, axis=0) & ~nose
 
 
 def regions_at(points_mm: ArrayLike, warps: Mapping[str, Warp]) -> np.ndarray:

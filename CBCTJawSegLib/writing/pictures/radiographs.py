@@ -40,7 +40,7 @@ _MARKS = {
     "S": ("S", "rd"), "N": ("N", "ld"), "Ba": ("Ba", "ra"), "Po": ("RPo LPo", "rd"), "Or": ("ROr LOr", "rd"),
     "Co": ("RCo LCo", "la"), "ANS": ("ANS", "ld"), "PNS": ("PNS", "rd"), "A": ("A", "la"), "B": ("B", "lm"),
     "Pog": ("Pog", "lm"), "Gn": ("Gn", "la"), "Me": ("Me", "ra"), "Go": ("RGo LGo", "ra"),
-    "U1": ("UR1O", "la"), "L1": ("LR1O", "rd"), "U6": ("UR6MB UL6MB", "rd"), "L6": ("LR6MB LL6MB", "ra"),
+    "U1": ("UR1O", "ld"), "L1": ("LR1O", "la"), "U6": ("UR6MB UL6MB", "rd"), "L6": ("LR6MB LL6MB", "ra"),
     "": ("UR1R LR1R", "mm"),
 }  # fmt: skip
 """For each name on the cephalogram: its landmarks, and Pillow's anchor code for the text beside them."""

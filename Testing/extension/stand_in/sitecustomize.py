@@ -61,6 +61,7 @@ def segment(
     landmarks=None,
     strokes=None,
     edits=None,
+    nudge_deg=None,
     atlases=None,
     with_builtin=True,
     parameters=None,
