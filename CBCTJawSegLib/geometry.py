@@ -152,6 +152,16 @@ class Volume:
     def crop(self, box: Box) -> "Volume":
         return Volume(self.array[box], self.grid.crop(box))
 
+    def subsampled(self, step_mm: float) -> "Volume":
+        """Returns a view of voxels that are about ``step_mm`` apart. They are not averaged."""
+        step = np.maximum(np.round(step_mm / self.grid.spacing_mm - 1e-3), 1).astype(int)
+        array = self.array[:: step[0], :: step[1], :: step[2]]
+        return Volume(array, Grid(array.shape[:3], self.grid.index_to_mm @ np.diag([*step, 1])))
+
+    def nonzero_mm(self) -> np.ndarray:
+        """Returns the positions (n, 3) of the voxels that are not 0."""
+        return apply(self.grid.index_to_mm, np.argwhere(self.array))
+
     def upright(self) -> "Volume":
         """Returns a view whose axes are swapped and flipped to run as nearly as they can along S, P and L.
 

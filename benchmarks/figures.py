@@ -9,7 +9,7 @@ from CBCTJawSegLib import InputError, Result, segment
 from CBCTJawSegLib.analysis.measuring import Measured, measure
 from CBCTJawSegLib.anatomy.cephalometry.field import Field
 from CBCTJawSegLib.anatomy.cephalometry.measurements import Measurement, Measurements, measure_landmarks
-from CBCTJawSegLib.anatomy.grounds import Standing
+from CBCTJawSegLib.anatomy.reliability import Caveats
 from CBCTJawSegLib.anatomy.volumes import volume_figures
 from CBCTJawSegLib.core.structures import EXTRAS, STRUCTURES
 from CBCTJawSegLib.geometry import Volume, apply
@@ -32,10 +32,8 @@ def figures_of(measured: Measured) -> Measurements:
     figures = measured.measurements | volume_figures(result, result.volumes_mm3(), Field.of_result(result))
     for tooth in result.anatomy.teeth:
         if tooth.canal_mm is not None:
-            standing = Standing(marked=tooth.canal_doubts + ("its number is a guess",) * tooth.guess)
-            figures[f"canal_{tooth.value}"] = Measurement.with_standing(
-                "Canal", "mm", tooth.canal_mm, standing
-            )
+            caveats = Caveats(marked=tooth.canal_doubts + ("its number is a guess",) * tooth.guess)
+            figures[f"canal_{tooth.value}"] = Measurement.with_caveats("Canal", "mm", tooth.canal_mm, caveats)
     return figures
 
 

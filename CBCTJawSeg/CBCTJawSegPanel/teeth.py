@@ -61,7 +61,7 @@ class TeethSection(Section):
                 )
             ]
             lines += [_(CANAL_NOTICE)]
-        lines += [volumeText(volumes[s.key]) for s in EXTRAS["air"].values() if s.key in volumes]
+        lines += map(volumeText, volumes.values())
         if anatomy.narrowest_mm2 is not None:
             lines.append(
                 _("The pharynx's narrowest section: {area} mm²").format(area=round(anatomy.narrowest_mm2))

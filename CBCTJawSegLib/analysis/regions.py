@@ -10,7 +10,7 @@ from ..core.numerics.labels import label_array, mask_of
 from ..core.numerics.rotations import fit_rigid
 from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA
-from ..geometry import Grid, apply
+from ..geometry import Grid, Volume
 from ..model.coordinates import CRANIAL_BASE_MM, TOOTH_BEARING_MM
 
 SAMPLE_MM = 0.9
@@ -48,15 +48,14 @@ class Sampled:
 def sample_region(result: Result, region: Region) -> Sampled:
     grid = Grid.of(result.labels)
     rng = np.random.default_rng(0)
-    strides = np.maximum(np.round(SAMPLE_MM / grid.spacing_mm), 1).astype(int)
-    coarse = label_array(result.labels)[:: strides[0], :: strides[1], :: strides[2]]
-    points = apply(grid.index_to_mm, np.argwhere(mask_of(coarse, region.bone)) * strides)
+    coarse = Volume(label_array(result.labels), grid).subsampled(SAMPLE_MM)
+    points = coarse.with_array(mask_of(coarse.array, region.bone)).nonzero_mm()
     _, y, z = Placement.of(result, region.bone).to_model(points).T
     inside = [
         (y >= front) & (y <= back) & (z >= low) & (z <= high) for front, back, low, high in region.boxes_mm
     ]
     points = points[np.any(inside, axis=0)]
-    volume_mm3 = len(points) * float(np.prod(strides * grid.spacing_mm))
+    volume_mm3 = len(points) * float(np.prod(coarse.grid.spacing_mm))
     if not len(points):
         return Sampled(points, 0.0)
     points = rng.choice(points, min(MAX_POINTS, round(volume_mm3 / SAMPLE_MM**3 * 2) + 1))

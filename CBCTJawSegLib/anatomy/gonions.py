@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.field_of_view import FieldOfView
-from ..core.landmark_types import Landmark, as_point
+from ..core.landmark_types import Landmark, as_point, doubted
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.structures import MANDIBLE
 from ..geometry import Volume, apply
-from .grounds import DOUBTFUL_CONFIDENCE
 
 AROUND_MM = 42.0
 SIDE_MM = 20.0
@@ -39,8 +38,7 @@ def gonion_on_bone(mark: Landmark, labels: Volume, field: FieldOfView, warp: War
                 points_mm, gonion_mm, axes[:, 1:], field, labels.grid.spacing_mm.max()
             )
     if gonion_mm is None or np.linalg.norm(gonion_mm - mark.position_mm) > MOST_SHIFT_MM:
-        note = "the scan does not show both borders of the jaw's angle"
-        return Landmark(mark.position_mm, "doubtful", min(mark.confidence, DOUBTFUL_CONFIDENCE), note)
+        return doubted(mark, "the scan does not show both borders of the jaw's angle")
     return replace(mark, position_mm=as_point(gonion_mm, 3))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..core.landmark_types import Landmark, Landmarks
+from ..core.landmark_types import DOUBTFUL_CONFIDENCE, Landmark, Landmarks
 from ..core.numerics.labels import structure_boxes
 from ..core.result import Tooth
 from ..geometry import Volume, apply
@@ -15,7 +15,6 @@ from ..geometry import Volume, apply
 CROWN_MM = 7.0
 TIP_MM = 0.8
 """A tooth's tip is the middle of what lies within this distance of its end."""
-GUESS_CONFIDENCE = 0.4
 
 Finder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -81,5 +80,7 @@ def moved_tooth_landmarks(labels: Volume, teeth: Sequence[Tooth], changed: Colle
         x, y, z = find(points_mm, np.array(tooth.axes)).round(3).tolist()
         marks[label] = Landmark((x, y, z), "automatic")
         if tooth.guess:
-            marks[label] = Landmark((x, y, z), "doubtful", GUESS_CONFIDENCE, "the tooth's number is a guess")
+            marks[label] = Landmark(
+                (x, y, z), "doubtful", DOUBTFUL_CONFIDENCE, "the tooth's number is a guess"
+            )
     return marks

@@ -19,7 +19,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError, JawSegError
-from ..core.landmark_types import Landmark, Landmarks
+from ..core.landmark_types import BY_HAND, Landmark, Landmarks
 from ..core.numerics.labels import structure_boxes
 from ..core.progress import SILENT, Progress
 from ..core.structures import STRUCTURES
@@ -187,7 +187,7 @@ def given_landmarks(landmarks: Landmarks | None) -> dict[str, list[float] | None
     return {
         label: None if mark.position_mm is None else [round(float(v), 2) for v in mark.position_mm]
         for label, mark in (landmarks or {}).items()
-        if mark.status in ("edited", "skipped")
+        if mark.status in BY_HAND
     }
 
 

@@ -3,22 +3,30 @@
 A run ends with this, and so does each edit of a finished result. So the two cannot disagree.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
+from scipy.spatial import KDTree
 
 from ..anatomy.editing import NumberedTeeth
 from ..anatomy.tooth_points import moved_tooth_landmarks
 from ..anatomy.tubes import draw_tube
-from ..core.landmark_types import as_point, placed_by_hand
-from ..core.result import Anatomy, Canal, Result
-from ..core.structures import CANALS, JAWS_MAP
-from ..geometry import Grid, Volume
+from ..core.landmark_types import DEFINITIONS, Point, as_point, doubted, placed_by_hand
+from ..core.numerics.labels import nearest_labels
+from ..core.result import Anatomy, Canal, Result, Tooth
+from ..core.structures import CANALS, EXTRAS, JAWS_MAP, STRUCTURES, TEETH_OF
+from ..geometry import Grid, Volume, apply
 from .corrections import Corrections
-from .marks import ERASED, apply_edits
+from .painted import ERASED, apply_edits
 
+NEAR_EDIT_MM = 3.0
+ROOT_REACH_MM = 12.0
+"""What is painted as tooth in the jaws' labels joins the nearest numbered tooth within this distance."""
+OUTDATED = "the labels there have been edited since the last run"
+NearEdits = Callable[[Point | None, float], bool]
+"""Says whether an edit lies within NEAR_EDIT_MM of a point, or so many millimetres more."""
 NO_SECTION = "The air spaces were edited, so the narrowest section of the pharynx is not given."
 NO_DISTANCES = (
     "A canal was corrected. Its distances from the roots need the numbered teeth, and are not given."
@@ -26,7 +34,10 @@ NO_DISTANCES = (
 
 
 def with_corrections(result: Result, corrections: Corrections) -> Result:
-    """Strokes are not applied, and neither are the corrections of a label map that the result lacks."""
+    """Return the result with the corrections applied.
+
+    Strokes are left to the next run, and so are the corrections of a label map that the result lacks.
+    """
     labels = result.labels
     extras = dict(result.extras)
     anatomy = result.anatomy
@@ -35,7 +46,13 @@ def with_corrections(result: Result, corrections: Corrections) -> Result:
         anatomy = replace(anatomy, nudge_deg=as_point(corrections.nudge, 6))
     if JAWS_MAP in corrections.edits:
         labels = _edited(labels, corrections.edits[JAWS_MAP])
-    for name in {"air", "skin"} & corrections.edits.keys() & extras.keys():
+        is_near = _near(corrections.edits[JAWS_MAP])
+        # What a run has found on the labels is found again only by the next run.
+        found_by_run = {n: m for n, m in landmarks.items() if n in DEFINITIONS and m.position_mm}
+        landmarks |= {n: doubted(m, OUTDATED) for n, m in found_by_run.items() if is_near(m.position_mm, 0)}
+        if "teeth" not in extras:
+            anatomy = replace(anatomy, teeth=tuple(_doubted_gap(tooth, is_near) for tooth in anatomy.teeth))
+    for name in (corrections.edits.keys() & extras.keys()) - {"teeth", "canals"}:
         extras[name] = _edited(extras[name], corrections.edits[name])
         if name == "air" and sitk.Hash(extras[name]) != sitk.Hash(result.extras[name]):
             notes = tuple(dict.fromkeys((*anatomy.notes, NO_SECTION)))
@@ -59,6 +76,17 @@ def with_corrections(result: Result, corrections: Corrections) -> Result:
         unmeasured = tuple(replace(one, canal_mm=None, canal_seen=None) for one in anatomy.teeth)
         anatomy = replace(anatomy, teeth=unmeasured, notes=(*anatomy.notes, NO_DISTANCES))
     return replace(result, labels=labels, extras=extras, anatomy=anatomy, landmarks=landmarks)
+
+
+def _near(edits: Volume) -> NearEdits:
+    tree = KDTree(edits.nonzero_mm(), balanced_tree=False)
+    return lambda point_mm, further_mm: bool(tree.query(point_mm)[0] < NEAR_EDIT_MM + further_mm)
+
+
+def _doubted_gap(tooth: Tooth, is_near: NearEdits) -> Tooth:
+    if tooth.canal_mm is not None and is_near(tooth.canal_at_mm or tooth.centre_mm, tooth.canal_mm / 2):
+        return replace(tooth, root_doubt=OUTDATED)
+    return tooth
 
 
 def _edited(image: sitk.Image, edits: Volume) -> sitk.Image:
@@ -93,9 +121,27 @@ def _corrected_teeth(teeth: NumberedTeeth, corrections: Corrections) -> Numbered
     labels = teeth.labels.with_array(teeth.labels.array.copy())
     for edits in (corrections.edits[name] for name in (JAWS_MAP, "teeth") if name in corrections.edits):
         apply_edits(edits.with_array(edits.array * (edits.array == ERASED)), labels)
+    if JAWS_MAP in corrections.edits:
+        _add_to_nearest_teeth(corrections.edits[JAWS_MAP], labels)
     teeth = NumberedTeeth(labels, teeth.guesses)
     if corrections.numbers:
         teeth = teeth.numbered_as(corrections.numbers, corrections.guesses)
     if "teeth" in corrections.edits:
         apply_edits(corrections.edits["teeth"], teeth.labels)
     return teeth
+
+
+def _add_to_nearest_teeth(edits: Volume, teeth: Volume) -> None:
+    """Give what was painted as a row of teeth in the jaws' labels to that row's teeth, in place."""
+    for row in set(TEETH_OF.values()).intersection(np.unique(edits.array).tolist()):
+        painted = edits.with_array((edits.array == row).view(np.uint8))
+        part = teeth.crop(teeth.grid.box_around(painted.nonzero_mm(), ROOT_REACH_MM))
+        values = [value for value, tooth in EXTRAS["teeth"].items() if tooth.jaw == STRUCTURES[row].jaw]
+        in_row = np.isin(part.array, values)
+        if not in_row.any():
+            continue
+        new = np.argwhere((nearest_labels(painted, part.grid) > 0) & ~in_row)
+        tree = KDTree(part.with_array(in_row).nonzero_mm(), balanced_tree=False)
+        away_mm, nearest = tree.query(apply(part.grid.index_to_mm, new))
+        is_reached = away_mm < ROOT_REACH_MM
+        part.array[tuple(new[is_reached].T)] = part.array[in_row][nearest[is_reached]]

@@ -22,8 +22,8 @@ from . import delivered
 from .applying import with_corrections
 from .corrections import STATE_KEYS, Corrections
 from .identity import ScanIdentity, furthest_corner_mm
-from .map_gate import changes_in
-from .marks import as_edits, trimmed
+from .map_gate import accepted_map
+from .painted import as_edits, trimmed
 from .point_gate import check_points
 
 
@@ -81,7 +81,7 @@ class Case:
         found = Corrections()
         for name, image in returned.items():
             before = Volume.view_of(ours[name])
-            now = changes_in(name, Volume.view_of(image), before)
+            now = accepted_map(name, Volume.view_of(image), before)
             found = found.then(self._corrections_between(name, before.upright(), now.upright()))
         return self.corrected(found)
 
@@ -112,9 +112,9 @@ class Case:
             Volume.view_of(self.result.extras["teeth"]).upright(), self.result.anatomy.guesses
         )
 
-    def renumbered(self, teeth: NumberedTeeth, settled: Collection[int] = ()) -> "Case":
-        """Take the numbers of an edit of :meth:`teeth`. The ``settled`` ones count even if unchanged."""
-        values = teeth.changed_since(self.teeth()) | set(settled)
+    def renumbered(self, teeth: NumberedTeeth, confirmed: Collection[int] = ()) -> "Case":
+        """Take an edit of :meth:`teeth`. ``confirmed`` numbers count as the user's, even if unchanged."""
+        values = teeth.changed_since(self.teeth()) | set(confirmed)
         numbers = trimmed(teeth.labels.with_array(teeth.labels.array * _is_among(teeth.labels.array, values)))
         return self.corrected(Corrections(numbers=numbers, guesses=teeth.guesses & values))
 

@@ -15,7 +15,7 @@ from ..core.numerics.labels import marks_on
 from ..core.result import Canal
 from ..core.structures import CANALS, JAWS_MAP, LABEL_MAPS
 from ..geometry import Arrays, Grid, Volume
-from .marks import carried, laid_over, trimmed
+from .painted import carried, laid_over, trimmed
 
 KINDS = ("landmarks", "strokes", "edits", "numbers", "canals", "nudge")
 """The kinds of correction that can be cleared one by one."""
@@ -29,7 +29,7 @@ MOST_NUDGE_DEG = 20.0
 
 @dataclass(frozen=True, kw_only=True)
 class Corrections:
-    """What a person has changed. The volumes are :mod:`.marks`.
+    """What a person has changed. The volumes are :mod:`.painted`.
 
     Attributes:
         landmarks: Those that were moved, placed or unset.
@@ -37,7 +37,7 @@ class Corrections:
         edits: By the name of a label map, the voxels that were painted or erased in it. For a canal that
             was painted, they are all the voxels of that canal.
         numbers: All the voxels of each tooth whose number was set, with that number.
-        guesses: Those of the numbers that a tooth got only because another tooth took its own.
+        guesses: The numbers that were given to displaced teeth in a swap.
         canals: By side, the course of a canal that was corrected; None for one that was deleted.
         nudge: The pitch, roll and yaw in degrees by which the head was turned in its frame.
     """

@@ -1,6 +1,7 @@
 """Opens a result folder as a case, with whatever the user has edited in its files."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..core.formats import names
 from ..core.formats.exchange import recover
 from ..core.formats.headers import grid_with
 from ..core.formats.report import files_as_written, read_report
+from ..core.landmark_types import placed_by_hand
 from ..core.result import Result
 from ..core.structures import EXTRAS, JAWS_MAP
 from ..geometry import Volume
@@ -70,16 +72,20 @@ def open_case(result: ResultLike, ignoring: Collection[str] = ()) -> Case:
 
 
 def holds_corrections(folder: Path) -> bool:
-    """Whether the state of a result holds corrections, even if the result itself cannot be opened."""
-    try:
-        state = load_arrays(folder)["state"]
-    except InputError:
-        return False
-    return not STATE_KEYS.isdisjoint(state)
+    """Whether a result holds corrections, even if it cannot be opened as a whole."""
+    with suppress(InputError):
+        if not STATE_KEYS.isdisjoint(load_arrays(folder)["state"]):
+            return True
+    with suppress(InputError):
+        report = read_report(folder)
+        return bool(
+            placed_by_hand(landmarks_from(report["landmarks"] | report.get("cephalometric_points", {})))
+        )
+    return False
 
 
 def _maps_of(kinds: Collection[str]) -> set[str]:
-    """The label maps that hold nothing but corrections of these kinds."""
+    """Return the label maps whose edits would all be cleared, so that they need not be read."""
     needed = {JAWS_MAP: {"edits"}, "teeth": {"edits", "numbers"}, "canals": {"canals"}}
     return {
         name for name in (JAWS_MAP, *EXTRAS) if "all" in kinds or needed.get(name, {"edits"}) <= set(kinds)

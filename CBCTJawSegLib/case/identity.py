@@ -32,8 +32,8 @@ LOCALLY = 0.06
 """If a smaller share of all the probes has changed, the message speaks of a part of the bone."""
 TRIAL_SHIFT_MM = 2.0
 MOST_BRIGHTENING = 0.02
-"""A scan's own labels cover darker voxels whichever way they are shifted by TRIAL_SHIFT_MM. Labels that
-become brighter by more than this share of the contrast are another scan's."""
+"""Shifting correct labels by TRIAL_SHIFT_MM always lowers the mean grey value under them. If a shift raises
+it by more than this share of the contrast, the labels are another scan's."""
 MOST_CROPPED_MM = 5.0
 
 
@@ -96,9 +96,8 @@ def scan_digest(scan: Volume) -> str:
 
 
 def _points_in_jaws(labels: Volume) -> list[np.ndarray]:
-    strides = np.maximum(np.round(TRIAL_SHIFT_MM / labels.grid.spacing_mm), 1).astype(int)
-    coarse = labels.array[:: strides[0], :: strides[1], :: strides[2]]
-    return [apply(labels.grid.index_to_mm, np.argwhere(mask_of(coarse, bone)) * strides) for bone in TEETH_OF]
+    coarse = labels.subsampled(TRIAL_SHIFT_MM)
+    return [coarse.with_array(mask_of(coarse.array, bone)).nonzero_mm() for bone in TEETH_OF]
 
 
 def _sampled(scan: Volume, points_mm: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ LEAST_SHARED = 0.7
 """An edit keeps this share of the delivered voxels, or has this share of its own among them."""
 LEAST_MM3 = 100.0
 """A smaller structure is too little to judge by."""
-_MAP_NAMES = {JAWS_MAP: "labels", "teeth": "teeth", "canals": "canals", "air": "air spaces", "skin": "skin"}
+_MAP_NAMES = {JAWS_MAP: "labels", "air": "air spaces"}
 _FLIPS = [axes for count in (1, 2, 3) for axes in combinations(range(3), count)]
 
 
@@ -36,14 +36,14 @@ class _Samples(NamedTuple):
     each_mm3: float
 
 
-def changes_in(name: str, returned: Volume, delivered: Volume) -> Volume:
-    """Return the delivered map with what the user has changed in the ``returned`` one.
+def accepted_map(name: str, returned: Volume, delivered: Volume) -> Volume:
+    """Return the ``returned`` map on the grid of the delivered one. What was cropped away counts as erased.
 
     Raises:
         InputError: The returned map is mirrored, renumbered, displaced or another scan's.
     """
     _check_values(name, returned)
-    _check_sense(name, returned, delivered)
+    _check_plausible(name, returned, delivered)
     now = nearest_labels(returned, delivered.grid)
     if not _shares_voxels(returned.grid, delivered.grid):
         _undo_resampling(now, delivered, returned.grid.spacing_mm.max())
@@ -51,7 +51,7 @@ def changes_in(name: str, returned: Volume, delivered: Volume) -> Volume:
 
 
 def _refusal(name: str, fault: str) -> InputError:
-    return InputError(f"The edited {_MAP_NAMES[name]} cannot be used: {fault}")
+    return InputError(f"The edited {_MAP_NAMES.get(name, name)} cannot be used: {fault}")
 
 
 def _check_values(name: str, returned: Volume) -> None:
@@ -81,7 +81,7 @@ def _are_opposed(kind: str, other: str) -> bool:
     return not (words <= others or others <= words)
 
 
-def _check_sense(name: str, returned: Volume, delivered: Volume) -> None:
+def _check_plausible(name: str, returned: Volume, delivered: Volume) -> None:
     structures = LABEL_MAPS[name]
     kinds = ["", *dict.fromkeys(_kind_of(name, structure) for structure in structures.values())]
     table = np.zeros(256, np.uint8)

@@ -5,7 +5,7 @@ has changed.
 import numpy as np
 
 from ..geometry import bounding_box
-from .marks import as_edits
+from .painted import as_edits
 
 CHANGE_KINDS = {1: "added", 2: "removed", 3: "relabelled"}
 """What the values that :func:`changes_between` gives mean."""

@@ -15,7 +15,7 @@ from ..core.formats import names
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Anatomy
-from ..core.structures import EXTRAS, STRUCTURES
+from ..core.structures import EXTRAS, STRUCTURES, WITH_VOLUMES
 from ..core.system.code import code_digest
 from ..core.system.jobs import run_jobs
 from ..core.system.process import Failure
@@ -30,11 +30,9 @@ _COLUMNS = (
     *("case", "status", "verdict", *_VOLUMES, "doubtful_places", "concerns", "error"),
     *("labels_edited", "scan", "landmarks", "strokes", "notes", "volume_remarks"),
 )
-_EXTRA_COLUMNS = {
-    "teeth": ["teeth", "teeth_guessed"],
-    "canals": [f"{structure.key}_mm3" for structure in EXTRAS["canals"].values()],
-    "air": [*(f"{structure.key}_mm3" for structure in EXTRAS["air"].values()), "pharynx_narrowest_mm2"],
-}
+_EXTRA_COLUMNS = {name: [f"{one.key}_mm3" for one in EXTRAS[name].values()] for name in WITH_VOLUMES}
+_EXTRA_COLUMNS["teeth"] = ["teeth", "teeth_guessed"]
+_EXTRA_COLUMNS["air"] += ["pharynx_narrowest_mm2"]
 
 
 @dataclass(frozen=True)

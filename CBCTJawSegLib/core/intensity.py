@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
-from ..geometry import Grid, Volume, about
+from ..geometry import Grid, Volume
 from .errors import AnatomyError
 from .field_of_view import FieldOfView
 from .filters import dilate, distance_mm, downsample, local_mean, rescale
@@ -197,9 +197,8 @@ def _working_factors(grid: Grid, voxel_mm: float) -> np.ndarray:
 
 def _subsampled(scan: Volume, step_mm: float) -> Volume:
     """Take voxels about ``step_mm`` apart. They are not averaged, so the padding keeps its exact value."""
-    step = np.maximum(np.round(step_mm / scan.grid.spacing_mm - 1e-3), 1).astype(int)
-    array = scan.array[:: step[0], :: step[1], :: step[2]].astype(np.float32, order="C")
-    return Volume(array, Grid(array.shape, scan.grid.index_to_mm @ about(np.zeros(3), np.diag(step))))
+    sparse = scan.subsampled(step_mm)
+    return sparse.with_array(sparse.array.astype(np.float32, order="C"))
 
 
 def _padding_value(values: np.ndarray) -> float:

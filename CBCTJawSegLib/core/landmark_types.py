@@ -6,6 +6,9 @@ from typing import Literal
 
 Point = tuple[float, float, float]
 Status = Literal["automatic", "doubtful", "absent", "edited", "skipped"]
+DOUBTFUL_CONFIDENCE = 0.4
+BY_HAND = ("edited", "skipped")
+"""The statuses that only the user gives."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,13 @@ def as_point(coordinates: Iterable[float], digits: int) -> Point:
     return x, y, z
 
 
+def doubted(mark: Landmark, why: str) -> Landmark:
+    """Return an automatic landmark as a doubtful one. Any other stays as it is."""
+    if mark.status != "automatic":
+        return mark
+    return Landmark(mark.position_mm, "doubtful", min(mark.confidence, DOUBTFUL_CONFIDENCE), why)
+
+
 def placed_by_hand(landmarks: Landmarks) -> Landmarks:
     """Return the landmarks that the user has moved, placed or unset."""
-    return {label: mark for label, mark in landmarks.items() if mark.status in ("edited", "skipped")}
+    return {label: mark for label, mark in landmarks.items() if mark.status in BY_HAND}

@@ -217,6 +217,8 @@ LABEL_MAPS = {JAWS_MAP: STRUCTURES, **EXTRAS}
 """What the values of each label map mean: that of the jaws, and the further ones."""
 ALL_EXTRAS = ("teeth", "canals", "air")
 """The maps that "all" stands for. The skin shows the patient's face, so it must be asked for by name."""
+WITH_VOLUMES = tuple(name for name in EXTRAS if name not in ("teeth", "skin"))
+"""The further maps whose structures' volumes are shown."""
 BY_KEY = {s.key: s for structures in (STRUCTURES, *EXTRAS.values()) for s in structures.values()}
 
 TOOTH_STROKE = 3
@@ -226,7 +228,7 @@ STROKES = {MAXILLA: "maxilla", MANDIBLE: "mandible", TOOTH_STROKE: "tooth", NOT_
 
 These are not label values. Users' files depend on them, so they must stay the same when a structure is added.
 """
-if NOT_BONE_STROKE in STRUCTURES:
+if any(NOT_BONE_STROKE in structures for structures in LABEL_MAPS.values()):
     raise ValueError(f"No structure can have the value {NOT_BONE_STROKE}: in stored edits, it means erased.")
 STROKE_NAMES = " or ".join(f'"{name.capitalize()}"' for name in STROKES.values())
 

@@ -1,4 +1,6 @@
-"""Named places in the head model. They were model-labelled on its slices, unless a comment says otherwise.
+"""Named places in the head model.
+
+They are model-labelled: an AI model read them off the head model's slices, and no clinician has checked them.
 
 Points are (x, y, z) in the model's LPS millimetres, with the origin between the dental arches. The model is
 symmetric about x = 0, so paired structures are given for the left side. A box is its two opposite corners.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..case.corrections import Corrections
-from ..case.marks import apply_edits
+from ..case.painted import apply_edits
 from ..convex.disputes import strokes_of_landmarks
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..anatomy.cephalometry.field import STATE_KEY, Field
-from ..anatomy.grounds import vetted
+from ..anatomy.reliability import with_region_doubts
 from ..anatomy.survey import Survey
 from ..case.applying import with_corrections
 from ..case.corrections import Corrections
@@ -94,7 +94,7 @@ def assemble_result(
         found, replace(corrections, landmarks=request.landmarks, edits=further, canals=canals)
     )
     case_state = images.scan.to_state() | corrections.to_state() | copies_of(label_maps(result))
-    landmarks = vetted(result.landmarks, quality, Volume.view_of(result.labels))
+    landmarks = with_region_doubts(result.landmarks, quality, Volume.view_of(result.labels))
     return replace(result, landmarks=landmarks, state=state | case_state | {STATE_KEY: images.field.faces})
 
 

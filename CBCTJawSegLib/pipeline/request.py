@@ -14,7 +14,7 @@ from ..case.case import Case
 from ..case.corrections import Corrections, check_kinds
 from ..case.folder import open_case
 from ..case.identity import scan_digest
-from ..case.marks import ERASED, carried, trimmed
+from ..case.painted import ERASED, carried, trimmed
 from ..core.errors import InputError
 from ..core.landmark_types import Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters

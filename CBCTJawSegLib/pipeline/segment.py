@@ -43,7 +43,8 @@ def segment(
     Args:
         scan: An image, or the path of a NIfTI, NRRD, MetaImage or DICOM scan. Any grey scale will do.
         landmarks: Any of the 15, by label, as LPS positions or a file. They override the automatic ones
-            and drive the registration. A result's own landmarks may be passed back: only edits count.
+            and drive the registration. A result's own landmarks may be passed back: only those that
+            you have moved, placed or unset are used.
         strokes: A label image in the scan's space: 1 maxilla, 2 mandible, 3 tooth, 5 not bone. Each acts on
             the piece that it touches.
         edits: A label image whose voxels the result takes as they are: 1 to 4 as in its labels, 5 empty.

@@ -131,7 +131,7 @@ class CachedSteps:
     def classify_tissues(
         self, scan: LocatedScan, region_mm: np.ndarray, *, known: Tissues | None = None
     ) -> Tissues | None:
-        """What earlier runs have classified is known too."""
+        """Reuses the tiles that earlier runs have classified."""
         progress = self._stages.of(next(self._classifying_stages))
         if kept := self._workbench.get("tissues", self._keys.scan):
             known = kept.joined(known)

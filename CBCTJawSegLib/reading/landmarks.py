@@ -6,7 +6,7 @@ from os import PathLike
 
 from ..core.errors import InputError
 from ..core.formats.markups import describe, from_description
-from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmarks
+from ..core.landmark_types import BY_HAND, CEPHALOMETRIC, DEFINITIONS, Landmarks
 from .files import reading
 from .landmark_checks import as_point
 from .landmark_json import read_json
@@ -86,4 +86,4 @@ def _is_untouched_cephalometric(entry: FilePoint) -> bool:
     if entry.label not in CEPHALOMETRIC or not entry.description:
         return False
     position = None if entry.position_mm is None else as_point(entry.label, entry.position_mm)
-    return from_description(entry.description, position).status not in ("edited", "skipped")
+    return from_description(entry.description, position).status not in BY_HAND

@@ -11,12 +11,11 @@ import SimpleITK as sitk
 from ..analysis.catalogue import Analysis
 from ..analysis.findings import Findings
 from ..analysis.output import Output
-from ..anatomy.cephalometry.field import STATE_KEY
 from ..core.errors import InputError
 from ..core.result import Result
 from ..worker.job import Job
 from ..worker.tasks import Task
-from . import cephalometry, distance_maps, results, segmenting, segments
+from . import cases, cephalometry, distance_maps, results, segmenting, segments
 from .run import Run
 from .volumes import Node, image_from_volume, is_warped, node_to_lps
 
@@ -40,7 +39,7 @@ def start_analysis(
     suppliers: dict[str, Callable[[], object]] = {
         "result": lambda: edited_result(segmentation),
         "scan": lambda: image_from_volume(volume, to_lps),
-        "edited": lambda: results.is_edited(segmentation),
+        "edited": lambda: cases.has_edited_maps(segmentation),
     }
     inputs = {name: suppliers[name]() for name in analysis.takes}
     if analysis.finds_points and cephalometry.has_misplaced_edits(volume):
@@ -86,8 +85,7 @@ def edited_result(segmentation: Node) -> Result:
     result = cephalometry.measured_result(segmentation)
     if not result.landmarks:
         raise InputError("The scan has been moved or changed since it was segmented. Press Segment again.")
-    field = {key: array for key, array in result.state.items() if key == STATE_KEY}
-    return replace(result, transforms=_model_transforms(volume, result), state=field)
+    return replace(cases.without_stored_case(result), transforms=_model_transforms(volume, result))
 
 
 def _model_transforms(volume: Node, result: Result) -> dict[str, sitk.Image]:

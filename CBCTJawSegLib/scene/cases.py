@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.cephalometry.field import Field
+from ..anatomy.cephalometry.field import STATE_KEY, Field
 from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.editing import NumberedTeeth
-from ..anatomy.tooth_points import LANDMARKS
 from ..anatomy.volumes import volume_figures
 from ..case.applying import with_corrections
 from ..case.case import Case
 from ..case.corrections import Corrections
 from ..case.identity import ScanIdentity
-from ..case.marks import trimmed
+from ..case.painted import trimmed
 from ..core.errors import InputError
+from ..core.landmark_types import DEFINITIONS
 from ..core.result import Anatomy, Result
-from ..core.structures import JAWS_MAP
+from ..core.structures import EXTRAS, JAWS_MAP
 from ..geometry import Volume
 from . import copies, curves, edits, extras, markups, references, results
 from .volumes import RAS_TO_LPS, Node, image_on_grid, node_to_lps
@@ -32,13 +32,13 @@ from .volumes import RAS_TO_LPS, Node, image_on_grid, node_to_lps
 _CORRECTIONS = "CBCTJawSeg.Corrections"
 
 
-def case_of(jaws: Node, *, of_jaws: bool = True) -> Case:
+def case_of(jaws: Node, *, with_jaw_edits: bool = True) -> Case:
     """Return the case behind a segmentation, with its label maps and canals as they are now.
 
-    The landmarks on teeth are brought up to date in the scene, and so are the canals' tubes.
+    The automatic landmarks are brought up to date in the scene, and so are the canals' tubes.
 
     Args:
-        of_jaws: Whether the edits of the jaws count too.
+        with_jaw_edits: Whether the edits of the jaws count too.
 
     Raises:
         InputError: It is another tool's segmentation, or an edit cannot be a correction.
@@ -51,13 +51,13 @@ def case_of(jaws: Node, *, of_jaws: bool = True) -> Case:
         for name, node in extras.current(volume).items()
         if results.is_edited(node)
     }
-    if of_jaws and results.is_edited(jaws) and copies.has_copy(jaws):
+    if with_jaw_edits and results.is_edited(jaws) and copies.has_copy(jaws):
         returned[JAWS_MAP] = image_on_grid(results.labels_of(jaws), volume, to_lps)
     case = _with_confirmed_numbers(shown.with_label_maps(returned), volume)
     if dragged := curves.dragged_canals(volume, to_lps):
         case = case.corrected(Corrections(canals=dragged))
         show_case(jaws, case, ["canals"])
-    _move_tooth_landmarks(volume, shown, case)
+    _update_landmarks(volume, shown, case)
     return case
 
 
@@ -80,7 +80,20 @@ def air_volumes_of(volume: Node) -> Measurements:
     if case is None or "air" not in case.result.extras:
         return {}
     result = replace(case.result, extras={"air": case.result.extras["air"]})
-    return volume_figures(result, result.volumes_mm3(), Field.of_result(result))
+    figures = volume_figures(result, result.volumes_mm3(), Field.of_result(result))
+    return {one.key: figures[one.key] for one in EXTRAS["air"].values() if one.key in figures}
+
+
+def has_edited_maps(jaws: Node) -> bool:
+    """Return whether any label map of a result has been changed since its run."""
+    further = extras.current(results.scan_of(jaws)).values()
+    is_corrected = any(references.record(node).get("corrected") for node in further)
+    return is_corrected or any(map(results.is_edited, (jaws, *further)))
+
+
+def without_stored_case(result: Result) -> Result:
+    """Return a result for the worker, which needs only the field of view from its state."""
+    return replace(result, state={key: array for key, array in result.state.items() if key == STATE_KEY})
 
 
 def structures_of(volume: Node) -> dict[str, Node]:
@@ -198,19 +211,19 @@ def _with_confirmed_numbers(case: Case, volume: Node) -> Case:
     return case.renumbered(replace(teeth, guesses=teeth.guesses - confirmed), confirmed)
 
 
-def _move_tooth_landmarks(volume: Node, before: Case, after: Case) -> None:
+def _update_landmarks(volume: Node, before: Case, after: Case) -> None:
     now = after.result.landmarks
-    moved = {n: now[n] for n in LANDMARKS.keys() & now.keys() if now[n] != before.result.landmarks.get(n)}
+    moved = {n: now[n] for n in DEFINITIONS.keys() & now.keys() if now[n] != before.result.landmarks.get(n)}
     if moved:
         markups.show_found(volume, moved, node_to_lps(volume))
 
 
-def correct_teeth(volume: Node, change: Callable[[NumberedTeeth], NumberedTeeth], settled: int) -> None:
-    """Apply an edit of the teeth's numbers. The number ``settled`` then counts as set by the user."""
+def correct_teeth(volume: Node, change: Callable[[NumberedTeeth], NumberedTeeth], confirmed: int) -> None:
+    """Apply an edit of the teeth's numbers. The number ``confirmed`` then counts as set by the user."""
     jaws = references.current(volume, results.ROLE)
     if jaws is None or "teeth" not in extras.current(volume):
         raise InputError('The scan has no numbered teeth. Segment it with structures="teeth".')
     before = case_of(jaws)
-    after = before.renumbered(change(before.teeth()), [settled])
+    after = before.renumbered(change(before.teeth()), [confirmed])
     show_case(jaws, after, ["teeth"])
-    _move_tooth_landmarks(volume, before, after)
+    _update_landmarks(volume, before, after)

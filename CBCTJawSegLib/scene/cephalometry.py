@@ -7,10 +7,10 @@ import numpy as np
 from ..anatomy.cephalometry.condyles import condyle_volumes
 from ..anatomy.cephalometry.measurements import CondyleVolume, Measurement, Measurements, measure_landmarks
 from ..anatomy.cephalometry.planes import HeadFrame, head_frame
-from ..anatomy.grounds import vetted
+from ..anatomy.reliability import with_region_doubts
 from ..case.point_gate import check_points
 from ..core.errors import InputError
-from ..core.landmark_types import CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks, Point
+from ..core.landmark_types import BY_HAND, CEPHALOMETRIC, DEFINITIONS, Landmark, Landmarks, Point
 from ..core.result import Result
 from ..geometry import Volume
 from . import cases, markups, references, results, segments
@@ -60,7 +60,9 @@ def measured_result(segmentation: Node) -> Result:
 
 
 def _with_the_lists(result: Result, volume: Node) -> Landmarks:
-    return vetted(result.landmarks | landmarks_of(volume), result.quality, Volume.view_of(result.labels))
+    return with_region_doubts(
+        result.landmarks | landmarks_of(volume), result.quality, Volume.view_of(result.labels)
+    )
 
 
 def _as_found(volume: Node) -> Landmarks:
@@ -132,7 +134,7 @@ def _add_points(volume: Node) -> Node:
 
 
 def _edited_labels(node: Node) -> list[str]:
-    return [label for label in CEPHALOMETRIC if markups.landmark_of(node, label).status in markups.BY_HAND]
+    return [label for label in CEPHALOMETRIC if markups.landmark_of(node, label).status in BY_HAND]
 
 
 class LiveMeasurements:

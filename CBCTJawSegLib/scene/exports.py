@@ -1,6 +1,5 @@
 """Exports a segmentation node, as it has been edited, into files or into an atlas library."""
 
-import dataclasses
 import uuid
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -137,6 +136,6 @@ def _dicom_content(
 def _report_content(node: Node) -> exporting.ReportContent:
     volume = results.scan_of(node)
     result = cephalometry.measured_result(node) if results.quality_of(node) else None
-    result = result and dataclasses.replace(result, state={})
+    result = result and cases.without_stored_case(result)
     scan = image_from_volume(volume, node_to_lps(volume))
-    return exporting.ReportContent(scan=scan, result=result, edited=results.is_edited(node))
+    return exporting.ReportContent(scan=scan, result=result, edited=cases.has_edited_maps(node))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.formats.markups import describe, from_description
-from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, LandmarksLike, Status
+from ..core.landmark_types import BY_HAND, DEFINITIONS, Landmark, Landmarks, LandmarksLike, Status
 from ..core.system.backups import keeping_edits
 from ..reading.landmark_checks import as_landmarks
 from ..reading.landmark_names import known_label
@@ -23,7 +23,6 @@ from . import references
 from .volumes import RAS_TO_LPS, Node, ijk_to_ras, moved_landmark, moved_point, node_to_lps, voxels_of
 
 ROLE = "Landmarks"
-BY_HAND = ("edited", "skipped")
 """The statuses that only the user gives to a landmark."""
 NOT_FOUND_YET = Landmark(None, "absent", 0.0)
 _GLYPH_PERCENT = 2.0

@@ -100,7 +100,7 @@ def start_segment(
 
     def earlier_case() -> Case | None:
         is_usable = previous is not None and previous.GetScene() and references.fits(previous, volume)
-        return cases.case_of(previous, of_jaws=keep_edits) if is_usable else None
+        return cases.case_of(previous, with_jaw_edits=keep_edits) if is_usable else None
 
     earlier_case()  # An edit that cannot be a correction is refused before the run.
 

@@ -13,12 +13,12 @@ from ..anatomy.cephalometry.field import Field
 from ..anatomy.cephalometry.measurements import Measurement, Measurements
 from ..anatomy.cephalometry.placement import Unplaced
 from ..anatomy.cephalometry.points import with_cephalometric_points
-from ..anatomy.grounds import vetted
+from ..anatomy.reliability import with_region_doubts
 from ..anatomy.volumes import volume_figures
 from ..core.formats.notices import CANAL_NOTICE
 from ..core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmarks, Point
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
-from ..core.structures import EXTRAS, STRUCTURES
+from ..core.structures import EXTRAS, STRUCTURES, WITH_VOLUMES
 from ..geometry import Volume
 from . import page
 from .page import Row
@@ -62,7 +62,9 @@ def with_all_points(result: Result, scan: sitk.Image) -> Result:
     if not result.landmarks.keys() >= CEPHALOMETRIC.keys():
         with suppress(Unplaced):
             return replace(result, landmarks=with_cephalometric_points(result, scan))
-    return replace(result, landmarks=vetted(result.landmarks, result.quality, Volume.view_of(result.labels)))
+    return replace(
+        result, landmarks=with_region_doubts(result.landmarks, result.quality, Volume.view_of(result.labels))
+    )
 
 
 def write_page(
@@ -156,7 +158,7 @@ def _anatomy(scan: sitk.Image, result: Result, volumes: Measurements) -> str:
     parts = list(map(page.paragraph, anatomy.notes))
     if guesses := [teeth[tooth.value].name for tooth in anatomy.teeth if tooth.guess]:
         parts.append(page.paragraph(f"These numbers are guesses: {', '.join(guesses)}."))
-    further = (*EXTRAS["canals"].values(), *EXTRAS["air"].values())
+    further = [structure for name in WITH_VOLUMES for structure in EXTRAS[name].values()]
     rows = [_figure_row(volumes[structure.key]) for structure in further if structure.key in volumes]
     if anatomy.narrowest_mm2 is not None:
         is_whole = "pharynx" in volumes and volumes["pharynx"].value is not None

@@ -9,16 +9,19 @@ from made_up_head import TRUE_MM
 
 from CBCTJawSegLib import (
     InputError,
+    Landmark,
     export_result,
     jaw_hinge,
     merge_teeth,
+    open_case,
     redraw_canal,
     renumber_tooth,
     split_tooth,
 )
 from CBCTJawSegLib.anatomy.editing import NumberedTeeth
-from CBCTJawSegLib.case.marks import ERASED
+from CBCTJawSegLib.case.corrections import Corrections
 from CBCTJawSegLib.case.packed import changes_between, edits_since, pack_delivered
+from CBCTJawSegLib.case.painted import ERASED
 from CBCTJawSegLib.core.result import Anatomy, Canal, Tooth
 from CBCTJawSegLib.geometry import Grid, Volume, apply
 
@@ -167,3 +170,20 @@ def test_an_export_holds_the_corrected_teeth_and_replaces_nothing_unasked(row, t
 def test_a_result_folder_is_exported_with_a_report(case, saved, tmp_path):
     (report,) = export_result(saved, tmp_path, "html", scan=case.scan, edited=True)
     assert "was edited" in report.read_text("utf-8")
+
+
+@pytest.mark.parametrize("has_map_of_teeth", [True, False])
+def test_a_root_that_is_painted_longer_in_the_jaws_never_keeps_its_old_distance(row, has_map_of_teeth):
+    before = redraw_canal(row, replace(CANAL, points_mm=((-18.0, 0.0, -12.0), (18.0, 0.0, -12.0))))
+    tip = Landmark((6.0, 0.0, -4.0), "automatic", 0.9)
+    extras = {name: image for name, image in before.extras.items() if has_map_of_teeth or name != "teeth"}
+    before = replace(before, landmarks={"LR1R": tip}, extras=extras)
+    x, y, z = np.moveaxis(GRID.points_mm(), -1, 0)
+    root = Volume(np.uint8(4) * ((np.hypot(x - 6, y) < 1.2) & (z < -2) & (z > -8.2)), GRID)
+    after = open_case(before).corrected(Corrections(edits={"jaws": root})).result
+    (old,), (new,) = ([tooth for tooth in one.anatomy.teeth if tooth.value == 31] for one in (before, after))
+    if has_map_of_teeth:
+        assert new.canal_mm == pytest.approx(old.canal_mm - 4.5, abs=0.3) and not new.canal_doubts
+    else:
+        assert "edited since" in new.root_doubt and not old.root_doubt
+    assert after.landmarks["LR1R"].status == "doubtful"

@@ -69,9 +69,9 @@ def test_a_surgeon_clicks_through(app, real_worker, folder, monkeypatch):
     cant = float(shown("Occlusal cant (+ left down)")[0][:-1])
     ui.rollSpinBox.value = 3
     app.settle()
-    assert float(shown("Occlusal cant (+ left down)")[0][:-1]) == pytest.approx(cant + 3, abs=0.15)
+    assert float(shown("Occlusal cant (+ left down)")[0][:-1]) == pytest.approx(cant - 3, abs=0.15)
     axial = slicer.util.arrayFromVTKMatrix(app.core.slices["Red"].GetSliceNode().GetSliceToRAS())
-    assert axial[:3, 2] == pytest.approx(ras(TILT[:3, :3] @ rotation(0, -3, 0)[:, 2]), abs=0.02)
+    assert axial[:3, 2] == pytest.approx(ras(TILT[:3, :3] @ rotation(0, 3, 0)[:, 2]), abs=0.02)
     ui.rollSpinBox.value = 0
     app.settle()
     run("asymmetryCheckBox")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.landmark_types import Landmarks
 from ...core.result import Result
-from ..grounds import Standing
+from ..reliability import Caveats
 from .planes import Construction, Undefined, direction
 
 CondyleVolume = Callable[[np.ndarray, np.ndarray], float]
@@ -31,10 +31,10 @@ class Measurement:
     note: str = ""
 
     @classmethod
-    def with_standing(cls, name: str, unit: str, value: float, standing: Standing) -> "Measurement":
-        if standing.withheld:
-            return cls(name, unit, None, note="; ".join(standing.withheld))
-        return cls(name, unit, value, (name,) * bool(standing.marked), "; ".join(standing.marked))
+    def with_caveats(cls, name: str, unit: str, value: float, caveats: Caveats) -> "Measurement":
+        if caveats.withheld:
+            return cls(name, unit, None, note="; ".join(caveats.withheld))
+        return cls(name, unit, value, (name,) * bool(caveats.marked), "; ".join(caveats.marked))
 
     @property
     def text(self) -> str:

@@ -11,7 +11,7 @@ from ...core.landmark_types import Landmarks, placed_by_hand
 from ...core.numerics.rotations import rotation
 from ...core.result import Anatomy, Quality, Result
 from ...core.structures import JAWS
-from ..grounds import absence_of, doubt_about, standing_on
+from ..reliability import absence_of, caveats_of, doubt_about
 from .occlusion import plane_of_row
 
 FrameName = Literal["frankfort", "occlusal"]
@@ -61,15 +61,16 @@ class Construction:
 
     @property
     def nudge(self) -> np.ndarray:
-        """The rotation by which the user has turned the head in its frame."""
-        return rotation(*self._anatomy.nudge_deg)
+        """The user's turn of the head in its frame. Pitch raises the front, and roll the left side."""
+        pitch_deg, roll_deg, yaw_deg = self._anatomy.nudge_deg
+        return rotation(-pitch_deg, -roll_deg, yaw_deg)
 
     def rests_on(self, region: str) -> None:
-        standing = standing_on([region], self._quality)
-        if standing.withheld:
-            raise Undefined(standing.withheld[0])
-        if standing.marked:
-            self.doubts[region] = standing.marked[0]
+        caveats = caveats_of([region], self._quality)
+        if caveats.withheld:
+            raise Undefined(caveats.withheld[0])
+        if caveats.marked:
+            self.doubts[region] = caveats.marked[0]
 
     def has(self, *labels: str) -> bool:
         return all(n in self._landmarks and self._landmarks[n].position_mm is not None for n in labels)
@@ -248,7 +249,8 @@ class HeadFrame:
 def head_frame(landmarks: Landmarks, name: str | None = None, result: Result | None = None) -> HeadFrame:
     """Return the named frame. The default is the Frankfort frame if it is defined, and else the occlusal one.
 
-    "frankfort" has z = 0 on that plane, x = 0 on the midsagittal plane, and y = 0 between the porions.
+    "frankfort" has x = 0 on the midsagittal plane, y = 0 between the porions, and z = 0 on the Frankfort
+    plane after that has been rolled to be at right angles to the midsagittal one.
     "occlusal" is for small fields: z = 0 on that plane, x = 0 through ANS and PNS, and y = 0 at the incisors.
     """
     if name is not None and name not in FRAMES:

@@ -9,13 +9,20 @@ from contextlib import suppress
 import numpy as np
 import SimpleITK as sitk
 
-from ...core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmark, Landmarks
+from ...core.landmark_types import (
+    ALL_DEFINITIONS,
+    BY_HAND,
+    CEPHALOMETRIC,
+    DOUBTFUL_CONFIDENCE,
+    Landmark,
+    Landmarks,
+)
 from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.structures import MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume, apply
 from ...model.coordinates import CEPHALOMETRIC_POINTS_MM
-from ..grounds import DOUBTFUL_CONFIDENCE, vetted
+from ..reliability import with_region_doubts
 from . import features
 from .features import Found, Site
 from .field import Field
@@ -63,7 +70,7 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
     for label, in_model in CEPHALOMETRIC_POINTS_MM.items():
         earlier = landmarks.get(label)
         settled = earlier is not None and (
-            earlier.status in ("edited", "skipped")
+            earlier.status in BY_HAND
             or (scan is None and (earlier.status == "absent" or label in _NEED_GREY_VALUES))
         )
         if not settled:
@@ -80,7 +87,7 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
                 axes = _levelled(axes, Construction(landmarks).frankfort().normal)
     _doubt_roots(landmarks)
     in_order = {label: landmarks[label] for label in ALL_DEFINITIONS if label in landmarks}
-    return vetted(in_order, result.quality, labels)
+    return with_region_doubts(in_order, result.quality, labels)
 
 
 def _doubt_roots(landmarks: Landmarks) -> None:

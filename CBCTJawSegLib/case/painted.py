@@ -1,4 +1,7 @@
-"""Marks are a person's strokes or edits, held as a crop of the scan's upright grid. 0 is untouched."""
+"""A person's strokes or edits, which are called marks here. Each is a crop of the scan's upright grid.
+
+The value 0 is untouched.
+"""
 
 import numpy as np
 

@@ -129,8 +129,8 @@ def test_a_nudge_turns_the_head_in_its_frame_and_is_saved(case, frame, tmp_path)
     save_result(nudge_frame(case.result, 2, -3, 4), tmp_path / "nudged", scan=case.scan)
     before, after = (measure(result, case.scan) for result in (case.result, tmp_path / "nudged"))
     plain, nudged = (head_frame(one.landmarks, frame, one.result).axes for one in (before, after))
-    assert nudged @ plain.T == pytest.approx(rotation(2, -3, 4), abs=2e-3)
+    assert nudged @ plain.T == pytest.approx(rotation(-2, 3, 4), abs=2e-3)
     cants = [one.measurements["occlusal_cant_deg"].value for one in (before, after)]
-    assert cants[1] - cants[0] == pytest.approx(-3, abs=0.2)
+    assert cants[1] - cants[0] == pytest.approx(3, abs=0.2)
     with pytest.raises(InputError, match="at most 20 degrees"):
         nudge_frame(case.result, float("nan"))

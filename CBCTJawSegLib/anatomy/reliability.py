@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.landmark_types import ALL_DEFINITIONS, Landmark, Landmarks
+from ..core.landmark_types import ALL_DEFINITIONS, Landmark, Landmarks, doubted
 from ..core.numerics.labels import mask_of
 from ..core.result import Quality
 from ..core.structures import MANDIBLE, MAXILLA
@@ -33,18 +33,17 @@ OFF_BONE_MM = 4.0
 """A point that the user has placed further than this from its jaw is marked."""
 IN_THE_OPEN = ("S", "RPo", "LPo")
 """These lie in a hollow, or on bone that is often too thin to be labelled."""
-DOUBTFUL_CONFIDENCE = 0.4
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How far a figure can be trusted. Each reason is a clause, such as "the left condyle is missing"."""
+class Caveats:
+    """Why a figure is withheld or marked. Each reason is a clause, such as "the left condyle is missing"."""
 
     withheld: tuple[str, ...] = ()
     marked: tuple[str, ...] = ()
 
 
-def standing_on(regions: Iterable[str], quality: Quality) -> Standing:
+def caveats_of(regions: Iterable[str], quality: Quality) -> Caveats:
     """Apply the rule to a figure that rests on these regions of the verdict."""
     by_name = {region.name: region for region in quality.regions}
     withheld = []
@@ -57,15 +56,15 @@ def standing_on(regions: Iterable[str], quality: Quality) -> Standing:
             withheld.append(f"{subject} missing, wholly or in part")
         elif region.figures == "marked":
             marked.append(f"{subject} to be checked")
-    return Standing(tuple(withheld), tuple(marked))
+    return Caveats(tuple(withheld), tuple(marked))
 
 
-def vetted(landmarks: Landmarks, quality: Quality, labels: Volume) -> Landmarks:
+def with_region_doubts(landmarks: Landmarks, quality: Quality, labels: Volume) -> Landmarks:
     """Apply the rule to each landmark. Every plane and measurement inherits from its landmarks."""
-    return {label: _vetted(label, mark, quality, labels) for label, mark in landmarks.items()}
+    return {label: _with_doubts(label, mark, quality, labels) for label, mark in landmarks.items()}
 
 
-def _vetted(label: str, mark: Landmark, quality: Quality, labels: Volume) -> Landmark:
+def _with_doubts(label: str, mark: Landmark, quality: Quality, labels: Volume) -> Landmark:
     if mark.position_mm is None:
         return mark
     if mark.status == "edited":
@@ -74,14 +73,10 @@ def _vetted(label: str, mark: Landmark, quality: Quality, labels: Volume) -> Lan
     regions = REGIONS_OF_POINTS.get(label, ())
     # Whether a point is in the field has been decided for the point itself, which is more exact.
     held = [one.name for one in quality.regions if one.name in regions and one.status != "absent"]
-    standing = standing_on(held, quality)
-    if standing.withheld:
-        return Landmark(None, "absent", 0.0, standing.withheld[0])
-    if standing.marked and mark.status == "automatic":
-        return Landmark(
-            mark.position_mm, "doubtful", min(mark.confidence, DOUBTFUL_CONFIDENCE), standing.marked[0]
-        )
-    return mark
+    caveats = caveats_of(held, quality)
+    if caveats.withheld:
+        return Landmark(None, "absent", 0.0, caveats.withheld[0])
+    return doubted(mark, caveats.marked[0]) if caveats.marked else mark
 
 
 def _is_off_the_bone(label: str, mark: Landmark, labels: Volume) -> bool:
