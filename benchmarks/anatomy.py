@@ -20,7 +20,9 @@ from tools.generator.canals import canals_of
 from tools.generator.generate import HELD_OUT_SEEDS, Generated, generate, someone
 from tools.generator.rows import teeth_of
 from tools.generator.scanner import Protocol, scan
-from tools.generator.truth import CANAL, Canvas
+from tools.generator.truth import CANAL, SINUS, Canvas
+from tools.generator.truth import PHARYNX as TRUE_PHARYNX
+from tools.training.tissues import TIP_MM, thin_walls
 
 from .bench import Bench, Figures
 from .real_cbct import read
@@ -41,6 +43,7 @@ class Painted:
     teeth: Volume
     canals_mm: np.ndarray
     air: Volume | None = None
+    made: Generated | None = None
 
     @classmethod
     def of(cls, made: Generated) -> "Painted":
@@ -50,13 +53,44 @@ class Painted:
         teeth = truth.teeth * (np.isin(truth.teeth, erupted) & (made.seen >= 0.5))
         line = np.concatenate([canal.line_mm for canal in canals_of(made.person)])
         near_canal = Volume(dilate(truth.labels == CANAL, 2).view(np.uint8), truth.grid)
-        return cls(made.scan, Volume(teeth, truth.grid), line[sample(near_canal, line, outside=0) > 0.5])
+        return cls(
+            made.scan, Volume(teeth, truth.grid), line[sample(near_canal, line, outside=0) > 0.5], made=made
+        )
 
 
 def generated(bench: Bench, seed: int) -> Painted:
     centre = someone(bench.sources, seed).place("upper", np.array([0.0, 14, -2]))
     made = generate(bench.sources, seed, centre_mm=centre, diameter_mm=105, height_mm=80, voxel_mm=VOXEL_MM)
     return Painted.of(made)
+
+
+def fine_parts(result: Result, made: Generated) -> Figures:
+    """Count the voxels that were found and that are true, of thin walls, root tips and air spaces."""
+    truth = made.truth
+    onto = Resampler(truth.grid)
+    labels, teeth, air = (
+        onto.labels(Volume.of(image)).array
+        for image in (result.labels, result.extras["teeth"], result.extras["air"])
+    )
+    seen = made.seen >= 0.5
+    walls = thin_walls(truth.labels) & seen
+    tips = np.zeros(seen.shape, bool)
+    for tooth in teeth_of(made.person):
+        box = truth.grid.box_around(tooth.corners_mm(), 1)
+        own = truth.teeth[box] == tooth.number
+        along_mm = tooth.along_mm(apply(truth.grid.crop(box).index_to_mm, np.argwhere(own)))
+        if tooth.state == "erupted" and along_mm.max(initial=0) > tooth.length_mm - TIP_MM:
+            tips[box][own] = seen[box][own] & (along_mm > along_mm.max() - TIP_MM)
+    counts = {
+        "thin walls found": (walls & (labels > 0), walls),
+        "root tips found": (tips & (teeth > 0), tips),
+    }
+    sums = {name: [int(mask.sum()) for mask in masks] for name, masks in counts.items()}
+    for name, values, label in (("sinus", [*SINUSES.values()], SINUS), ("pharynx", [PHARYNX], TRUE_PHARYNX)):
+        found = np.isin(air, values) & seen
+        true = (truth.labels == label) & seen
+        sums[f"{name} Dice"] = [2 * int((found & true).sum()), int(found.sum() + true.sum())]
+    return sums
 
 
 def numbered_jaws(bench: Bench, seed: int) -> Painted:
@@ -162,9 +196,10 @@ def run(bench: Bench) -> Figures:
         if painted.scan.grid.spacing_mm.max() > COARSEST_VOXEL_MM:
             return {"refused": "The slices are too thick for single teeth."}
         try:
-            return score(segment(painted.scan.to_image(), structures="all"), painted)
+            result = segment(painted.scan.to_image(), structures="all")
         except InputError as refusal:
             return {"refused": str(refusal)}
+        return score(result, painted) | {"fine": fine_parts(result, painted.made) if painted.made else {}}
 
     table = {}
     for make, seeds in ((generated, GENERATED), (numbered_jaws, NUMBERED_JAWS)):
@@ -186,5 +221,9 @@ def run(bench: Bench) -> Figures:
             "share_seen": float(canals[:, 1].mean()),
             "canals_seen_over_2_mm_off": int((canals[:, 2] > 2).sum()),
             "air": [row["air"] for row in rows if "air" in row],
+            **{
+                name: float(np.divide(*np.sum([row["fine"][name] for row in rows], axis=0)))
+                for name in rows[0]["fine"]
+            },
         }
     return table

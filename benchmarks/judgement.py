@@ -8,6 +8,7 @@ import numpy as np
 from CBCTJawSegLib import InputError, Result, segment
 from CBCTJawSegLib.anatomy.quality.places import pieces
 from CBCTJawSegLib.anatomy.quality.regions import is_judged_skull
+from CBCTJawSegLib.anatomy.teeth import COARSEST_VOXEL_MM
 from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.sampling import Resampler
@@ -29,8 +30,8 @@ LEAST_DICE = 0.9
 LEAST_MM3 = 1000.0
 """A jaw's Dice counts only if the field holds this much of it."""
 APART_MM = 1.0
-LARGEST_PIECE_MM3 = 100.0
-"""A jaw is wrong if it lacks or invents a larger piece, all of which lies APART_MM from the other jaw."""
+LARGEST_PIECES_MM3 = (100.0, 500.0)
+"""A jaw is wrong if it lacks or invents a larger piece beyond APART_MM. Both limits are reported."""
 CANAL_MM = 2.0
 """A canal is wrong if a stretch that is marked as seen lies further from the true one."""
 
@@ -56,16 +57,14 @@ def flaws_of_jaws(result: Result, made: Generated) -> dict[str, dict[str, float]
     return flaws
 
 
-def faults(result: Result, made: Generated) -> list[str]:
+def faults(row: Figures, largest_piece_mm3: float) -> list[str]:
     """Name what is wrong in the judged regions."""
     found = []
-    for jaw, flaws in flaws_of_jaws(result, made).items():
+    for jaw, flaws in row["jaws"].items():
         found += [f"{jaw} Dice"] * (flaws["dice"] < LEAST_DICE)
-        found += [f"{jaw} piece"] * (max(flaws["missing_mm3"], flaws["invented_mm3"]) > LARGEST_PIECE_MM3)
-    figures = score(result, Painted.of(made))
-    found += ["tooth number"] * bool(figures["wrong_and_no_guess"])
-    found += ["canal"] * any(off_mm > CANAL_MM for *_, off_mm in figures["canals"])
-    return found
+        found += [f"{jaw} piece"] * (max(flaws["missing_mm3"], flaws["invented_mm3"]) > largest_piece_mm3)
+    found += ["tooth number"] * bool(row["wrong_and_no_guess"])
+    return found + ["canal"] * any(off_mm > CANAL_MM for *_, off_mm in row["canals"])
 
 
 def run(bench: Bench) -> Figures:
@@ -74,14 +73,28 @@ def run(bench: Bench) -> Figures:
         try:
             result = segment(made.scan.to_image(), structures=("teeth", "canals"))
         except InputError as error:
-            return {"verdict": "refused", "faults": [], "why": str(error)}
+            return {"verdict": "refused", "why": str(error)}
+        row = score(result, Painted.of(made))
+        if (
+            made.scan.grid.spacing_mm.max() > COARSEST_VOXEL_MM
+        ):  # The result says that it has no single teeth.
+            row["wrong_and_no_guess"] = 0
         quality = result.quality
-        return {"verdict": quality.verdict, "faults": faults(result, made), "why": quality.concerns}
+        return row | {
+            "verdict": quality.verdict,
+            "why": quality.concerns,
+            "jaws": flaws_of_jaws(result, made),
+        }
 
-    rows = [bench.kept(f"judgement-{seed}", partial(measure, seed)) for seed in SEEDS]
-    return {
-        "outcomes": Counter(f"{row['verdict']}, {'wrong' if row['faults'] else 'right'}" for row in rows),
-        "faults of the good": Counter(
-            one for row in rows if row["verdict"] == "good" for one in row["faults"]
-        ),
-    }
+    every = [bench.kept(f"judgement-{seed}", partial(measure, seed)) for seed in SEEDS]
+    rows = [row for row in every if row["verdict"] != "refused"]
+    figures: Figures = {"refused": len(every) - len(rows)}
+    for piece_mm3 in LARGEST_PIECES_MM3:
+        judged = [(row["verdict"], faults(row, piece_mm3)) for row in rows]
+        figures[f"pieces over {piece_mm3:.0f} mm3"] = {
+            "outcomes": Counter(f"{verdict}, {'wrong' if found else 'right'}" for verdict, found in judged),
+            "faults of the good": Counter(
+                one for verdict, found in judged if verdict == "good" for one in found
+            ),
+        }
+    return figures

@@ -42,8 +42,12 @@ RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
 """A shorter stretch does not count as seen."""
-LEAST_SEEN = 0.2
-"""A canal is not drawn if a smaller share of it is seen."""
+LEAST_LIKELY = 0.2
+"""A canal is not drawn if the log-odds are positive along a smaller share of it."""
+UNLIKELY = -2.5
+"""Ends with lower log-odds are cut off. On generated scans, such stretches were mostly over 3 mm wrong."""
+LUMEN = 1.0
+"""The lumen is where the log-odds are above this. That is over 0, as training weights the canal up."""
 COARSEST_VOXEL_MM = 1.6
 RADII_MM = (0.9, 2.2)
 FORAMEN_REACH_MM = 9.0
@@ -69,27 +73,28 @@ def canal_region_mm(warp: Warp, side: str) -> np.ndarray:
 
 
 def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp, side: str) -> Canal | None:
-    """Trace the canal on one side, from the network's ``log_odds``. Returns None if too little is seen."""
+    """Trace the canal on one side, from the network's ``log_odds``. Returns None if it is too faint."""
     sections = _cut_sections(log_odds, labels, field, _section_points_mm(warp, side))
     if sections is None:
         return None
     evidence = ndimage.gaussian_filter(sections.log_odds, CENTRING_MM / PIXEL_MM, axes=(1, 2))
     path, lead = best_path(evidence - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
-    seen = (ndimage.uniform_filter1d(evidence[at], 5) > SEEN) & (lead > LEAD)
+    along = ndimage.uniform_filter1d(evidence[at], 5)
+    seen = (along > SEEN) & (lead > LEAD)
     seen = ndimage.binary_opening(seen, np.ones(round(SHORTEST_MM / STEP_MM)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
-    if not (inside & seen).any():
+    if not (inside & (along > 0)).any():
         return None
     centres_mm, areas_mm2 = _lumens(sections, path)
     line_mm = ndimage.gaussian_filter1d(centres_mm, 1.5, axis=0, mode="nearest")
-    first, last = np.flatnonzero(inside)[[0, -1]]
+    first, last = np.flatnonzero(inside & (along > UNLIKELY))[[0, -1]]
     expected_mm = warp.to_scan(MENTAL_FORAMEN_MM * MIRRORS[side])
     foramen_mm = _mental_foramen(log_odds, labels, expected_mm, line_mm[first : last + 1])
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    if last - first < 2 * SHORTEST_MM / STEP_MM or seen[first : last + 1].mean() < LEAST_SEEN:
+    if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > 0) < LEAST_LIKELY:
         return None
     kept = np.linspace(first, last, (last - first) // POINT_EVERY + 1).round().astype(int)
     points = line_mm[kept].tolist()
@@ -98,7 +103,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
         points = [*points, foramen_mm.tolist()]
         flags = [*flags, False]
     course = tuple((round(x, 2), round(y, 2), round(z, 2)) for x, y, z in points)
-    radius_mm = np.sqrt(np.median(areas_mm2[seen]) / np.pi)
+    radius_mm = np.sqrt(np.median(areas_mm2[seen if seen.any() else along > 0]) / np.pi)
     return Canal(side, course, tuple(flags), round(float(np.clip(radius_mm, *RADII_MM)), 1))
 
 
@@ -140,7 +145,7 @@ def _lumens(sections: Sections, path: np.ndarray) -> tuple[np.ndarray, np.ndarra
     weights = expit(sections.log_odds) * (
         _away_from_path_mm(path, sections.log_odds.shape) < RADII_MM[1] + 0.4
     )
-    areas_mm2 = np.count_nonzero(weights > 0.5, axis=(1, 2)) * PIXEL_MM**2
+    areas_mm2 = np.count_nonzero(weights > expit(LUMEN), axis=(1, 2)) * PIXEL_MM**2
     # Where the network sees nothing, the path itself is the centre.
     weights[np.arange(len(path)), path[:, 0], path[:, 1]] += 1
     centres_mm = np.einsum("src,srcd->sd", weights, sections.points_mm) / weights.sum(axis=(1, 2))[:, None]

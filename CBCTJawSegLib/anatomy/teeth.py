@@ -65,13 +65,18 @@ def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: 
     whole = [shape.length_mm > CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan) for shape in shapes]
     numbered = number_row(shapes, whole, _pinned(shapes, jaw, users))
     found = [Found(shape, value, 1.0) for shape, value in zip(implants, IMPLANTS[jaw], strict=False)]
+    surplus = []
     for shape, one in zip(shapes, numbered, strict=True):
-        if one.number is None or _is_pontic(shape, scan):
+        if _is_pontic(shape, scan):
             unnumbered.append(shape)
+        elif one.number is None:
+            surplus.append(shape)
         else:
             found.append(Found(shape, one.number, one.probability))
+    # A tooth for which no number is left is more often misjudged than supernumerary, so it is a guess.
+    others = [(shape, 1.0) for shape in unnumbered] + [(shape, 0.5) for shape in surplus]
     return found + [
-        Found(shape, value, 1.0) for shape, value in zip(unnumbered, UNNUMBERED[jaw], strict=False)
+        Found(shape, value, p) for (shape, p), value in zip(others, UNNUMBERED[jaw], strict=False)
     ]
 
 

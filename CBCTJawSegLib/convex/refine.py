@@ -35,8 +35,11 @@ JAW_CLASS_FLOOR = 0.02
 """The floor of each bone's probability."""
 TOOTH_WEIGHT = 0.25
 """The weight of the prior on teeth. It is low, because anyone's teeth may be missing, moved or impacted."""
-JAW_CLASS_WEIGHT = 0.4
-"""The weight of the network's jaw class on bone, where it is less reliable. On teeth, the weight is 1."""
+JAW_CLASS_WEIGHT = 0.8
+"""The weight of the network's jaw class on bone. On teeth, it is 1.
+
+With this weight a sure network and unanimous atlases cancel out, so the narrowest cut decides between them.
+"""
 HOPELESS = -5.0
 """No prior or neighbour outweighs a data term under these log-odds, so such voxels are left out of the band.
 """

@@ -13,11 +13,12 @@ from ...core.structures import JAW_OF, MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume, apply
 from ...model.coordinates import CONDYLES_MM
 from ...model.distances import model_distances_mm
+from ...networks import locating
 from ...networks.odds import STEP
 from ...networks.tissues import Tissues, region_of
 from ...registration.head import AlignedHead
 from ...registration.templates import templates
-from .regions import regions_at
+from .regions import is_judged_skull, regions_at
 
 VOXEL_MM = 1.6
 BONES = {"upper": ("maxilla", MAXILLA), "lower": ("mandible", MANDIBLE)}
@@ -25,6 +26,8 @@ LEAST_MM3 = 300.0
 """A region with less bone than this is not judged."""
 CRUSHED = 0.3
 """The model's bone counts as crushed if the fit has squeezed it to less than this share of its volume."""
+LEAST_LOCATED = 0.15
+"""The locating network sees no mandible in a voxel of which it gives the mandible a smaller share."""
 JOINT_MM = 16.0
 """A jaw joint extends this far from the middle of its fossa."""
 Sureness = tuple[float, dict[str, tuple[float, Point]]]
@@ -43,7 +46,7 @@ def joints(head: AlignedHead) -> list[tuple[np.ndarray, Grid]]:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Compares the labels with the atlases and the scan. ``tissues`` is None unless they drew the labels."""
+    """Compares the labels with the networks and atlases. ``tissues`` is None unless they drew the labels."""
 
     head: AlignedHead
     labelled: Labelled
@@ -95,17 +98,36 @@ class Evidence:
     def found(self, jaw: str) -> np.ndarray:
         return self.jaws == BONES[jaw][1]
 
+    @cached_property
+    def judged(self) -> dict[str, np.ndarray]:
+        """By jaw, the part of the scan that is judged. For the skull, that is what a surgeon works with."""
+        in_model_mm = self.head.alignment.head["upper"].to_model(self._onto.grid.points_mm())
+        return {"upper": self.measured & is_judged_skull(in_model_mm), "lower": self.measured}
+
+    @cached_property
+    def _unlocated(self) -> np.ndarray:
+        """Where the locating network sees no mandible nearby."""
+        shares = self.head.whole_scan.location.bone_classes
+        mandible = self._onto.values(shares.with_array(shares.array[..., locating.MANDIBLE]), outside=0)
+        return dilate(mandible.array, 1) < LEAST_LOCATED
+
     def lacking(self, jaw: str) -> np.ndarray:
         """Return where the atlases have bone, and the result has none nearby."""
-        return (self.expected[jaw] > 0.5) & ~dilate(self.found(jaw), 1) & (self.grey > -0.4)
+        is_expected = (self.expected[jaw] > 0.5) & self.judged[jaw]
+        return is_expected & ~dilate(self.found(jaw), 1) & (self.grey > -0.4)
 
     def surplus(self, jaw: str) -> np.ndarray:
         """Return where the result has bone, and no atlas has any nearby.
 
+        People differ from the atlases, so mandible counts only if the locating network sees none either.
         Walls inside the skull do not count.
         """
-        surplus = self.found(jaw) & ~dilate(self.expected[jaw] > 0.1, 1)
-        return surplus & (self.away_mm(jaw, "hollows") > 2 * VOXEL_MM) if jaw == "upper" else surplus
+        surplus = self.found(jaw) & self.judged[jaw] & ~dilate(self.expected[jaw] > 0.1, 1)
+        return surplus & (self._unlocated if jaw == "lower" else self.away_mm(jaw, "hollows") > 2 * VOXEL_MM)
+
+    def unrecognised(self, jaw: str) -> np.ndarray:
+        """Return the mandible that the locating network does not take for mandible."""
+        return self.found(jaw) & self._unlocated & (jaw == "lower")
 
     def disputed(self, jaw: str) -> np.ndarray:
         """Return the skull in the joints that the tissue network takes for mandible.
@@ -139,7 +161,7 @@ class Evidence:
         is left out.
         """
         found = self.found(jaw)
-        near = dilate(found, 1) & self.measured & ~(self.by_teeth & ~dilate(self.jaws == 0, 1))
+        near = dilate(found, 1) & self.judged[jaw] & ~(self.by_teeth & ~dilate(self.jaws == 0, 1))
         points = apply(self._onto.grid.index_to_mm, np.argwhere(near))
         wrong = self._wrong[near]
         inside = found[near]

@@ -14,9 +14,9 @@ from ...core.intensity import METAL, noise_level
 from ...core.landmark_types import DEFINITIONS, Landmark, Landmarks, Point
 from ...core.numerics.labels import dice, marks_on
 from ...core.parameters import Parameters
-from ...core.result import Doubt, Quality, Region
+from ...core.result import Anatomy, Canal, Doubt, Quality, Region
 from ...core.sampling import sample
-from ...core.structures import EXTRAS
+from ...core.structures import EXTRAS, FDI
 from ...geometry import Volume
 from ...model.coordinates import VERDICT_REGIONS_MM
 from ...networks.tissues import Tissues
@@ -27,10 +27,12 @@ from .evidence import BONES, VOXEL_MM, Evidence
 from .places import pieces
 from .regions import REST, region_at, share_in_scan
 
-LEAST = {"fit": 0.6, "agreement": 0.65, "sureness": 0.9}
-"""A lower score makes the result doubtful."""
+LEAST_FIT = 0.6
+LEAST_SURENESS = {"upper": 0.9, "lower": 0.93}
+"""A lower fit or sureness makes the result doubtful."""
 SIZES = (0.7, 1.3)
 """The plausible sizes of a jaw relative to the model's, from a young child to well over any adult."""
+LEAST_CANAL_SEEN = 0.5
 MOST_NOISE = 0.08
 LEAST_JAW_MM3 = 1000.0
 """A smaller part of a jaw, at the edge of the field, is mostly surface, so its scores raise no concern."""
@@ -40,17 +42,16 @@ SETTLED_MM = {"strokes": 10.0, "edits": 3.0, "library": 2.0}
 AGREEING_MM = 3.0
 """A landmark that the registration did not follow raises no concern if it was then found this close by."""
 LIMITS_MM3: dict[str, dict[str, tuple[float, float]]] = {
-    "lacking": {"upper": (200, 800), "lower": (100, 200)},
-    "surplus": {"upper": (500, np.inf), "lower": (150, 250)},
+    "lacking": {"upper": (200, 400), "lower": (100, 200)},
+    "surplus": {"upper": (300, np.inf), "lower": (60, 100)},
+    "unrecognised": {"upper": (np.inf, np.inf), "lower": (2000, 2000)},
     "disputed": {"upper": (np.inf, np.inf), "lower": (100, 200)},
 }
-"""The volume from which a piece is listed, and the volume from which it makes the result doubtful.
-
-Skulls differ so much behind the face that surplus bone there never makes the result doubtful.
-"""
+"""The volume from which a piece is listed, and the volume from which it makes the result doubtful."""
 REASONS = {
     "lacking": "The atlases expect {name} here, but the result has none.",
     "surplus": "No atlas has {name} here, but the result does.",
+    "unrecognised": "What was labelled as {name} here does not look like it.",
     "disputed": "What looks like {name} here was given to the skull.",
 }
 PARTLY = "The scan holds only a part of it."
@@ -61,7 +62,7 @@ RESECTED_MM3 = 1000.0
 SAME_PLACE_MM = 8.0
 """Of several findings this close together in one region, only the gravest is listed."""
 SURE_REGION = (0.87, 0.8)
-"""The same two limits as in LIMITS_MM3 for a region's sureness, which must stay above them."""
+"""A region is listed if its sureness is under the first. In the mandible, it is grave under the second."""
 _FIGURES: tuple[Literal["given", "marked", "withheld"], ...] = ("given", "marked", "withheld")
 
 
@@ -107,7 +108,7 @@ def judge_result(
     unsure = [
         jaw
         for jaw in shown
-        if scores.get(f"{BONES[jaw][0]}_sureness", 1) < LEAST["sureness"] and not _is_sliver(evidence, jaw)
+        if scores.get(f"{BONES[jaw][0]}_sureness", 1) < LEAST_SURENESS[jaw] and not _is_sliver(evidence, jaw)
     ]
     scores["noise"] = round(noise_level(downsample(head.scan.grey, VOXEL_MM)), 3)
 
@@ -137,14 +138,38 @@ def judge_result(
         listed = (doubt.position_mm for region, doubt in doubts if region == name)
         if all(math.dist(finding.position_mm, other) > SAME_PLACE_MM for other in listed):
             place = _tooth_at(finding.position_mm, survey) if name.endswith("teeth") else None
-            doubts.append((name, Doubt(finding.position_mm, f"{place or name}: {finding.reason}")))
+            doubt = Doubt(finding.position_mm, f"{place or name}: {finding.reason}")
+            if not place or all(doubt.reason != other.reason for _, other in doubts):
+                doubts.append((name, doubt))
+    regions |= _regions_of_guesses(survey.anatomy, regions)
+    rest = [regions.pop(REST)] if REST in regions else []
     return Quality(
         "doubtful" if concerns else "good",
         scores,
         tuple(concerns),
         tuple(doubt for _, doubt in doubts),
-        tuple(regions[name] for name in (*VERDICT_REGIONS_MM, REST) if name in regions),
+        (*regions.values(), *map(_region_of_canal, survey.anatomy.canals), *rest),
     )
+
+
+def _regions_of_guesses(anatomy: Anatomy, regions: Mapping[str, Region]) -> dict[str, Region]:
+    """A row that is otherwise fine is to be checked if one of its numbers is a guess."""
+    rows = {}
+    for jaw in BONES:
+        name = f"{jaw.capitalize()} teeth"
+        numbers = sorted(anatomy.guesses.intersection(FDI[jaw]))
+        if numbers and regions[name].status == "fine":
+            rows[name] = Region(name, "check", f"These numbers are guesses: {', '.join(map(str, numbers))}.")
+    return rows
+
+
+def _region_of_canal(canal: Canal) -> Region:
+    share = sum(canal.seen) / len(canal.seen)
+    if share < LEAST_CANAL_SEEN:
+        return Region(
+            f"{canal.side} canal", "check", f"Only {share:.0%} of it is seen. The rest is inferred."
+        )
+    return Region(f"{canal.side} canal", "fine")
 
 
 def _tooth_at(point_mm: Point, survey: Survey) -> str | None:
@@ -221,10 +246,8 @@ def _scored(evidence: Evidence, shown: list[str]) -> tuple[dict[str, float], dic
         own |= {"sureness": evidence.sureness[jaw][0]} if jaw in evidence.sureness else {}
         scores |= {f"{name}_{kind}": round(float(score), 3) for kind, score in own.items()}
         small = _is_sliver(evidence, jaw)
-        if own["fit"] < LEAST["fit"] and not small:
+        if own["fit"] < LEAST_FIT and not small:
             concerns[jaw].append(f"The head model fits the {name} poorly.")
-        if own["agreement"] < LEAST["agreement"] and not small:
-            concerns[jaw].append(f"The atlases and the scan disagree on much of the {name}.")
         if not SIZES[0] < own["size"] < SIZES[1]:
             concerns[jaw].append(
                 f"The {name} is {own['size']:.0%} of the usual adult size: check the voxel size."
@@ -246,7 +269,7 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
             figures = _FIGURES[is_grave + is_resected]
             yield Finding(piece.position_mm, reason, jaw, is_grave, figures)
     for sureness, place in evidence.sureness[jaw][1].values() if evidence.sureness else ():
-        if sureness < (LEAST["sureness"] if unsure else SURE_REGION[0]) and not _at(
+        if sureness < (LEAST_SURENESS[jaw] if unsure else SURE_REGION[0]) and not _at(
             evidence.volume(settled), place
         ):
             reason = f"The scan hardly shows where the {BONES[jaw][0]} ends here."
