@@ -58,6 +58,21 @@ def shown_by(spoilt: Spoilt, clean: Result) -> set[str]:
     return keys
 
 
+def _volumes_left(true: Measurements, spoilt: Spoilt, clean: Result) -> Measurements:
+    """Return the volumes of the jaws and the rows without what was removed from them."""
+    labels = Volume.view_of(clean.labels)
+    removed_cm3 = (
+        np.bincount(labels.array[spoilt.removed.array], minlength=256)
+        * np.prod(labels.grid.spacing_mm)
+        / 1000
+    )
+    return {
+        one.key: replace(true[one.key], value=(true[one.key].value or 0) - removed_cm3[value])
+        for value, one in STRUCTURES.items()
+        if one.key in true
+    }
+
+
 def _tolerance(key: str, true: Measurement) -> float:
     assert true.value is not None
     if key.startswith("canal_"):
@@ -72,8 +87,12 @@ def run(bench: Bench) -> Figures:
 
     def compare(name: str, seed: int) -> Figures:
         clean = unspoilt(name)
-        true = {key: one for key, one in figures_of(clean).items() if one.value is not None}
         spoilt = spoil(Volume.of(read(bench, name)), clean.result, seed)
+        # A figure that is marked in the unspoilt scan is no reference, and no copy of that scan can show it.
+        true = {
+            key: one for key, one in figures_of(clean).items() if one.value is not None and not one.doubtful
+        }
+        true |= _volumes_left(true, spoilt, clean.result)
         shown = shown_by(spoilt, clean.result) & true.keys()
         image = spoilt.scan.to_image()
         try:
@@ -93,6 +112,7 @@ def run(bench: Bench) -> Figures:
                 for key, value in unmarked.items()
                 if key in true
             },
+            "without a reference": len(unmarked.keys() - true.keys()),
             "shown": len(shown),
             "held back": {key: found[key].note if key in found else "" for key in shown - unmarked.keys()},
         }
@@ -106,6 +126,7 @@ def run(bench: Bench) -> Figures:
         "scans": len(rows),
         "refused": sum(row["refused"] for row in rows),
         "unmarked figures": len(errors),
+        "more, which are marked in the unspoilt scan": sum(row["without a reference"] for row in rows),
         "within tolerance": float(np.mean(errors <= 1)),
         "off by over three tolerances": int(np.sum(errors > 3)),
         "figures that the scans can show": shown,

@@ -21,7 +21,7 @@ CBCT = "test-only/dental-surgery"
 CT = "test-only/vtk-head"
 TOOTHLESS = "heads/weasis"
 TO_HOUNSFIELD = {CBCT: 2.5, CT: 1.0}
-"""Both scans have air at 0. These factors bring their soft tissue to 1000."""
+"""These factors bring each scan's soft tissue to 1000."""
 CUT_OFF_MM = 8.0
 """The rescanned field ends this far under the top of the mandible."""
 
@@ -39,7 +39,9 @@ def _spoilers(grid: Grid) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
 
 
 def read(bench: Bench, name: str) -> sitk.Image:
-    return sitk.ReadImage(bench.data / f"{name}.nii.gz")
+    """Return an image with its lowest value at 0. In a scan, that is air."""
+    image = sitk.ReadImage(bench.data / f"{name}.nii.gz")
+    return image - int(sitk.GetArrayViewFromImage(image).min())
 
 
 def clean_result(bench: Bench, name: str) -> Result:

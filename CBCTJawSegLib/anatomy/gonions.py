@@ -20,7 +20,10 @@ LEAST_OUTLINE = 6
 """The scan must show the outline at this many of those distances."""
 DIRECTIONS = (np.array([0.17, 0.98]), np.array([-0.92, -0.39]))
 """In the model's (back, up): roughly up the ramus's rear border, and forward along the lower border."""
-MOST_SHIFT_MM = 14.0
+MOST_SHIFT_MM = 20.0
+MOST_ROUNDS = 6
+SETTLED_MM = 0.7
+"""The borders are sought around the last gonion, again and again until that moves by less than this."""
 
 
 def gonion_on_bone(mark: Landmark, labels: Volume, field: FieldOfView, warp: Warp) -> Landmark:
@@ -31,15 +34,15 @@ def gonion_on_bone(mark: Landmark, labels: Volume, field: FieldOfView, warp: War
     part = labels.crop(labels.grid.box_around([mark.position_mm], AROUND_MM))
     points_mm = apply(part.grid.index_to_mm, np.argwhere(part.array == MANDIBLE))
     points_mm = points_mm[np.abs((points_mm - mark.position_mm) @ axes[:, 0]) < SIDE_MM]
-    gonion_mm: np.ndarray | None = np.array(mark.position_mm)
-    for _ in range(2):
-        if gonion_mm is not None:
-            gonion_mm = _on_the_bisector(
-                points_mm, gonion_mm, axes[:, 1:], field, labels.grid.spacing_mm.max()
-            )
-    if gonion_mm is None or np.linalg.norm(gonion_mm - mark.position_mm) > MOST_SHIFT_MM:
-        return doubted(mark, "the scan does not show both borders of the jaw's angle")
-    return replace(mark, position_mm=as_point(gonion_mm, 3))
+    gonion_mm = np.array(mark.position_mm)
+    for _ in range(MOST_ROUNDS):
+        found_mm = _on_the_bisector(points_mm, gonion_mm, axes[:, 1:], field, labels.grid.spacing_mm.max())
+        if found_mm is None or np.linalg.norm(found_mm - mark.position_mm) > MOST_SHIFT_MM:
+            break
+        if np.linalg.norm(found_mm - gonion_mm) < max(SETTLED_MM, labels.grid.spacing_mm.max()):
+            return replace(mark, position_mm=as_point(found_mm, 3))
+        gonion_mm = found_mm
+    return doubted(mark, "the scan does not show both borders of the jaw's angle")
 
 
 def _on_the_bisector(

@@ -10,7 +10,7 @@ from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.filters import dilate
 from ..core.intensity import METAL, Normalised
-from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, doubted
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler, sample
 from ..core.structures import IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
@@ -20,7 +20,7 @@ from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
 from .numbering import number_row, usual_length_mm
 from .parting import ROWS, VOXEL_MM, teeth_in_row
-from .tooth_points import LANDMARKS, apex_mm
+from .tooth_points import GUESSED, LANDMARKS, apex_mm
 
 COARSEST_VOXEL_MM = 1.6
 """On coarser scans the teeth run into one another."""
@@ -105,6 +105,8 @@ def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -
             if is_in_field(position, scan)
             else Landmark(None, "absent", 0.0, "outside the field")
         )
+        if teeth[number].probability < SURE:
+            marks[label] = doubted(marks[label], GUESSED)
     return marks
 
 

@@ -15,6 +15,9 @@ from ..geometry import Volume, apply
 CROWN_MM = 7.0
 TIP_MM = 0.8
 """A tooth's tip is the middle of what lies within this distance of its end."""
+APEX_MM = 2.5
+"""The same for the root, whose very end is too faint to say in which direction it points."""
+GUESSED = "the tooth's number is a guess"
 
 Finder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -25,7 +28,7 @@ def edge_mm(points_mm: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def apex_mm(points_mm: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    return _tip(points_mm, axes[2])
+    return _tip(points_mm, axes[2], APEX_MM)
 
 
 def right_cusp_mm(points_mm: np.ndarray, axes: np.ndarray) -> np.ndarray:
@@ -41,10 +44,10 @@ def left_cusp_mm(points_mm: np.ndarray, axes: np.ndarray) -> np.ndarray:
     return right_cusp_mm(points_mm, axes * np.array([[-1], [1], [1]]))
 
 
-def _tip(points_mm: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def _tip(points_mm: np.ndarray, direction: np.ndarray, within_mm: float = TIP_MM) -> np.ndarray:
     direction = direction / np.linalg.norm(direction)
     reach = points_mm @ direction
-    middle = points_mm[reach > reach.max() - TIP_MM].mean(axis=0)
+    middle = points_mm[reach > reach.max() - within_mm].mean(axis=0)
     return middle + (reach.max() - middle @ direction) * direction
 
 
@@ -80,7 +83,5 @@ def moved_tooth_landmarks(labels: Volume, teeth: Sequence[Tooth], changed: Colle
         x, y, z = find(points_mm, np.array(tooth.axes)).round(3).tolist()
         marks[label] = Landmark((x, y, z), "automatic")
         if tooth.guess:
-            marks[label] = Landmark(
-                (x, y, z), "doubtful", DOUBTFUL_CONFIDENCE, "the tooth's number is a guess"
-            )
+            marks[label] = Landmark((x, y, z), "doubtful", DOUBTFUL_CONFIDENCE, GUESSED)
     return marks

@@ -32,7 +32,8 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
         regions = _regions_of(structure)
         outside = {region.name for region in result.quality.regions if region.status == "absent"}
         caveats = caveats_of([name for name in regions if name not in outside], result.quality)
-        is_partly_outside = structure.value in cut or not outside.isdisjoint(regions)
+        partly = outside | {region.name for region in result.quality.regions if region.is_cut}
+        is_partly_outside = structure.value in cut or not partly.isdisjoint(regions)
         marked = caveats.withheld + caveats.marked + (PARTLY,) * is_partly_outside
         figures[structure.key] = Caveats(marked=marked), structure
     for name in (name for name in WITH_VOLUMES if name in result.extras):

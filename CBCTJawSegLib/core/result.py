@@ -27,12 +27,14 @@ class Region:
     """The verdict on one part of the jaws. "absent" means that the scan does not hold it.
 
     ``figures`` says what becomes of the figures that rest on it. They are withheld if a piece is missing.
+    ``is_cut`` if the scan holds only a part of it.
     """
 
     name: str
     status: Literal["fine", "check", "absent"]
     reason: str = ""
     figures: Literal["given", "marked", "withheld"] = "given"
+    is_cut: bool = False
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Region":

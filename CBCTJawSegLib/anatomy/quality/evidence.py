@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...convex.labelling import Labelled
-from ...core.filters import blur, dilate, downsample
+from ...core.filters import blur, dilate, distance_mm, downsample
 from ...core.landmark_types import Point
 from ...core.sampling import Resampler
 from ...core.structures import JAW_OF, MANDIBLE, MAXILLA
@@ -26,6 +26,7 @@ LEAST_MM3 = 300.0
 """A region with less bone than this is not judged."""
 CRUSHED = 0.3
 """The model's bone counts as crushed if the fit has squeezed it to less than this share of its volume."""
+CLEAR_OF_EDGE_MM = 8.0
 LEAST_LOCATED = 0.15
 """The locating network sees no mandible in a voxel of which it gives the mandible a smaller share."""
 JOINT_MM = 16.0
@@ -185,5 +186,8 @@ class Evidence:
         warp = self.head.alignment.head[jaw]
         to_teeth_mm = Resampler(warp.field.grid).values(model_distances_mm()[f"{jaw}_teeth"]).array
         body = (templates()[jaw].distance_mm.array < 1) & (to_teeth_mm > 6)
-        seen = self.head.scan.field.measured_voxels(Resampler(warp.field.grid, warp.to_scan))
+        # Nothing holds the model in shape beyond the field of view, so near its edge a squeeze means nothing.
+        depth_mm = distance_mm(self.volume(~np.pad(self.measured[1:-1, 1:-1, 1:-1], 1)))
+        onto_model = Resampler(warp.field.grid, warp.to_scan)
+        seen = onto_model.values(self.volume(depth_mm), outside=0).array > CLEAR_OF_EDGE_MM
         return warp.field.with_array(body & seen & (warp.squeeze.array < CRUSHED))

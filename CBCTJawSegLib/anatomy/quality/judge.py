@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -132,7 +132,7 @@ def judge_result(
         name = region_at(finding.position_mm, warps)
         before = regions.get(name, Region(name, "fine"))
         if before.status != "check" or _FIGURES.index(finding.figures) > _FIGURES.index(before.figures):
-            regions[name] = Region(name, "check", finding.reason, finding.figures)
+            regions[name] = Region(name, "check", finding.reason, finding.figures, before.is_cut)
         if finding.grave and (concern := f"{name}: {finding.reason}") not in concerns:
             concerns.append(concern)
         listed = (doubt.position_mm for region, doubt in doubts if region == name)
@@ -159,7 +159,11 @@ def _regions_of_guesses(anatomy: Anatomy, regions: Mapping[str, Region]) -> dict
         name = f"{jaw.capitalize()} teeth"
         numbers = sorted(anatomy.guesses.intersection(FDI[jaw]))
         if numbers and regions[name].status == "fine":
-            rows[name] = Region(name, "check", f"These numbers are guesses: {', '.join(map(str, numbers))}.")
+            rows[name] = replace(
+                regions[name],
+                status="check",
+                reason=f"These numbers are guesses: {', '.join(map(str, numbers))}.",
+            )
     return rows
 
 
@@ -200,8 +204,8 @@ def _region(name: str, head: AlignedHead, jaw_concerns: list[str]) -> Region:
     if not share:
         return Region(name, "absent")
     if jaw_concerns:
-        return Region(name, "check", jaw_concerns[0], "marked")
-    return Region(name, "fine", PARTLY if share < 1 else "")
+        return Region(name, "check", jaw_concerns[0], "marked", share < 1)
+    return Region(name, "fine", PARTLY if share < 1 else "", is_cut=share < 1)
 
 
 def _uncertain_landmarks(landmarks: Landmarks, placed: Landmarks) -> Iterator[Finding]:
