@@ -105,8 +105,8 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     Padding becomes air, whatever its value. Axes finer than ``voxel_mm`` are averaged down to it. The level
     of bone is a first guess, which :func:`with_bone_at` corrects once the mandible has been found.
     """
-    scan, sparse, lowest = _padded_with_lowest(scan)
-    field = _field_of(sparse, lowest)
+    scan, sparse, lowest, padding = _padded_with_lowest(scan)
+    field = _field_of(sparse, lowest, padding)
     blank = ~field.measured
     soft, bone = _soft_and_bone(sparse, ~blank)
     inner = _well_inside(~blank)
@@ -124,18 +124,18 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
 
 def find_field_of_view(scan: Volume) -> FieldOfView:
     """Return the field of view that :func:`normalise` finds in an upright scan."""
-    _, sparse, lowest = _padded_with_lowest(scan)
-    return _field_of(sparse, lowest)
+    return _field_of(*_padded_with_lowest(scan)[1:])
 
 
-def _field_of(sparse: Volume, padding: float) -> FieldOfView:
-    blank = _blanked(sparse.array == padding)
-    if blank.any() and _hides_soft_tissue(sparse, padding, _convex_prism(~blank)):
+def _field_of(sparse: Volume, lowest: float, padding: float) -> FieldOfView:
+    """The arguments are those that :func:`_padded_with_lowest` returns."""
+    blank = _blanked(sparse.array == lowest)
+    if blank.any() and _hides_soft_tissue(sparse, lowest, _convex_prism(~blank)):
         blank = ~dilate(_convex_prism(~blank), 3)
     elif blank.any() and not blank.all():
         # JPEG and resampling leave ripples in the padding, up to a few millimetres from the rim.
-        ripple = RIPPLE * (np.percentile(sparse.array[~blank], 75) - padding)
-        blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (sparse.array < padding + ripple)
+        ripple = RIPPLE * (np.percentile(sparse.array[~blank], 75) - lowest)
+        blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (np.abs(sparse.array - padding) < ripple)
     return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
 
 
@@ -151,11 +151,11 @@ def with_bone_at(grey: Volume, level: float) -> Volume:
     return grey.with_array(scaled)
 
 
-def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:
+def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float, float]:
     """Replace bright padding with the scan's lowest measured value.
 
-    Returns the scan, a subsampled copy of it, and that value. Darker padding is replaced only in the copy,
-    which saves copying the whole scan. The caller must clip it.
+    Returns the scan, a subsampled copy of it, that value, and the padding's own. Darker padding is replaced
+    only in the copy, which saves copying the whole scan. The caller must clip it.
     """
     sparse = _subsampled(scan, 1.5)
     padding = _padding_value(sparse.array)
@@ -170,7 +170,7 @@ def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float]:
         thread_map(repad, list(array))
         scan = scan.with_array(array)
         sparse = _subsampled(scan, 1.5)
-    return scan, sparse.with_array(np.maximum(sparse.array, lowest)), lowest
+    return scan, sparse.with_array(np.maximum(sparse.array, lowest)), lowest, padding
 
 
 def _well_inside(measured: np.ndarray) -> np.ndarray:

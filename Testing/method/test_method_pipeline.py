@@ -231,9 +231,12 @@ def test_a_fit_that_stops_short_of_the_condyles_is_mended_or_else_doubted(demo, 
     assert np.mean(array(found.labels)[heads] == 2) > 0.9 and found.quality.verdict == "good"
     monkeypatch.setattr(automatic, "refit_condyles", lambda _seen, warps, _given: short(warps))
     found = segment(demo.image, teeth=True)
-    # The locating network keeps most of the condyle in the mandible, although no atlas has it there.
-    assert np.mean(array(found.labels)[heads] == 2) > 0.7
-    assert any("condyle: No atlas has mandible here" in concern for concern in found.quality.concerns)
+    # The networks keep the condyle in the mandible, although no atlas has it there.
+    assert np.mean(array(found.labels)[heads] == 2) > 0.9
+    assert {concern.partition(":")[0] for concern in found.quality.concerns} == {
+        "Left condyle",
+        "Right condyle",
+    }
 
 
 def test_enamel_far_from_the_arches_is_no_tooth(demo, result):

@@ -67,7 +67,8 @@ def test_the_place_alone_draws_no_bone():
     in_gap = np.abs(grey.grid.points_mm()[..., 1] - 14) < 9
     grey.array[in_gap] = np.random.default_rng(0).normal(0, 0.03, in_gap.sum())
     dense = read(grey).dense > 0
-    assert dense[(away_mm < -1) & ~in_gap].mean() > 0.8
+    # Right at a cut, marrow that is as dark as the gap has no edge.
+    assert dense[(away_mm < -1) & (np.abs(grey.grid.points_mm()[..., 1] - 14) > 13)].mean() > 0.9
     assert not dense[np.abs(grey.grid.points_mm()[..., 1] - 14) < 7].any()
 
 

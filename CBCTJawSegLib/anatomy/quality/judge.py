@@ -129,7 +129,7 @@ def judge_result(
     doubts: list[tuple[str, Doubt]] = []
     for finding in sorted(findings, key=lambda one: -_FIGURES.index(one.figures)):
         warps = {jaw: warp for jaw, warp in alignment.head.items() if finding.jaw in (jaw, None)}
-        name = region_at(finding.position_mm, warps)
+        name = region_at(finding.position_mm, warps, of_bone=finding.figures == "withheld")
         before = regions.get(name, Region(name, "fine"))
         if before.status != "check" or _FIGURES.index(finding.figures) > _FIGURES.index(before.figures):
             regions[name] = Region(name, "check", finding.reason, finding.figures, before.is_cut)

@@ -24,23 +24,27 @@ def is_judged_skull(in_model_mm: np.ndarray) -> np.ndarray:
     return np.any(judged, axis=0) & ~nose
 
 
-def regions_at(points_mm: ArrayLike, warps: Mapping[str, Warp]) -> np.ndarray:
-    """Return the region of each scan point (n, 3). Only the jaws in ``warps`` are considered."""
+def regions_at(points_mm: ArrayLike, warps: Mapping[str, Warp], *, of_bone: bool = False) -> np.ndarray:
+    """Return the region of each scan point (n, 3). Only the jaws in ``warps`` are considered.
+
+    For points ``of_bone``, the rows of teeth are left out.
+    """
     spans = [
         (name, warps[jaw].to_scan(points))
         for name, (jaw, points) in VERDICT_REGIONS_MM.items()
-        if jaw in warps
+        if jaw in warps and not (of_bone and name.endswith("teeth"))
     ]
     names = np.array([name for name, span in spans for _ in span] + [REST])
     tree = KDTree(np.concatenate([span for _, span in spans]))
     return names[tree.query(points_mm, distance_upper_bound=REACH_MM if "upper" in warps else np.inf)[1]]
 
 
-def region_at(point_mm: ArrayLike, warps: Mapping[str, Warp]) -> str:
-    return str(regions_at(np.reshape(point_mm, (1, 3)), warps)[0])
+def region_at(point_mm: ArrayLike, warps: Mapping[str, Warp], *, of_bone: bool = False) -> str:
+    return str(regions_at(np.reshape(point_mm, (1, 3)), warps, of_bone=of_bone)[0])
 
 
 def share_in_scan(name: str, warps: Mapping[str, Warp], field: FieldOfView) -> float:
-    """Return the share of a region's points that the scan has measured."""
+    """Return the share of a region's points that the scan has measured. A condyle needs its head."""
     jaw, points = VERDICT_REGIONS_MM[name]
-    return float(np.mean(field.is_measured(warps[jaw].to_scan(points))))
+    is_measured = field.is_measured(warps[jaw].to_scan(points))
+    return 0.0 if name.endswith("condyle") and not is_measured[0] else float(is_measured.mean())
