@@ -89,6 +89,7 @@ def fine_parts(result: Result, made: Generated) -> Figures:
     for name, values, label in (("sinus", [*SINUSES.values()], SINUS), ("pharynx", [PHARYNX], TRUE_PHARYNX)):
         found = np.isin(air, values) & seen
         true = (truth.labels == label) & seen
+        found &= true.any()  # A dry skull has no air spaces to compare with.
         sums[f"{name} Dice"] = [2 * int((found & true).sum()), int(found.sum() + true.sum())]
     return sums
 

@@ -34,16 +34,16 @@ BENDING = 1.5
 """The cost of each turn of the path, in nats."""
 STRAYING_MM = 9.0
 """A pixel this far from the model's course costs one nat."""
-SEEN = 0.0
+SEEN = -1.0
 """A stretch counts as seen only if its mean log-odds are above this."""
-LEAD = 20.0
+LEAD = 25.0
 """It must also beat every rival path by this many nats."""
 RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
 """A shorter stretch does not count as seen."""
 LEAST_LIKELY = 0.2
-"""A canal is not drawn if the log-odds are above SEEN along a smaller share of it."""
+"""A canal is not drawn if the log-odds are positive along a smaller share of it."""
 UNLIKELY = -2.5
 """Ends with lower log-odds are cut off. On generated scans, such stretches were mostly over 3 mm wrong."""
 LUMEN = 1.0
@@ -84,7 +84,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     seen = (along > SEEN) & (lead > LEAD)
     seen = ndimage.binary_opening(seen, np.ones(round(SHORTEST_MM / STEP_MM)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
-    if not (inside & (along > SEEN)).any():
+    if not (inside & (along > 0)).any():
         return None
     centres_mm, areas_mm2 = _lumens(sections, path)
     line_mm = ndimage.gaussian_filter1d(centres_mm, 1.5, axis=0, mode="nearest")
@@ -94,7 +94,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > SEEN) < LEAST_LIKELY:
+    if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > 0) < LEAST_LIKELY:
         return None
     kept = np.linspace(first, last, (last - first) // POINT_EVERY + 1).round().astype(int)
     points = line_mm[kept].tolist()

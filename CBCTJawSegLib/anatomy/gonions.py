@@ -18,6 +18,8 @@ BORDER_MM = np.arange(12.0, 34.0, 2.0)
 """A border's direction is taken from its outline at these distances from the gonion."""
 LEAST_OUTLINE = 6
 """The scan must show the outline at this many of those distances."""
+MOST_STEP_MM = 2.0
+"""At a larger step between two of them the border has ended, as it does at a resection."""
 DIRECTIONS = (np.array([0.17, 0.98]), np.array([-0.92, -0.39]))
 """In the model's (back, up): roughly up the ramus's rear border, and forward along the lower border."""
 MOST_SHIFT_MM = 20.0
@@ -53,11 +55,13 @@ def _on_the_bisector(
     normals = []
     for direction, turn in zip(DIRECTIONS, (1, -1), strict=True):
         outward = turn * np.array([direction[1], -direction[0]])
-        outline = []
+        outline: list[np.ndarray] = []
         for along_mm in BORDER_MM:
             in_strip = np.flatnonzero(np.abs(flat @ direction - along_mm) < max(1, voxel_mm))
             if len(in_strip):
                 outermost = in_strip[(flat[in_strip] @ outward).argmax()]
+                if outline and abs((flat[outermost] - outline[-1]) @ outward) > MOST_STEP_MM + voxel_mm:
+                    break
                 if field.contains(points_mm[outermost] + 2.5 * view @ outward):
                     outline.append(flat[outermost])
         if len(outline) < LEAST_OUTLINE:

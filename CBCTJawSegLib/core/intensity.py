@@ -135,7 +135,8 @@ def _field_of(sparse: Volume, lowest: float, padding: float) -> FieldOfView:
     elif blank.any() and not blank.all():
         # JPEG and resampling leave ripples in the padding, up to a few millimetres from the rim.
         ripple = RIPPLE * (np.percentile(sparse.array[~blank], 75) - lowest)
-        blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (np.abs(sparse.array - padding) < ripple)
+        if abs(padding - lowest) < ripple:
+            blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (sparse.array < padding + ripple)
     return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
 
 
