@@ -4,7 +4,7 @@ The path runs through cross-sections along the model's canal, which only says wh
 """
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from scipy import ndimage
@@ -34,10 +34,12 @@ BENDING = 1.5
 """The cost of each turn of the path, in nats."""
 STRAYING_MM = 9.0
 """A pixel this far from the model's course costs one nat."""
-SEEN = -1.0
-"""A stretch counts as seen only if its mean log-odds are above this."""
-LEAD = 25.0
-"""It must also beat every rival path by this many nats."""
+FAINTEST = -3.0
+"""Lower log-odds count as this, so that the path bridges a hidden stretch and does not follow its noise."""
+SEEN = 25.0
+"""A stretch is seen if the path's lead over every rival, plus its weighted log-odds, exceeds this."""
+ODDS_WEIGHT = 8.0
+"""With these two values, under 2% of what counted as seen on generated scans was over 2 mm off."""
 RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
@@ -78,11 +80,10 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     if sections is None:
         return None
     evidence = ndimage.gaussian_filter(sections.log_odds, CENTRING_MM / PIXEL_MM, axes=(1, 2))
-    path, lead = best_path(evidence - _prior_cost(sections))
+    path, lead = best_path(np.logaddexp(evidence, FAINTEST) - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
     along = ndimage.uniform_filter1d(evidence[at], 5)
-    seen = (along > SEEN) & (lead > LEAD)
-    seen = ndimage.binary_opening(seen, np.ones(round(SHORTEST_MM / STEP_MM)))
+    seen = ndimage.binary_opening(lead + ODDS_WEIGHT * along > SEEN, np.ones(round(SHORTEST_MM / STEP_MM)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
     if not (inside & (along > 0)).any():
         return None
@@ -96,7 +97,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
     if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > 0) < LEAST_LIKELY:
         return None
-    kept = np.linspace(first, last, (last - first) // POINT_EVERY + 1).round().astype(int)
+    kept = first + _sections_to_keep(seen[first : last + 1])
     points = line_mm[kept].tolist()
     flags = seen[kept].tolist()
     if foramen_mm is not None:
@@ -105,6 +106,13 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     course = tuple((round(x, 2), round(y, 2), round(z, 2)) for x, y, z in points)
     radius_mm = np.sqrt(np.median(areas_mm2[along >= min(LUMEN, along.max())]) / np.pi)
     return Canal(side, course, tuple(flags), round(float(np.clip(radius_mm, *RADII_MM)), 1))
+
+
+def _sections_to_keep(seen: np.ndarray) -> np.ndarray:
+    """Choose the sections that become the curve's points. Each seen stretch begins and ends with one."""
+    ends = np.unique([0, *np.flatnonzero(seen & ~ndimage.binary_erosion(seen)), len(seen) - 1])
+    between = [np.linspace(a, b, max((b - a) // POINT_EVERY, 2) + 1) for a, b in pairwise(ends)]
+    return np.unique(np.concatenate(between).round().astype(int))
 
 
 def _section_points_mm(warp: Warp, side: str) -> np.ndarray:
