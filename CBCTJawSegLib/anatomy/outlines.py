@@ -10,6 +10,7 @@ from scipy.special import expit
 from ..convex.labelling import Labelled
 from ..convex.refine import SMALLEST_TOOTH_MM3, Segmentation
 from ..core.filters import dilate
+from ..core.intensity import with_bone_at
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler, sample
@@ -30,6 +31,12 @@ SAME_BOX_MM = 2.0
 """If the first outline would move either end of the box by more than this, the tooth is read again."""
 LEAST_SHARED = 0.5
 """An outline that holds a smaller share of the rough tooth is of something else, and is not used."""
+USUAL_GREY = 0.8
+"""About the median normalised grey value of the teeth that the network learned from."""
+GAINS = (0.8, 2.2)
+"""Teeth that seem dimmer or brighter than these multiples of that are probably not teeth, or are metal."""
+AROUND_TEETH_MM = 28.0
+"""The network's boxes reach this far beyond the rough teeth."""
 UNSEEN = -1000.0
 """Stands for the log-odds of a voxel outside a tooth's box."""
 SHARPER = 2.0
@@ -62,13 +69,25 @@ def outline_teeth(
     if not shapes:
         return labelled
     grey = head.whole_scan.grey_around(np.concatenate([s.points_mm for s in shapes]), single_tooth.VOXEL_MM)
-    outline = partial(_outline, load_network(single_tooth.WEIGHTS_FILE), grey)
+    outline = partial(_outline, load_network(single_tooth.WEIGHTS_FILE), _with_usual_teeth(grey, shapes))
     outlines = [one for one in thread_map(outline, shapes, progress) if one]
     if not outlines:
         return labelled
     redrawn, tooth_map = _redrawn(labels, outlines)
     redrawn.array[...] *= head.scan.field.including_the_rim(labels.grid)
     return replace(labelled, labels=redrawn, tooth_map=tooth_map)
+
+
+def _with_usual_teeth(grey: Volume, shapes: list[Shape]) -> Volume:
+    """Scale the grey values so that the teeth are as bright as the network expects.
+
+    The scan was normalised by its bone, whose level depends on the field of view and on the patient.
+    """
+    level = np.median([np.median(sample(grey, shape.points_mm[::20])) for shape in shapes])
+    part = grey.crop(
+        grey.grid.box_around(np.concatenate([s.points_mm[::20] for s in shapes]), AROUND_TEETH_MM)
+    )
+    return with_bone_at(part, float(np.clip(level / USUAL_GREY, *GAINS)))
 
 
 def box_of(shape: Shape) -> np.ndarray:
