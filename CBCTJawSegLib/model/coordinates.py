@@ -129,5 +129,7 @@ PANORAMA_CURVE_MM = (
     (55, 70, 0),
 )
 """The panoramic layer, from the incisors through the ramus to behind the joint."""
+PANORAMA_CHIN_MM = (0, -15, -28)
+"""Below the bite, the layer leans toward this point of the mandible."""
 PANORAMA_HEIGHTS_MM = (-52.0, 52.0)
 """The bottom and the top of the panoramic view."""

@@ -19,7 +19,7 @@ from ...core.result import Result
 from ...core.sampling import Resampler, sample
 from ...core.structures import CANALS, EXTRAS, MANDIBLE, MAXILLA
 from ...geometry import Grid, Volume, apply
-from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CURVE_MM, PANORAMA_HEIGHTS_MM
+from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CHIN_MM, PANORAMA_CURVE_MM, PANORAMA_HEIGHTS_MM
 from .views import Picture, draw_text
 
 SAMPLE_MM = 0.45
@@ -40,10 +40,11 @@ _MARKS = {
     "S": ("S", "rd"), "N": ("N", "ld"), "Ba": ("Ba", "ra"), "Po": ("RPo LPo", "rd"), "Or": ("ROr LOr", "rd"),
     "Co": ("RCo LCo", "la"), "ANS": ("ANS", "ld"), "PNS": ("PNS", "rd"), "A": ("A", "la"), "B": ("B", "lm"),
     "Pog": ("Pog", "lm"), "Gn": ("Gn", "la"), "Me": ("Me", "ra"), "Go": ("RGo LGo", "ra"),
-    "U1": ("UR1O", "ld"), "L1": ("LR1O", "la"), "U6": ("UR6MB UL6MB", "rd"), "L6": ("LR6MB LL6MB", "ra"),
+    "U1": ("UR1O", "ld"), "L1": ("LR1O", "ra"), "U6": ("UR6MB UL6MB", "rd"), "L6": ("LR6MB LL6MB", "ra"),
     "": ("UR1R LR1R", "mm"),
 }  # fmt: skip
 """For each name on the cephalogram: its landmarks, and Pillow's anchor code for the text beside them."""
+_MARKS_IN_UNDERBITE = {"U1": ("UR1O", "rd"), "L1": ("LR1O", "la")}
 
 
 class Radiographs:
@@ -90,7 +91,9 @@ class Radiographs:
         for ends in _TRACING:
             with suppress(Undefined):
                 draw.line([at(Construction(landmarks).middle(*end.split())) for end in ends], "#58b7ff", 2)
-        for name, (labels, anchor) in _MARKS.items():
+        edges = [at(position)[0] for _, position in _placed(landmarks, ["UR1O", "LR1O"])]
+        is_underbite = len(edges) == 2 and edges[1] > edges[0]
+        for name, (labels, anchor) in (_MARKS | (_MARKS_IN_UNDERBITE if is_underbite else {})).items():
             _mark(
                 draw,
                 {n: at(np.array(p)) for n, p in _placed(landmarks, labels.split())},
@@ -109,8 +112,9 @@ class Radiographs:
         outward = np.cross(np.gradient(arch, axis=0), up)
         outward /= np.linalg.norm(outward, axis=1, keepdims=True)
         low_mm, high_mm = self._skull.size * np.array(PANORAMA_HEIGHTS_MM)
-        sheet = (arch + np.arange(high_mm, low_mm, -SAMPLE_MM)[:, None, None] * up).astype(np.float32)
-        source = self._grey.crop(self._grey.grid.box_around(sheet[[0, -1]], LAYER_MM))
+        heights_mm = np.arange(high_mm, low_mm, -SAMPLE_MM)[:, None, None]
+        sheet = (arch + heights_mm * up + self._toward_the_chin(arch, heights_mm)).astype(np.float32)
+        source = self._grey.crop(self._grey.grid.box_around(sheet[::8], LAYER_MM))
         source = _no_finer_than(source, SAMPLE_MM)
         total = np.zeros(sheet.shape[:2])
         for depth in np.arange(-LAYER_MM / 2, LAYER_MM / 2 + 0.1, RAY_STEP_MM) if source.array.size else ():
@@ -122,8 +126,9 @@ class Radiographs:
         scale = SAMPLE_MM / PIXEL_MM
 
         def at(point_mm: Point) -> tuple[float, float]:
-            column = int(np.linalg.norm(np.cross(point_mm - arch, up), axis=1).argmin())
-            return column * scale, (high_mm - (point_mm - arch[column]) @ up) / PIXEL_MM
+            row = (high_mm - (point_mm - arch[0]) @ up) / SAMPLE_MM
+            level = sheet[np.clip(round(row), 0, len(sheet) - 1)]
+            return int(np.linalg.norm(point_mm - level, axis=1).argmin()) * scale, row * scale
 
         for canal in anatomy.canals:
             for ends, seen in zip(pairwise(map(at, canal.points_mm)), pairwise(canal.seen), strict=True):
@@ -159,6 +164,14 @@ class Radiographs:
         knots -= np.outer((knots - self._skull.to_scan((0, 0, 0))) @ self._axes[2], self._axes[2])
         lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
         return CubicSpline(lengths, knots, bc_type="natural")(np.arange(0, lengths[-1], SAMPLE_MM))
+
+    def _toward_the_chin(self, arch: np.ndarray, heights_mm: np.ndarray) -> np.ndarray:
+        """Shift the layer's lower front to the chin, which recedes when the mouth is open."""
+        up = self._axes[2]
+        to_chin_mm = Placement.of(self._result, MANDIBLE).to_scan(PANORAMA_CHIN_MM) - arch[len(arch) // 2]
+        downward = np.clip(heights_mm / min(to_chin_mm @ up, -1), 0, 1)
+        forward = np.sin(np.linspace(0, np.pi, len(arch)))[:, None] ** 2
+        return downward * forward * (to_chin_mm - (to_chin_mm @ up) * up)
 
     def _absorption(self, grey: np.ndarray) -> np.ndarray:
         """Returns each voxel's absorption.
