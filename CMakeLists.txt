@@ -28,5 +28,9 @@ install(
   COMPONENT RuntimeLibraries
   )
 
+if(BUILD_TESTING)
+  slicer_add_python_test(SCRIPT Testing/click_through/click_through.py)
+endif()
+
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

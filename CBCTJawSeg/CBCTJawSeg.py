@@ -33,8 +33,8 @@ class CBCTJawSeg(ScriptedLoadableModule):
         parent.contributors = ["The CBCTJawSeg contributors"]
         parent.helpText = _(
             "Finds the mandible and the maxilla in a dental cone-beam CT. Choose a scan and press Segment. "
-            "To correct a result, move landmarks or paint strokes and press Segment again, or use Segment "
-            "Editor. Then measure, compare with a later scan, or make models to print. "
+            "Check the result, and correct it where it is wrong. Then measure it, and export meshes, "
+            "labels, a report or models to print. "
             "Research software, not a medical device."
         )
         parent.acknowledgementText = _(

@@ -46,6 +46,7 @@ _MODULES = {
     "split_tooth": "analysis.editing",
     "merge_teeth": "analysis.editing",
     "redraw_canal": "analysis.editing",
+    "draw_canal": "analysis.editing",
     "nudge_frame": "analysis.editing",
     "jaw_hinge": "analysis.editing",
     "compare_scans": "analysis.comparing",

@@ -1,4 +1,4 @@
-"""The atlas library, the method's parameters, and segmenting a whole folder."""
+"""The method's parameters, and segmenting a whole folder."""
 
 from dataclasses import Field, fields
 from functools import partial
@@ -17,10 +17,14 @@ from .section import Section
 class AdvancedSection(Section):
     def setup(self) -> None:
         ui = self.ui
-        self._controls = [("with_builtin", ui.builtinCheckBox), ("probabilities", ui.probabilitiesCheckBox)]
+        self._controls = [
+            ("with_builtin", ui.builtinCheckBox),
+            ("skin", ui.withSkinCheckBox),
+            ("probabilities", ui.probabilitiesCheckBox),
+        ]
         titles = _titles()
         for field in fields(Parameters):
-            if field.name not in ("teeth", "structures"):  # These two are in the Scan section.
+            if field.name != "structures":  # The panel always asks for all of them.
                 control = _control(field)
                 control.objectName = f"{field.name}Control"
                 control.toolTip = field.name
@@ -29,9 +33,7 @@ class AdvancedSection(Section):
                 self._controls.append((field.name, control))
         for name, control in self._controls:
             self.context.on(control, _SIGNALS[control.className()], partial(self._store, name))
-        self.context.on(ui.libraryEdit, "textEdited(QString)", lambda text: self._store("library", text))
         self.context.onClick(
-            libraryButton=self._chooseLibrary,
             defaultsButton=lambda: self.context.settings.restore_parameters(),
             batchButton=self._batch,
         )
@@ -43,24 +45,17 @@ class AdvancedSection(Section):
             shown = _PROPERTIES[control.className()]
             if getattr(control, shown) != value:  # Setting it anyway would overwrite what is being typed.
                 setattr(control, shown, value)
-        if self.ui.libraryEdit.text != settings["library"]:
-            self.ui.libraryEdit.text = settings["library"]
-        self.ui.builtinCheckBox.enabled = bool(settings["library"])
         self.ui.batchButton.enabled = not self.progress.busy
 
     def _store(self, name: str, value: Any) -> None:
         self.context.settings.set(name, _CHOICES[name][value] if name in _CHOICES else value)
-
-    def _chooseLibrary(self) -> None:
-        if folder := application.chooseFolder(_("Your atlas library")):
-            self._store("library", str(folder))
 
     def _batch(self) -> None:
         folder = application.chooseFolder(_("The folder with the scans"))
         output = folder and application.chooseFolder(_("The folder for the results"))
         if folder and output:
             settings = self.context.settings
-            options: dict[str, Any] = settings.atlas_options() | {"parameters": settings.parameters()}
+            options: dict[str, Any] = self.context.atlasOptions() | {"parameters": settings.parameters()}
             self.progress.start(lambda: operations.start_batch(folder, output, **options), self._batchDone)
 
     def _batchDone(self, counts: dict[str, int]) -> None:
@@ -104,6 +99,7 @@ def _control(field: "Field[Any]") -> Any:
             "paper": _("Each atlas, as in the paper"),
         }
         box = qt.QComboBox()
+        box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
         box.addItems([names.get(choice, choice) for choice in _CHOICES[field.name]])
         return box
     box = qt.QSpinBox() if field.type is int else qt.QDoubleSpinBox()
@@ -122,6 +118,7 @@ def _titles() -> dict[str, str]:
         "method": _("Method:"),
         "appearance": _("Appearance model:"),
         "registration": _("Registration:"),
+        "teeth": _("Teeth apart from bone:"),
         "lambda1": _("Sparsity (λ1):"),
         "lambda2": _("Grouping (λ2):"),
         "patch_mm": _("Patch size (w):"),

@@ -1,12 +1,14 @@
 """All that the panel asks of the application: views, dialogs, the clipboard and other modules."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import qt
 import slicer
+
+_TALL_WINDOW_PIXELS = 900
 
 
 def version() -> str:
@@ -36,14 +38,42 @@ def showScan(volume: Any) -> None:
         slicer.util.setSliceViewerLayers(background=volume, fit=True)
 
 
-def centre3D() -> None:
-    if slicer.app.layoutManager() is not None:
-        slicer.util.resetThreeDViews()
+def foldDataProbe() -> Any:
+    """On a small screen, fold Slicer's Data Probe away to make room. Returns it if it was folded."""
+    window = slicer.util.mainWindow()
+    if window is None or window.height >= _TALL_WINDOW_PIXELS:
+        return None
+    probe = slicer.util.findChild(window, "DataProbeCollapsibleWidget")
+    if probe.collapsed:
+        return None
+    probe.collapsed = True
+    return probe
 
 
-def jumpTo(ras: Sequence[float]) -> None:
-    for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        node.JumpSliceByCentering(*ras)
+def removeOverlays() -> None:
+    slicer.util.setSliceViewerLayers(foreground=None, label=None)
+
+
+def showFourViews() -> None:
+    """Cross-sections need the green and the yellow view."""
+    layouts = slicer.app.layoutManager()
+    if layouts is not None and not all(layouts.sliceWidget(name).visible for name in ("Green", "Yellow")):
+        layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)  # This gives the views their sizes.
+
+
+def offerToSegmentEditor(segmentation: Any, volume: Any) -> None:
+    """Say what Segment Editor is to open on. Left to itself, it takes its last or the scene's first node."""
+    scene = volume.GetScene()
+    state = scene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    if state is None and segmentation is None:
+        return
+    if state is None:
+        state = slicer.vtkMRMLSegmentEditorNode()
+        state.SetSingletonTag("SegmentEditor")
+        state = scene.AddNode(state)
+    state.SetAndObserveSegmentationNode(segmentation)
+    state.SetAndObserveSourceVolumeNode(segmentation and volume)
 
 
 def openSegmentEditor(segmentation: Any, volume: Any, paintSegmentId: str | None = None) -> None:
@@ -63,6 +93,20 @@ def dicomFileOf(volume: Any) -> Path | None:
     database = getattr(slicer, "dicomDatabase", None)
     file = _path(database.fileForInstance(instances.split()[0])) if instances and database else None
     return file if file and file.is_file() else None
+
+
+def remembered(name: str) -> str:
+    """Return a text from Slicer's settings, which outlast the scene."""
+    return qt.QSettings().value(f"CBCTJawSeg/{name}") or ""
+
+
+def remember(name: str, text: str) -> None:
+    qt.QSettings().setValue(f"CBCTJawSeg/{name}", text)
+
+
+def usualFolder() -> Path:
+    """Return the folder that Slicer offers for saving."""
+    return Path(slicer.app.defaultScenePath)
 
 
 def confirm(question: str) -> bool:

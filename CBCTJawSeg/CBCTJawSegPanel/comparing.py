@@ -8,6 +8,7 @@ from CBCTJawSegLib.analysis import catalogue
 from CBCTJawSegLib.analysis.findings import ASYMMETRY_MAP
 from CBCTJawSegLib.scene import comparing, distance_maps
 
+from .display import setText
 from .files import chooseOutput, writtenText
 from .section import Section
 
@@ -16,15 +17,16 @@ _REFERENCES = ("cranial-base", "maxilla", "mandible")
 
 class CompareSection(Section):
     def setup(self) -> None:
-        self._others: list[Any] = []
         self.context.onClick(compareButton=self._compare)
         self.context.on(self.ui.secondSelector, "activated(int)", self._forgetConfirmation)
         self.context.on(self.ui.changeCheckBox, "toggled(bool)", self._show)
 
+    def forgetScan(self) -> None:
+        self._others: list[Any] = []
+
     def refresh(self, scan: Any) -> None:
         ui = self.ui
         selector = self.ui.secondSelector
-        ui.compareSection.visible = self.context.segmentation is not None
         others = comparing.other_scans(scan) if scan else []
         names = [node.GetName() for node in others]
         if others != self._others or names != [selector.itemText(index) for index in range(selector.count)]:
@@ -38,12 +40,8 @@ class CompareSection(Section):
         maps = self._maps(scan)
         ui.changeCheckBox.visible = bool(maps)
         ui.changeCheckBox.checked = any(model.GetDisplayVisibility() for model in maps)
-        ui.movementLabel.visible = bool(maps) or not others
-        ui.movementLabel.text = (
-            distance_maps.legend_of(maps[0])
-            if maps
-            else _("Load this patient's other scan, then choose this one again.")
-        )
+        hint = "" if others else _("Load this patient's later scan. Then choose the earlier one again above.")
+        setText(ui.movementText, distance_maps.legend_of(maps[0]) if maps else hint)
 
     def _forgetConfirmation(self, _index: int) -> None:
         self.ui.samePatientCheckBox.checked = False
@@ -64,10 +62,9 @@ class CompareSection(Section):
         options: dict[str, Any] = {
             "on": _REFERENCES[self.ui.referenceSelector.currentIndex],
             "same_patient": self.ui.samePatientCheckBox.checked,
-            "label": self.context.caseLabel,
+            "label": self.ui.caseEdit.text,
         }
         if target := chooseOutput(_("Write the comparison into this folder"), catalogue.COMPARISON.files):
-            self.context.closeMouth()
             self.progress.start(
                 lambda: comparing.start_compare(first, second, **options, **target),
                 lambda compared: self._compared(compared, first, second),

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from CBCTJawSegLib.scene import mouth, references, results
+from CBCTJawSegLib.core.result import Tooth
+from CBCTJawSegLib.scene import mouth, references, results, sections
+from CBCTJawSegLib.scene.cephalometry import LiveMeasurements
 from CBCTJawSegLib.scene.settings import Settings
 
+from . import application
 from .placer import Placer
 
 
@@ -16,9 +19,13 @@ class Context:
         act: Calls a function with arguments on the user's behalf, shows any error, and refreshes the panel.
         later: Queues a slow step, so that the application can handle events before it runs.
         entered: Whether the user is in this module, rather than in another one.
-        landmarkPlacer: Places the 15 landmarks with the mouse.
-        pointPlacer: Places the cephalometric points with the mouse.
+        placer: Places points with the mouse.
+        choose: Makes a volume the panel's scan. The follower of the scan supplies it.
+        showGap: Shows the cross-section between a root and the canal. The section for the views supplies it.
     """
+
+    choose: Callable[[Any], None]
+    showGap: Callable[[Tooth], None]
 
     def __init__(
         self,
@@ -36,9 +43,9 @@ class Context:
         self.act = act
         self.later = later
         self.entered = True
-        self.landmarkPlacer = Placer(act)
-        self.pointPlacer = Placer(act)
+        self.placer = Placer(act)
         self._parameterNode = parameterNode
+        self._live: LiveMeasurements | None = None
 
     @property
     def settings(self) -> Settings:
@@ -56,16 +63,44 @@ class Context:
         return scan and references.current(scan, results.ROLE)
 
     @property
-    def caseLabel(self) -> str:
-        """The text that names the case in reports."""
-        return self.ui.caseEdit.text
+    def live(self) -> LiveMeasurements:
+        """The current result as it has been edited. Reading it is slow, so it is kept until it changes."""
+        if self._live is None:
+            self._live = LiveMeasurements(self.segmentation)
+        return self._live
+
+    def forgetResult(self) -> None:
+        self._live = None
+
+    @property
+    def library(self) -> str:
+        """The atlas library's folder: the one that the scene names, or else the one that was chosen last."""
+        return self.settings["library"] or application.remembered("library")
+
+    @library.setter
+    def library(self, folder: str) -> None:
+        application.remember("library", folder)
+        self.settings.set("library", folder)
+
+    def atlasOptions(self) -> dict[str, Any]:
+        """Return a run's arguments for the library. Windows' Explorer puts quotes around a copied path."""
+        library = self.library.strip().strip('"')
+        return {"atlases": library, "with_builtin": self.settings["with_builtin"]} if library else {}
+
+    def isOpen(self, page: Any) -> bool:
+        """Whether the user has this step or page before them."""
+        return self.entered and page.isVisibleTo(self.ui.steps)
+
+    def open(self, step: Any, page: Any = None) -> None:
+        self.ui.steps.setCurrentWidget(step)
+        if page is not None:
+            self.ui.checkPages.setCurrentWidget(page)
 
     def closeMouth(self) -> None:
         mouth.close_others(self.scene, None)
 
-    def stopPlacing(self) -> None:
-        self.landmarkPlacer.stop()
-        self.pointPlacer.stop()
+    def endSections(self) -> None:
+        sections.end_sections(self.scene, self.scan)
 
     def on(self, widget: Any, signal: str, action: Callable[..., object]) -> None:
         """Connect a signal through ``act``, because PythonQt would hide a slot's exception from the user."""

@@ -1,98 +1,103 @@
-"""Exports the result as files, or adds it to the user's atlas library."""
+"""The one way to export: the chosen structures in the chosen formats, all in one frame."""
 
+import re
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
 
-from CBCTJawSegLib.analysis.exporting import FORMATS
-from CBCTJawSegLib.core.errors import DoubtfulAtlas, InputError
-from CBCTJawSegLib.scene import exports, results
+from CBCTJawSegLib.analysis.exporting import Order
+from CBCTJawSegLib.core.errors import InputError
+from CBCTJawSegLib.core.structures import JAWS_MAP, LABEL_MAPS
+from CBCTJawSegLib.scene import cephalometry, exports, extras
 
 from . import application
-from .files import chooseOutput
+from .display import foreignNames
+from .files import confirmOutput, writtenText
 from .section import Section
+
+_MESHES: tuple[list[str], ...] = (["stl"], ["obj"], ["gltf"], [])
+"""The formats that the rows of the mesh selector stand for."""
+_TICKED_FORMATS = ("nifti", "dicom", "html", "measurements", "print")
 
 
 class ExportSection(Section):
     def setup(self) -> None:
-        self.context.onClick(exportButton=self._export, addAtlasButton=self._addAtlas)
+        self._parent = application.usualFolder() / "CBCTJawSeg"
+        self.context.on(
+            self.ui.printCheckBox, "toggled(bool)", lambda _on: None
+        )  # Acting refreshes the panel.
+        self.context.onClick(exportButton=self._export, folderButton=self._chooseFolder)
+
+    def forgetScan(self) -> None:
+        """One patient's files must not go into another's folder, nor under their label."""
+        self._needsFolder = True
+        self.ui.caseEdit.text = ""
 
     def refresh(self, scan: Any) -> None:
-        self.ui.exportButton.enabled = self.ui.addAtlasButton.enabled = not self.progress.busy
+        ui = self.ui
+        if scan is None or not self.context.isOpen(ui.exportStep):
+            return
+        if self._needsFolder:
+            self._needsFolder = False
+            ui.folderEdit.text = str(_newFolder(self._parent, scan.GetName()))
+        present = {JAWS_MAP, *extras.current(scan)}
+        for name in LABEL_MAPS:
+            self._box(name).enabled = name in present
+        ui.skinCheckBox.visible = "skin" in present
+        ui.printBox.enabled = ui.printCheckBox.checked
+        ui.exportButton.enabled = not self.progress.busy
+
+    def _box(self, name: str) -> Any:
+        return getattr(self.ui, f"{name}CheckBox")
+
+    def _chooseFolder(self) -> None:
+        if folder := application.chooseFolder(_("Export into this folder")):
+            self.ui.folderEdit.text = str(folder)
+
+    def _order(self) -> Order:
+        ui = self.ui
+        formats = [
+            *_MESHES[ui.meshSelector.currentIndex],
+            *(n for n in _TICKED_FORMATS if self._box(n).checked),
+        ]
+        return exports.order_for(
+            self.context.segmentation,
+            formats,
+            [name for name in LABEL_MAPS if self._box(name).checked and self._box(name).enabled],
+            frame=cephalometry.frame_of(self.context.scan).name if ui.positionSelector.currentIndex else None,
+            label=ui.caseEdit.text,
+            printing={"wall_mm": ui.wallSpinBox.value, "crop": ui.cropCheckBox.checked},
+        )
 
     def _export(self) -> None:
         node = self.context.segmentation
+        scan = self.context.scan
+        order = self._order()
+        names = exports.file_names(node, order)
+        if not names:
+            raise InputError(_("There is nothing to export. Tick a structure and choose a format."))
+        folder = Path(self.ui.folderEdit.text.strip().strip('"')).expanduser()
+        if not folder.is_absolute():
+            raise InputError(_("Choose a folder, or type its whole path."))
         source = None
-        formats = [name for name in FORMATS if getattr(self.ui, f"{name}CheckBox").checked]
-        if not formats:
-            raise InputError(_("Tick at least one format."))
-        if "dicom" in formats and exports.dicom_source_of(results.scan_of(node)) is None:
-            source = application.dicomFileOf(results.scan_of(node))
+        if "dicom" in order.formats and exports.dicom_source_of(scan) is None:
+            source = application.dicomFileOf(scan)
             source = source or application.chooseFolder(_("The DICOM folder that this scan came from"))
             if source is None:
                 return
-        if output := chooseOutput(_("Export into this folder"), exports.file_names(node, formats)):
+        if output := confirmOutput(folder, names):
+            self._parent = folder.parent
+            foreign = foreignNames(node)
             self.progress.start(
-                lambda: exports.start_export(node, formats=formats, dicom_source=source, **output),
-                lambda paths: self._exported(node, paths),
+                lambda: exports.start_export(node, order=order, dicom_source=source, **output),
+                lambda paths: self.progress.say(writtenText(paths) + foreign),
             )
 
-    def _exported(self, node: Any, paths: list[Path]) -> None:
-        message = _("Exported: {names}.").format(names=", ".join(path.name for path in paths))
-        self.progress.say(message + _foreignNames(node))
 
-    def _addAtlas(self) -> None:
-        node = self.context.segmentation
-        library = self.context.settings.atlas_options().get("atlases") or application.chooseFolder(
-            _("Your atlas library, or an empty folder for a new one")
-        )
-        question = _(
-            "The scan and its segmentation, as it is now, will be stored in the library, and later results "
-            "will learn from it. If the library already holds this scan, that version is replaced. "
-            "Have you checked and corrected it?"
-        )
-        if (quality := results.quality_of(node)) and quality.concerns:
-            question = "\n".join(
-                [_("The automatic checks doubted this result:"), *map(_, quality.concerns), "", question]
-            )
-        if library and application.confirm(question):
-            self._add(node, library, acceptDoubts=False)
-
-    def _add(self, node: Any, library: str | Path, acceptDoubts: bool) -> None:
-        def doubted(doubts: DoubtfulAtlas) -> None:
-            if application.confirm(
-                f"{doubts}\n\n" + _("Is your segmentation right there? Add it all the same?")
-            ):
-                self._add(node, library, acceptDoubts=True)
-            else:
-                self.progress.say(_("Nothing was added.") + f" {doubts}")
-
-        self.progress.start(
-            lambda: exports.start_add_to_library(node, library, replace=True, accept_doubts=acceptDoubts),
-            lambda outcome: (
-                doubted(outcome)
-                if isinstance(outcome, DoubtfulAtlas)
-                else self._added(node, outcome, library)
-            ),
-            expected=(DoubtfulAtlas,),
-        )
-
-    def _added(self, node: Any, name: str, library: str | Path) -> None:
-        self.context.settings.set("library", str(library))
-        self.progress.say(
-            _("Added as {name}. The library, named under Advanced, is now used where it helps.").format(
-                name=name
-            )
-            + _foreignNames(node)
-        )
-
-
-def _foreignNames(node: Any) -> str:
-    """Return a line for each segment whose name is not ours, saying what became of it."""
-    counted = _('"{name}" counts as {structure}.')
-    leftOut = _('"{name}" is no known structure, and is left out.')
-    return "".join(
-        "\n" + (counted if structure else leftOut).format(name=name, structure=_(structure or ""))
-        for name, structure in results.foreign_names(node).items()
-    )
+def _newFolder(parent: Path, scanName: str) -> Path:
+    """Return a folder that is named after the scan, and does not exist yet."""
+    name = re.sub(r"[^\w ()-]+", "_", scanName)[:80].strip() or "Scan"
+    folders = (parent / (f"{name} {number}" if number > 1 else name) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())

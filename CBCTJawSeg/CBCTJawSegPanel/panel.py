@@ -7,20 +7,40 @@ import qt
 import slicer
 import vtk
 
-from CBCTJawSegLib.scene import cephalometry, curves, extras, markups, references, results, segmenting
+from CBCTJawSegLib.scene import cephalometry, curves, extras, markups, mouth, references, results, segmenting
 from CBCTJawSegLib.scene.settings import Settings
 
+from . import application
 from .advanced import AdvancedSection
+from .canals import CanalsSection
 from .comparing import CompareSection
 from .context import Context
 from .exporting import ExportSection
+from .following import ScanFollower
 from .landmarks import LandmarksSection
+from .library import LibrarySection
 from .measuring import MeasureSection
-from .printing import PrintSection
+from .painting import PaintSection
 from .progress import ProgressBox
-from .result import ResultSection
 from .scan import ScanSection
 from .teeth import TeethSection
+from .verdict import VerdictSection
+from .viewing import ViewSection
+
+_SECTIONS = (
+    ScanSection,
+    VerdictSection,
+    ViewSection,
+    TeethSection,
+    CanalsSection,
+    LandmarksSection,
+    PaintSection,
+    MeasureSection,
+    CompareSection,
+    ExportSection,
+    LibrarySection,
+    AdvancedSection,
+)
 
 
 class Panel:
@@ -31,6 +51,8 @@ class Panel:
         self._refreshing = False
         self._loading = False
         self._closed = False
+        self._scan: Any = None
+        self._foldedProbe: Any = None
         self._observers = slicer.util.VTKObservationMixin()
         self._watched: list[Any] | None = None
         self._refreshTimer = qt.QTimer()
@@ -44,22 +66,10 @@ class Panel:
             ui, scene, parameterNode=parameterNode, resourcePath=resourcePath, act=self.act, later=self.later
         )
         self.progress = ProgressBox(self.context)
-        shared = self.context, self.progress
-        self._scan = ScanSection(*shared)
-        self._result = ResultSection(*shared)
-        self._teeth = TeethSection(*shared)
-        self._measuring = MeasureSection(*shared)
-        self._sections = [
-            self._scan,
-            LandmarksSection(*shared),
-            self._result,
-            self._teeth,
-            ExportSection(*shared),
-            self._measuring,
-            CompareSection(*shared),
-            PrintSection(*shared),
-            AdvancedSection(*shared),
-        ]
+        self._follower = ScanFollower(self.context)
+        self._sections = [section(self.context, self.progress) for section in _SECTIONS]
+        for tabs in (ui.steps, ui.checkPages, ui.measurePages):
+            tabs.connect("currentChanged(int)", self.refreshSoon)
         self._watch(None)
         self._refresh()
 
@@ -69,18 +79,20 @@ class Panel:
 
     def enter(self) -> None:
         self.context.entered = True
+        self._foldedProbe = application.foldDataProbe()
         self._refresh()
 
     def exit(self) -> None:
         self.context.entered = False
-        self.context.stopPlacing()
-        self.context.closeMouth()
+        if self._foldedProbe is not None:
+            self._foldedProbe.collapsed = False
+        self._refresh()
 
     def cleanup(self) -> None:
-        self._closed = True
         self.progress.cancel()
+        self.exit()
+        self._closed = True
         segmenting.end_worker()
-        self.context.stopPlacing()
         self._observers.removeObservers()
         self._refreshTimer.stop()
         self._laterTimer.stop()
@@ -107,39 +119,60 @@ class Panel:
             self._laterTimer.stop()
 
     def refreshSoon(self, *_: Any) -> None:
-        self._refreshTimer.start(0)
+        if not self._refreshing:
+            self._refreshTimer.start(0)
 
     def _refresh(self) -> None:
-        if self.scene.IsBatchProcessing() or self._refreshing:
+        if self.scene.IsBatchProcessing() or self._refreshing or self._closed:
             return
         self._loading = False
-        if not self.context.entered:
-            return
         self._refreshing = True
         try:
-            scan = self._scan.select()
-            self._watch(scan)
+            self._guarded(self._followScan)
             for section in self._sections:
-                section.refresh(scan)
-        except Exception as error:
-            self.progress.fail(error)
+                self._guarded(lambda section=section: section.refresh(self._scan))
         finally:
             self._refreshing = False
             self.progress.refresh()
+
+    def _guarded(self, update: Callable[..., object]) -> None:
+        """One section's failure must not leave the others showing an earlier state."""
+        try:
+            update()
+        except Exception as error:
+            self.progress.fail(error)
+
+    def _followScan(self) -> None:
+        scan = self._follower.follow()
+        if scan is not self._scan:
+            self._forgetScan()
+            self._scan = scan
+            ui = self.context.ui
+            self.context.open(ui.checkStep if self.context.segmentation else ui.scanStep, ui.placesPage)
+        self._watch(scan)
+
+    def _forgetScan(self) -> None:
+        self._scan = None
+        self.progress.forgetOtherScans()
+        for section in self._sections:
+            section.forgetScan()
 
     def _onSceneReplaced(self, *_: Any) -> None:
         self._loading = True
         self.waiting.clear()
         self.progress.say("")
+        self._follower.forget()
+        self._forgetScan()
+
+    def _onResultChanged(self, *_: Any) -> None:
+        self.context.forgetResult()
+        self.refreshSoon()
 
     def _onSegmentsChanged(self, *_: Any) -> None:
-        self._result.forgetVolumes(edited=True)
-        self._measuring.forgetLabels()
-        self.refreshSoon()
-
-    def _onAnatomyChanged(self, *_: Any) -> None:
-        self._teeth.forget()
-        self.refreshSoon()
+        """The opened mouth shows copies of the segments, which would be out of date."""
+        if mouth.opening_degrees(self.context.segmentation):
+            self.later(self.context.closeMouth)
+        self._onResultChanged()
 
     def _watch(self, scan: Any) -> None:
         """Observe the scene and the scan's current nodes, if they are not the ones observed already."""
@@ -148,14 +181,13 @@ class Panel:
         parameters = self.settings.node
         maps = list(extras.current(scan).values()) if scan else []
         canals = curves.curves_of(scan) if scan else []
-        watched = [parameters, scan, landmarks, points, jaws, *maps, *canals]
+        layers = references.nodes_by_class(self.scene, "vtkMRMLSliceCompositeNode")
+        watched = [parameters, scan, landmarks, points, jaws, *maps, *canals, *layers]
         if watched == self._watched:
             return
         self._watched = watched
         self._observers.removeObservers()
-        self._teeth.forget()
-        self._result.forgetVolumes(edited=False)
-        self._measuring.forgetLabels()
+        self.context.forgetResult()
         scene = self.scene
         point = slicer.vtkMRMLMarkupsNode
         segments = slicer.vtkSegmentation
@@ -166,13 +198,12 @@ class Panel:
         for node, events, callback in [
             (scene, changes, self.refreshSoon),
             (scene, [scene.StartCloseEvent, scene.StartImportEvent], self._onSceneReplaced),
-            (parameters, [vtk.vtkCommand.ModifiedEvent], self.refreshSoon),
+            *((node, [vtk.vtkCommand.ModifiedEvent], self.refreshSoon) for node in (parameters, *layers)),
             (landmarks, moves, self.refreshSoon),
             (points, moves, self.refreshSoon),
             (scan, [slicer.vtkMRMLTransformableNode.TransformModifiedEvent], self._onSegmentsChanged),
-            (jaws, edits, self._onSegmentsChanged),
-            *((node, edits, self._onAnatomyChanged) for node in maps),
-            *((node, drags, self._onAnatomyChanged) for node in canals),
+            *((node, edits, self._onSegmentsChanged) for node in (jaws, *maps)),
+            *((node, drags, self._onResultChanged) for node in canals),
         ]:
             for event in events if node else ():
                 self._observers.addObserver(node, event, callback)

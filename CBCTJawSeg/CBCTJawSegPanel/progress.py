@@ -16,6 +16,7 @@ from CBCTJawSegLib.worker.failures import PackagesMissing, public_details
 
 from . import application
 from .context import Context
+from .display import ALARM, setText
 
 
 def mayInstall() -> bool:
@@ -29,7 +30,7 @@ def mayInstall() -> bool:
 
 
 class ProgressBox:
-    """The progress bar, the Cancel button and the messages."""
+    """The one place for progress, messages and errors. It is above the steps, so it is always in sight."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -37,11 +38,12 @@ class ProgressBox:
         self._run: Run | None = None
         self._done: Callable[[Any], object] = lambda _value: None
         self._expected: tuple[type[Exception], ...] = ()
-        self._message = ""
+        self.message = ""
         self._offerGuide = False
-        self._failure = ""
+        self.failure = ""
         self._details = ""
         self._offerWheels = False
+        self._about: Any = None
         self._timer = qt.QTimer()
         self._timer.setInterval(100)
         self._timer.connect("timeout()", self._tick)
@@ -67,7 +69,7 @@ class ProgressBox:
         The packages are installed first if they are missing. An ``expected`` error counts as the outcome.
         """
         self._expected = expected
-        self.context.landmarkPlacer.stop()
+        self.context.placer.stop()
         if packages.available():
             self._begin(begin, done)
         elif mayInstall():
@@ -93,38 +95,57 @@ class ProgressBox:
             self.say(_("Cancelled."))
 
     def say(self, message: str, offerGuide: bool = False) -> None:
-        self._message = message
+        self.message = message
         self._offerGuide = offerGuide
-        self._failure = ""
+        self.failure = ""
         self._details = ""
         self._offerWheels = False
-        self.ui.progressSection.collapsed = False
+        self._about = self.context.scan
+
+    def forgetOtherScans(self) -> None:
+        """What was said of one patient must not be taken for the next one."""
+        if self._about is not self.context.scan:
+            self.say("")
 
     def fail(self, error: Exception) -> None:
         if isinstance(error, Cancelled):
             self.say(_("Cancelled."))
             return
         self.say("", offerGuide=isinstance(error, AnatomyError))
-        self._failure = str(error) if isinstance(error, JawSegError) else f"{type(error).__name__}: {error}"
+        self.failure = str(error) if isinstance(error, JawSegError) else f"{type(error).__name__}: {error}"
         self._details = f"{application.version()}\n{public_details(error)}"
         self._offerWheels = isinstance(error, PackagesMissing)
 
     def refresh(self) -> None:
         ui = self.ui
-        ui.progressSection.visible = self.busy or bool(self._message or self._failure)
-        ui.runningBox.visible = self.busy
-        for label, text in ((ui.messageLabel, self._message), (ui.failureLabel, self._failure)):
-            label.text = text
-            label.visible = bool(text)
-        ui.copyDetailsButton.visible = bool(self._failure)
-        ui.offerGuideButton.visible = self._offerGuide and ui.guideButton.enabled
+        setText(ui.statusText, self.failure or self.message or self._stageText() or self._hint())
+        colour = f"color: {ALARM}; font-weight: bold" if self.failure else ""
+        style = f"QPlainTextEdit {{ background: transparent; {colour} }}"
+        if ui.statusText.styleSheet != style:
+            ui.statusText.styleSheet = style
+        ui.answerBox.visible = self.busy or bool(self.failure) or self._offerGuide or self._offerWheels
+        ui.progressBar.visible = ui.cancelButton.visible = self.busy
+        ui.copyDetailsButton.visible = bool(self.failure)
+        ui.offerGuideButton.visible = self._offerGuide and self.context.scan is not None
         ui.offerWheelsButton.visible = self._offerWheels
         ui.wheelsButton.enabled = not self.busy
         if self._run is not None:
-            ui.stageLabel.text = _(self._run.stage)
             ui.progressBar.maximum = 100 if self._run.fraction else 0  # A maximum of 0 shows a busy bar.
             ui.progressBar.value = round(100 * self._run.fraction)
-            ui.timeLeftLabel.text = _timeLeft(self._run.seconds_left())
+
+    def _stageText(self) -> str:
+        if self._run is None:
+            return ""
+        return "\n".join(
+            filter(None, (_(self._run.stage) or _("Starting"), _timeLeft(self._run.seconds_left())))
+        )
+
+    def _hint(self) -> str:
+        if self.context.scan is None:
+            return _("Open a scan, or try the demo scan.")
+        if self.context.segmentation is None:
+            return _("Press Segment to find the jaws, the teeth and the canals in this scan.")
+        return _("Check the result, and correct it where it is wrong. Then measure and export it.")
 
     def _begin(self, begin: Callable[[], Run], done: Callable[[Any], object]) -> None:
         self.say("")

@@ -19,13 +19,17 @@ class Section:
         self.progress = progress
         self.ui = context.ui
         self.setup()
+        self.forgetScan()
 
     def setup(self) -> None:
         """Connect the section's widgets."""
         raise NotImplementedError
 
+    def forgetScan(self) -> None:
+        """Drop whatever the section holds of one patient, because the next one has come."""
+
     def refresh(self, scan: Any) -> None:
-        """Show the state of the scene."""
+        """Show the state of the scene. What is slow waits until the section's page is open."""
         raise NotImplementedError
 
     def analyse(self, analysis: Analysis, folderTitle: str = "", **options: Any) -> None:

@@ -32,6 +32,7 @@ class Analysis:
 
 
 POINTS = Analysis("analysis.measuring:run_points", finds_points=True)
+PANORAMA = Analysis("analysis.measuring:run_panorama")
 ASYMMETRY = Analysis("analysis.distances:run_asymmetry")
 MEASUREMENTS = Analysis(
     "analysis.measuring:run_measurements", takes=("result", "scan", "edited"), files=files.OF_MEASURING

@@ -6,7 +6,9 @@ Each function takes a result or its folder. None changes what it is given, and n
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..anatomy.courses import drawn_canal
 from ..anatomy.hinge import Hinge, find_hinge
 from ..case.corrections import Corrections
 from ..case.folder import ResultLike, open_case
@@ -43,6 +45,13 @@ def redraw_canal(result: ResultLike, canal: Canal) -> Result:
     """Replace or add the canal on one side, and measure the teeth's distances from it again."""
     _check_canal(canal)
     return open_case(result).corrected(Corrections(canals={canal.side: canal})).result
+
+
+def draw_canal(result: ResultLike, points_mm: ArrayLike) -> Result:
+    """Replace or add a canal, from a few LPS points (n, 3) in it. They may come in any order."""
+    case = open_case(result)
+    canal = drawn_canal(case.result, points_mm)
+    return case.corrected(Corrections(canals={canal.side: canal})).result
 
 
 def nudge_frame(

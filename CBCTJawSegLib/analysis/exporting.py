@@ -1,10 +1,10 @@
-"""Exports a segmentation in the formats that are asked for, in the scan's own coordinates.
+"""Exports the chosen structures of a segmentation in the chosen formats, all in one frame.
 
 All files are first made in memory and then put in place together, so an export that fails or is cancelled
 leaves nothing behind. Slicer's own process does the second step, so this module loads no numba on import.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import PathLike
@@ -16,18 +16,103 @@ import SimpleITK as sitk
 from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
 from ..core.formats import names
-from ..core.numerics.labels import on_grid
+from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
-from ..core.structures import JAWS_MAP
+from ..core.structures import JAWS_MAP, LABEL_MAPS, words
 from ..core.system.backups import keeping_edits
-from ..core.system.scratch import scratch_folder
-from ..writing.label_maps import LABEL_MAP_FORMATS, label_map_files, write_label_map
+from ..writing.label_maps import LABEL_MAP_FORMATS, label_map_files
+from . import files
 
-FORMATS = (*LABEL_MAP_FORMATS, "html")
+FORMATS = (*LABEL_MAP_FORMATS, "html", "measurements", "print")
 
 LabelMaps = Mapping[str, sitk.Image]
 """Label maps by name: that of the jaws under ``JAWS_MAP``, and any further ones."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """What an export is to hold. :func:`export_result` explains the attributes.
+
+    Attributes:
+        maps: The names of the label maps to write.
+        meshed: Those of them that get meshes.
+    """
+
+    formats: tuple[str, ...]
+    maps: tuple[str, ...]
+    meshed: tuple[str, ...]
+    frame: str | None = None
+    label: str = ""
+    printing: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        formats: str | Iterable[str],
+        structures: str | Iterable[str] | None,
+        run: Parameters,
+        **more: Any,
+    ) -> "Order":
+        """Check what was asked for. Without ``structures``, the parameters of the ``run`` decide."""
+        listed = tuple(name.lower() for name in ([formats] if isinstance(formats, str) else formats))
+        for name in listed:
+            if name not in FORMATS:
+                raise InputError(f"Unknown format {name!r}. Known: {', '.join(FORMATS)}.")
+        if more.get("frame") and "dicom" in listed:
+            raise InputError(
+                "A DICOM SEG lies on its series, so it cannot be exported with the head straight."
+            )
+        if structures is None:
+            meshed = [name for name in LABEL_MAPS if name != "teeth" or name in run.meshed_maps]
+            return cls(formats=listed, maps=tuple(LABEL_MAPS), meshed=tuple(meshed), **more)
+        maps = tuple(words(structures if isinstance(structures, str) else " ".join(structures)))
+        if unknown := set(maps) - {*LABEL_MAPS}:
+            raise InputError(f"Unknown structure {min(unknown)!r}. Known: {', '.join(LABEL_MAPS)}.")
+        return cls(formats=listed, maps=maps, meshed=maps, **more)
+
+    @property
+    def needs_result(self) -> bool:
+        """Whether it holds anything that another tool's labels cannot give."""
+        return bool(self.frame or {"measurements", "print"} & set(self.formats))
+
+    @property
+    def needs_scan(self) -> bool:
+        return bool({"html", "measurements"} & set(self.formats)) or self.writes_scan
+
+    @property
+    def writes_scan(self) -> bool:
+        """Label maps in a head frame no longer lie on the scan, so it is written in that frame too."""
+        return bool(self.frame) and "nifti" in self.formats
+
+    def formats_of(self, map_name: str) -> list[str]:
+        """Return the formats that a label map is written in."""
+        wanted = [name for name in self.formats if name in LABEL_MAP_FORMATS and map_name in self.maps]
+        return [name for name in wanted if name not in names.MESH_SUFFIXES or map_name in self.meshed]
+
+    def in_frame(self, name: str) -> str:
+        return files.in_frame(name, self.frame)
+
+    def printed(self, name: str) -> str:
+        """Such as "mandible_print.stl", which differs from the name of the ordinary mesh."""
+        return self.in_frame(name.replace(".", "_print.", 1))
+
+    def file_names(self, values: Mapping[str, Collection[int]]) -> list[str]:
+        """Return the names of the files that the export may write, given the values in each label map."""
+        placed = [
+            name
+            for map_name, present in values.items()
+            for file_format in self.formats_of(map_name)
+            for name in label_map_files(map_name, present, file_format)
+        ]
+        placed += [files.SCAN, files.HEAD_FRAME] * self.writes_scan
+        placed += [names.LANDMARKS] * ("measurements" in self.formats)
+        others = {
+            "html": [names.HTML_REPORT],
+            "measurements": [files.MEASUREMENTS_TABLE],
+            "print": [self.printed(name) for name in files.PRINTED_MODELS],
+        }
+        return [*map(self.in_frame, placed), *(name for one in self.formats for name in others.get(one, ()))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +135,19 @@ class DicomContent:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportContent:
-    """What goes into the HTML report. ``result`` is None for labels that no run of ours made."""
+class Content:
+    """What an export is made from. Only the parts that its order needs have to be given.
 
-    scan: sitk.Image
-    result: Result | None
-    edited: bool
+    Attributes:
+        result: None for labels that no run of ours has made.
+        edited: Whether the labels have been changed since the run.
+    """
+
+    maps: LabelMaps
+    result: Result | None = None
+    scan: sitk.Image | None = None
+    edited: bool = False
+    dicom: DicomContent | None = None
 
 
 def export_result(
@@ -63,8 +155,12 @@ def export_result(
     folder: str | PathLike[str],
     formats: str | Iterable[str] = ("stl",),
     *,
+    structures: str | Iterable[str] | None = None,
+    frame: str | None = None,
     scan: sitk.Image | None = None,
     dicom_source: str | PathLike[str] | None = None,
+    label: str = "",
+    printing: Mapping[str, Any] | None = None,
     edited: bool = False,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
@@ -73,48 +169,43 @@ def export_result(
     """Write a result or its folder, as edited, in any of ``FORMATS``. Returns the files.
 
     Args:
-        scan: The scan that was segmented. It is needed for "html" and "dicom".
+        structures: The label maps to write: any of "jaws", "teeth", "canals", "air" and "skin". By default
+            they are those of a result folder.
+        frame: "frankfort" or "occlusal", to write every file with the head straight.
+        scan: The scan that was segmented. It is needed for "html", "measurements" and "dicom".
         dicom_source: The scan's DICOM files, which are needed for "dicom".
+        label: Names the case in the report.
+        printing: The options ``wall_mm``, ``max_triangles`` and ``crop`` of the models for "print".
         edited: Whether you have changed the labels. Edits in a folder's label files are noticed anyway.
         overwrite: Replace files of the same names. One that was changed is kept as a backup.
     """
-    formats = checked_formats(formats)
+    from .export_files import make_files
+
     case = open_case(result)
     edited = edited or case.edited
     result = case.result
+    order = Order.of(
+        formats, structures, result.parameters, frame=frame, label=label, printing=printing or {}
+    )
     extras = {name: image for name, image in result.extras.items() if sitk.GetArrayViewFromImage(image).any()}
     maps = {JAWS_MAP: result.labels, **extras}
-    dicom = None
-    report = None
-    if "html" in formats or "dicom" in formats:
-        if scan is None:
-            raise InputError("A report and a DICOM SEG need the scan that was segmented: give it as scan.")
+    if scan is not None:
         scan = case.checked_scan(scan)
-        if "html" in formats:
-            report = ReportContent(scan=scan, result=result, edited=edited)
-        if "dicom" in formats:
-            source = checked_dicom_source(dicom_source)
-            dicom = DicomContent(
-                scan=scan,
-                maps=maps,
-                source=source,
-                edited=edited or result.guided,
-                guesses=result.anatomy.guesses,
-            )
+    elif order.needs_scan or "dicom" in order.formats:
+        raise InputError("This export needs the scan that was segmented: give it as scan.")
+    dicom = None
+    if "dicom" in order.formats:
+        dicom = DicomContent(
+            scan=scan,
+            maps=maps,
+            source=checked_dicom_source(dicom_source),
+            edited=edited or result.guided,
+            guesses=result.anatomy.guesses,
+        )
     steps = Progress(progress, cancel)
-    files = make_files(
-        maps, formats, dicom=dicom, report=report, progress=lambda stage, done: steps.part(0, 1, stage)(done)
-    )
-    return put_files(files, Path(folder), overwrite)
-
-
-def checked_formats(formats: str | Iterable[str]) -> list[str]:
-    """Return the formats as a list in lower case, and refuse any that is unknown."""
-    listed = [name.lower() for name in ([formats] if isinstance(formats, str) else formats)]
-    for name in listed:
-        if name not in FORMATS:
-            raise InputError(f"Unknown format {name!r}. Known: {', '.join(FORMATS)}.")
-    return listed
+    content = Content(maps=maps, result=result, scan=scan, edited=edited, dicom=dicom)
+    made = make_files(order, content, lambda stage, done: steps.part(0, 1, stage)(done))
+    return put_files(made, Path(folder), overwrite)
 
 
 def checked_dicom_source(source: str | PathLike[str] | None) -> Path:
@@ -123,69 +214,18 @@ def checked_dicom_source(source: str | PathLike[str] | None) -> Path:
     return Path(source)
 
 
-def export_names(values: Mapping[str, Collection[int]], formats: Iterable[str]) -> list[str]:
-    """Return the names of the files that an export writes, given the values in each label map."""
-    files = []
-    for file_format in checked_formats(formats):
-        if file_format == "html":
-            files.append(names.HTML_REPORT)
-            continue
-        for map_name, present in values.items():
-            files += label_map_files(map_name, present, file_format)
-    return files
-
-
-def make_files(
-    maps: LabelMaps,
-    formats: Sequence[str],
-    *,
-    dicom: DicomContent | None,
-    report: ReportContent | None,
-    progress: ProgressCallback,
-) -> dict[str, bytes]:
-    """Make the files of an export, and return the content of each by its name."""
-    from ..writing.html_report import write_html_report
-
-    with scratch_folder() as folder:
-        if dicom is not None:
-            progress("Writing the DICOM SEG", 0.0)
-            _write_dicom(dicom, folder)
-        for map_name, labels in maps.items():
-            if any(name in names.MESH_SUFFIXES for name in formats):
-                progress("Building the surfaces", 0.2)
-            write_label_map(map_name, labels, [name for name in formats if name != "dicom"], folder.joinpath)
-        if report is not None:
-            progress("Drawing the report", 0.6)
-            path = folder / names.HTML_REPORT
-            write_html_report(report.scan, maps[JAWS_MAP], path, result=report.result, edited=report.edited)
-        return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
-
-
-def put_files(files: Mapping[str, bytes], folder: Path, overwrite: bool) -> list[Path]:
+def put_files(contents: Mapping[str, bytes], folder: Path, overwrite: bool) -> list[Path]:
     """Write all the files into the folder, or none of them. Returns their paths."""
-    check_names_free(folder, files, overwrite)
+    check_names_free(folder, contents, overwrite)
     with ExitStack() as all_or_none:
-        for name, content in files.items():
+        for name, content in contents.items():
             all_or_none.enter_context(keeping_edits(folder / name)).write_bytes(content)
-    return [folder / name for name in files]
+    return [folder / name for name in contents]
 
 
-def check_names_free(folder: Path, files: Iterable[str], overwrite: bool) -> None:
-    if not overwrite and (taken := [name for name in files if (folder / name).exists()]):
+def check_names_free(folder: Path, wanted: Iterable[str], overwrite: bool) -> None:
+    taken = [name for name in wanted if (folder / name).exists()]
+    if blocked := [name for name in taken if (folder / name).is_dir()]:
+        raise InputError(f"The folder holds a folder named {blocked[0]}, where a file has to go.")
+    if taken and not overwrite:
         raise InputError(f"The folder already holds {', '.join(taken)}. Choose another, or ask to overwrite.")
-
-
-def _write_dicom(content: DicomContent, folder: Path) -> None:
-    from .source_series import find_series
-
-    series = find_series(content.scan, content.source, content.read_options)
-    for map_name, labels in content.maps.items():
-        write_label_map(
-            map_name,
-            on_grid(labels, series.image),
-            ["dicom"],
-            folder.joinpath,
-            dicom_sources=series.dicom_sources,
-            edited=content.edited,
-            guesses=content.guesses,
-        )

@@ -21,6 +21,7 @@ DISTANCES = {"maxilla": "maxilla_distances.vtp", "mandible": "mandible_distances
 OF_COMPARING = (TRANSFORM, COMPARISON, MOVEMENTS, *DISTANCES.values(), names.HTML_REPORT)
 
 PRINT = "print.json"
+PRINTED_MODELS = ("mandible.stl", "maxilla.stl", "mandible_fragments.stl", "maxilla_fragments.stl")
 
 SCAN = "scan.nii.gz"
 
@@ -31,8 +32,7 @@ def in_frame(name: str, frame: str | None) -> str:
 
 
 def of_printing(frame: str | None) -> list[str]:
-    models = ("mandible.stl", "maxilla.stl", "mandible_fragments.stl", "maxilla_fragments.stl")
-    return [*(printed_name(name, frame) for name in models), in_frame(PRINT, frame)]
+    return [*(printed_name(name, frame) for name in PRINTED_MODELS), in_frame(PRINT, frame)]
 
 
 def printed_name(name: str, frame: str | None) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.landmark_types import Landmarks
+from ..writing.pictures.panorama import Panorama
 
 ASYMMETRY_MAP = "asymmetry"
 """The name of the map of the mandible against its mirror image."""
@@ -34,6 +35,7 @@ class Findings:
         backups: The new name of each edited file that had to make way, by its old name.
         maps: Distance maps, by name. Slicer shows them as coloured models.
         points: Landmarks that were found. Slicer shows them in the list of cephalometric points.
+        panorama: The panoramic view, which Slicer shows beside the cross-sections.
         first_to_second: For two scans, the 4 x 4 matrix that takes points of the first to the second.
     """
 
@@ -42,6 +44,7 @@ class Findings:
     backups: Mapping[str, str] = field(default_factory=dict)
     maps: Mapping[str, ColouredSurface] = field(default_factory=dict)
     points: Landmarks = field(default_factory=dict)
+    panorama: Panorama | None = None
     first_to_second: np.ndarray = field(default_factory=lambda: np.eye(4))
 
 

@@ -10,7 +10,7 @@ from ..anatomy.cephalometry.condyles import measure_result
 from ..anatomy.cephalometry.measurements import Measurements
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import HeadFrame, Plane, Undefined, head_axes, head_frame, reference_planes
-from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..anatomy.cephalometry.points import with_all_points, with_cephalometric_points
 from ..case.folder import ResultLike, open_case
 from ..core.formats import names
 from ..core.landmark_types import DEFINITIONS, Landmarks
@@ -18,10 +18,11 @@ from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..registration.prepare import as_image
 from ..writing.cephalometry import describe_measurements, write_measurements, write_planes
-from ..writing.html_report import with_all_points, write_html_report
+from ..writing.html_report import write_html_report
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_distance_surface
 from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
+from ..writing.pictures.radiographs import Radiographs
 from ..writing.transforms import write_transform
 from . import files
 from .distances import DistanceMap, asymmetry_map
@@ -137,10 +138,15 @@ def run_points(result: Result, scan: sitk.Image, progress: ProgressCallback) -> 
         from ..pipeline.segment import segment
 
         # A saved scene lacks the transforms to the head model. Majority voting is the quickest way to them.
-        quick = replace(result.parameters, method="vote")
+        quick = replace(result.parameters, method="vote", structures=())
         transforms = segment(scan, landmarks=landmarks, parameters=quick, progress=progress).transforms
     result = replace(result, landmarks=landmarks, transforms=transforms)
     return Findings(points=with_cephalometric_points(result, scan))
+
+
+def run_panorama(result: Result, scan: sitk.Image, progress: ProgressCallback) -> Findings:
+    progress("Drawing the panoramic view", 0.0)
+    return Findings(panorama=Radiographs(scan, result).unrolled())
 
 
 def run_measurements(

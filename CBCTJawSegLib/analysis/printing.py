@@ -1,5 +1,6 @@
 """Models for a 3D printer: each jaw with its teeth, as one closed shell."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from os import PathLike
@@ -112,28 +113,22 @@ def print_models(
         frame: "frankfort" or "occlusal", for models in that head position rather than the scan's.
             Their files then have the frame in their names.
     """
-    if not WALL_RANGE_MM[0] <= wall_mm <= WALL_RANGE_MM[1]:
-        raise InputError(
-            f"The least wall is {wall_mm} mm; it must be from {WALL_RANGE_MM[0]} to {WALL_RANGE_MM[1]} mm."
-        )
-    if not max_triangles >= MIN_TRIANGLES:
-        raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {MIN_TRIANGLES}.")
+    _check_limits(wall_mm, max_triangles)
     output = Output(folder, of_printing(frame), overwrite)
     edited = open_case(result).result
     to_frame = np.eye(4)
     if frame is not None:
         to_frame = head_frame(with_cephalometric_points(edited), frame, edited).scan_to_head
-    steps = Progress(progress, cancel, "Making the jaws solid")
-    ball = Ball.of_wall(wall_mm)
-    steps(0)
+    steps = Progress(progress, cancel)
     with using_threads(threads):
-        bones = [MANDIBLE, MAXILLA]
-        made = thread_map(
-            lambda bone: _jaw(edited, bone, ball, crop, max_triangles, frame), bones, steps.part(0, 0.95)
+        jaws = printable_jaws(
+            edited,
+            lambda name: printed_name(name, frame),
+            steps,
+            wall_mm=wall_mm,
+            max_triangles=max_triangles,
+            crop=crop,
         )
-    jaws = {bone: jaw for bone, jaw in zip(bones, made, strict=True) if jaw is not None}
-    if not jaws:
-        raise InputError("The segmentation holds no jaw that is large enough to print.")
     record = {
         "frame": frame or "scan",
         "scan_to_frame": to_frame.tolist(),
@@ -165,6 +160,37 @@ def print_models(
     )
 
 
+def printable_jaws(
+    result: Result,
+    file_for: Callable[[str], str],
+    progress: Progress,
+    *,
+    wall_mm: float = WALL_MM,
+    max_triangles: int = MAX_TRIANGLES,
+    crop: bool = False,
+) -> dict[int, PrintedJaw]:
+    """Make each jaw's model in the scan's frame. ``file_for`` renames a file such as "mandible.stl"."""
+    _check_limits(wall_mm, max_triangles)
+    steps = progress.part(0, 0.95, "Making the jaws solid")
+    ball = Ball.of_wall(wall_mm)
+    steps(0)
+    bones = [MANDIBLE, MAXILLA]
+    made = thread_map(lambda bone: _jaw(result, bone, ball, crop, max_triangles, file_for), bones, steps)
+    jaws = {bone: jaw for bone, jaw in zip(bones, made, strict=True) if jaw is not None}
+    if not jaws:
+        raise InputError("The segmentation holds no jaw that is large enough to print.")
+    return jaws
+
+
+def _check_limits(wall_mm: float, max_triangles: int) -> None:
+    if not WALL_RANGE_MM[0] <= wall_mm <= WALL_RANGE_MM[1]:
+        raise InputError(
+            f"The least wall is {wall_mm} mm; it must be from {WALL_RANGE_MM[0]} to {WALL_RANGE_MM[1]} mm."
+        )
+    if not max_triangles >= MIN_TRIANGLES:
+        raise InputError(f"The most triangles are {max_triangles}; a jaw needs at least {MIN_TRIANGLES}.")
+
+
 def run_printing(result: Result, progress: ProgressCallback, **options: Any) -> Findings:
     """Run :func:`print_models` for Slicer."""
     models = print_models(result, progress=progress, **options)
@@ -172,7 +198,7 @@ def run_printing(result: Result, progress: ProgressCallback, **options: Any) -> 
 
 
 def _jaw(
-    result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int, frame: str | None
+    result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int, file_for: Callable[[str], str]
 ) -> PrintedJaw | None:
     voxels = _resampled(result, bone, ball, crop and bone == MAXILLA)
     if voxels is None:
@@ -190,7 +216,7 @@ def _jaw(
     key = STRUCTURES[bone].key
     order = np.argsort(-volumes)
     main = volumes >= min(MAIN_PART_SHARE * volumes.sum(), volumes.max())
-    files = np.where(main, printed_name(f"{key}.stl", frame), printed_name(f"{key}_fragments.stl", frame))
+    files = np.where(main, file_for(f"{key}.stl"), file_for(f"{key}_fragments.stl"))
     parts = []
     for rank, shell in enumerate(order, 1):
         centre = surface.vertices_mm[surface.triangles[shells == shell, 0]].mean(axis=0)

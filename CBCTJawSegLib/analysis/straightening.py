@@ -1,21 +1,18 @@
 """Exports a result with the head straight. Nothing is resampled: the images only get another geometry."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
 
-from ..anatomy.cephalometry.planes import HeadFrame, head_frame
+from ..anatomy.cephalometry.planes import head_frame
 from ..core.formats import names
-from ..core.landmark_types import Landmark
 from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.structures import JAWS_MAP, MANDIBLE
 from ..core.system.threads import using_threads
-from ..geometry import Grid, Volume, apply
 from ..writing.label_maps import write_label_map
 from ..writing.landmarks import write_landmarks
 from ..writing.transforms import write_transform
@@ -44,7 +41,7 @@ def export_in_frame(
     for kind in formats:
         names.mesh_name(MANDIBLE, kind)  # This refuses an unknown format.
     output = Output(folder, of_straightening(head.name), overwrite)
-    labels = _in_head_frame(measured.result.labels, head)
+    labels = head.moved_image(measured.result.labels)
     with using_threads(threads), output.writing() as path_for:
 
         def path_of(name: str) -> Path:
@@ -52,12 +49,12 @@ def export_in_frame(
 
         write_label_map(JAWS_MAP, labels, [*formats, "nifti"], path_of, frame=head.name)
         for name, image in measured.result.extras.items():
-            write_label_map(name, _in_head_frame(image, head), [*formats, "nifti"], path_of, frame=head.name)
+            meshes = formats if name in measured.result.parameters.meshed_maps else []
+            write_label_map(name, head.moved_image(image), [*meshes, "nifti"], path_of, frame=head.name)
         write_segmentation(labels, path_of(names.SEGMENTATION))
-        points = {label: _moved(point, head) for label, point in measured.landmarks.items()}
-        write_landmarks(points, path_of(names.LANDMARKS))
+        write_landmarks(head.moved_landmarks(measured.landmarks), path_of(names.LANDMARKS))
         if measured.scan is not None:
-            write_image(_in_head_frame(measured.scan, head), path_of(SCAN))
+            write_image(head.moved_image(measured.scan), path_of(SCAN))
         write_transform(head.head_to_scan, path_of(HEAD_FRAME))
     return output
 
@@ -69,20 +66,3 @@ def run_straightening(
     progress("Building the surfaces", 0.0)
     output = export_in_frame(measure_as_shown(result, scan), **options)
     return Findings(files=output.files, backups=output.backups)
-
-
-def _in_head_frame(image: sitk.Image, head: HeadFrame) -> sitk.Image:
-    """Return a copy of the image in the head's frame. Its metadata, which could name the patient,
-    is dropped.
-    """
-    grid = Grid.of(image)
-    return Volume(
-        sitk.GetArrayViewFromImage(image), Grid(grid.shape, head.scan_to_head @ grid.index_to_mm)
-    ).to_image()
-
-
-def _moved(point: Landmark, head: HeadFrame) -> Landmark:
-    if point.position_mm is None:
-        return point
-    x, y, z = apply(head.scan_to_head, point.position_mm).round(3).tolist()
-    return replace(point, position_mm=(x, y, z))

@@ -46,9 +46,9 @@ class Survey:
 def anatomy_region_mm(head: AlignedHead, parameters: Parameters) -> np.ndarray:
     """Return scan points (n, 3) that span the region whose tissues :func:`find_anatomy` needs."""
     regions = [np.empty((0, 3))]
-    if "canals" in parameters.structures:
+    if "canals" in parameters.further_maps:
         regions += [canals.canal_region_mm(head.alignment.head["lower"], side) for side in CANALS]
-    if "air" in parameters.structures:
+    if "air" in parameters.further_maps:
         regions.append(air_region_mm(head))
     return np.concatenate(regions)
 
@@ -56,9 +56,9 @@ def anatomy_region_mm(head: AlignedHead, parameters: Parameters) -> np.ndarray:
 def find_anatomy(
     head: AlignedHead, labelled: Labelled, tissues: Tissues | None, parameters: Parameters
 ) -> Survey:
-    """Number the teeth, place their landmarks, and find the further ``parameters.structures``."""
+    """Number the teeth, place their landmarks, and find what ``parameters.further_maps`` need."""
     labels = labelled.labels
-    wanted = parameters.structures
+    wanted = parameters.further_maps
     notes = []
     landmarks = dict(head.landmarks)
     landmarks["Me"] = centred_menton(landmarks["Me"], labels, head.scan, head.alignment.head["lower"])

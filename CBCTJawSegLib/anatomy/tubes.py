@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from ..core.landmark_types import as_point
@@ -32,6 +33,10 @@ def centre_line(canal: Canal) -> tuple[np.ndarray, np.ndarray]:
     along = np.arange(0, lengths[-1] + STEP_MM, STEP_MM)
     line = np.stack([np.interp(along, lengths, axis) for axis in points.T], axis=1)
     return line, np.interp(along, lengths, np.array(canal.seen, float)) > 0.999
+
+
+def nearest_canal(canals: Iterable[Canal], point_mm: ArrayLike) -> Canal:
+    return min(canals, key=lambda canal: np.linalg.norm(centre_line(canal)[0] - point_mm, axis=1).min())
 
 
 def draw_tube(canvas: Volume, canal: Canal) -> None:

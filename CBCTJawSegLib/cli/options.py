@@ -48,7 +48,8 @@ def add_method_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--structures",
         metavar="LIST",
-        help="further label maps: any of teeth, canals, air and skin; all is all but the skin",
+        help="the further label maps, each with its meshes: any of teeth, canals, air and skin, all (but the "
+        "skin) or none (default: all, without meshes of single teeth)",
     )
     parser.add_argument("--params", type=Path, metavar="FILE", help="parameters, as one JSON object")
 

@@ -135,7 +135,7 @@ def run_batch(
     outcomes = [Outcome(case, "pending") for case in cases]
 
     def summarise() -> None:
-        more = [column for name in parameters.structures for column in _EXTRA_COLUMNS.get(name, ())]
+        more = [column for name in parameters.further_maps for column in _EXTRA_COLUMNS.get(name, ())]
         write_table(target / SUMMARY, (*_COLUMNS, *more), (_row(outcome, source) for outcome in outcomes))
         columns = ("case", *measure_landmarks({}), "doubtful", "not_given")
         write_table(target / MEASUREMENTS, columns, map(_measured_row, outcomes))

@@ -33,7 +33,7 @@ class Parameters:
     appearance: str = field(default="auto", metadata={"choices": APPEARANCES})
     registration: str = field(default="model", metadata={"choices": REGISTRATIONS})
     teeth: bool = False
-    structures: tuple[str, ...] = ()
+    structures: tuple[str, ...] | None = None
     lambda1: float = _number(0.1, 0, 0.99)
     lambda2: float = _number(0.05, 0, 10)
     patch_mm: float = _number(3.6, 0.1, 24)
@@ -50,7 +50,8 @@ class Parameters:
     population_atlas: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "structures", _parse_extras(self.structures))
+        if self.structures is not None:
+            object.__setattr__(self, "structures", parse_extras(self.structures))
         for spec in fields(self):
             value = getattr(self, spec.name)
             if spec.type is str and isinstance(value, str):
@@ -73,6 +74,16 @@ class Parameters:
                         f"Parameter {spec.name} is {value!r}; it must be {kind} from {low} to {high}."
                     )
 
+    @property
+    def further_maps(self) -> tuple[str, ...]:
+        """The label maps to make besides the jaws. By default they are the teeth, the canals and the air."""
+        return ALL_EXTRAS if self.structures is None else self.structures
+
+    @property
+    def meshed_maps(self) -> tuple[str, ...]:
+        """The further maps that get meshes. The teeth give some 30 files, so they must be named."""
+        return ("canals", "air") if self.structures is None else self.structures
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -88,6 +99,12 @@ class Parameters:
         return cls(**values)
 
     @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Parameters":
+        """The settings that any release has stored with a result. Release 0.1.0 had no further maps."""
+        known = {spec.name for spec in fields(cls)}
+        return cls.from_dict({"structures": ()} | {name: stored[name] for name in known & stored.keys()})
+
+    @classmethod
     def load(cls, path: str | PathLike[str]) -> "Parameters":
         """Settings from a JSON object in a file."""
         try:
@@ -101,12 +118,12 @@ class Parameters:
         return cls.from_dict(values)
 
 
-def _parse_extras(asked: Any) -> tuple[str, ...]:
+def parse_extras(asked: Any) -> tuple[str, ...]:
     """Returns the names of the further label maps, from a list or from a text such as "Teeth, canals"."""
     text = " ".join(map(str, asked)) if isinstance(asked, list | tuple | set) else str(asked)
     names = set(re.findall(r"[^\s,;]+", text.lower()))
-    if unknown := names - {*EXTRAS, "all"}:
-        raise InputError(f"Unknown structure {min(unknown)!r}. Known: all, {', '.join(EXTRAS)}.")
+    if unknown := names - {*EXTRAS, "all", "none"}:
+        raise InputError(f"Unknown structure {min(unknown)!r}. Known: all, none, {', '.join(EXTRAS)}.")
     return tuple(name for name in EXTRAS if name in names or ("all" in names and name in ALL_EXTRAS))
 
 

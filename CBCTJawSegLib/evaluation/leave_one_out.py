@@ -76,7 +76,7 @@ def run_fold(fold: Fold, progress: ProgressCallback) -> list[Run]:
             scan,
             landmarks=fold.left_out.landmarks,
             with_builtin=fold.with_builtin,
-            parameters=replace(fold.compared[index], teeth=has_teeth),
+            parameters=replace(fold.compared[index], teeth=has_teeth, structures=()),
             workbench=workbench,
             threads=fold.threads,
             progress=partial(_report, share),

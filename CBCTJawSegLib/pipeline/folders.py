@@ -52,7 +52,7 @@ class Settings:
             mesh_formats=self.mesh_formats,
             dicom_seg=self.dicom_seg,
             extra_names=extra_names,
-            extras=self.parameters.structures,
+            extras=self.parameters.further_maps,
         )
 
 

@@ -38,7 +38,7 @@ def segment(
     cancel: CancelCheck | None = None,
     **overrides: Any,
 ) -> Result:
-    """Find the mandible and the maxilla in a head scan.
+    """Find the mandible and the maxilla in a head scan, with the numbered teeth, the canals and the air.
 
     Args:
         scan: An image, or the path of a NIfTI, NRRD, MetaImage or DICOM scan. Any grey scale will do.
@@ -117,5 +117,6 @@ def find_landmarks(
     It takes the arguments of :func:`segment`, and as much time, because the landmarks on teeth are found on
     the numbered teeth.
     """
+    options.setdefault("structures", ())
     found = segment(scan, landmarks=landmarks, **options).landmarks
     return {label: found[label] for label in DEFINITIONS}

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -45,7 +44,6 @@ def load_result(folder: str | PathLike[str]) -> Result:
 def result_with(report: dict[str, Any], arrays: Stored, maps: Mapping[str, sitk.Image]) -> Result:
     """Put a result together from its report, its arrays, and its label maps by name."""
     try:
-        known = {spec.name for spec in fields(Parameters)}
         extras = {name: on_exact_grid(image, report["grid"]) for name, image in maps.items()}
         return Result(
             labels=extras.pop(JAWS_MAP),
@@ -53,7 +51,7 @@ def result_with(report: dict[str, Any], arrays: Stored, maps: Mapping[str, sitk.
             quality=Quality.from_dict(report["quality"]),
             extras=extras,
             anatomy=Anatomy.from_dict(report.get("anatomy", {})),
-            parameters=Parameters(**{k: v for k, v in report["parameters"].items() if k in known}),
+            parameters=Parameters.from_stored(report["parameters"]),
             atlases=report["atlases"],
             seconds=report["seconds"],
             model=report.get("model", "not recorded"),

@@ -1,12 +1,9 @@
 """Starts any analysis of the catalogue on a segmentation as it has been edited, and shows its findings."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-import SimpleITK as sitk
 
 from ..analysis.catalogue import Analysis
 from ..analysis.findings import Findings
@@ -49,10 +46,10 @@ def start_analysis(
     fingerprint = segments.fingerprint(segmentation) if analysis.finds_points else ""
 
     def show(findings: Findings) -> Findings:
-        if volume.GetScene() is None:
+        if volume.GetScene() is None or segmentation.GetScene() is None:
             return findings
         if findings.points:
-            cephalometry.show_found(volume, findings.points, to_lps, fingerprint)
+            cephalometry.show_found(segmentation, findings.points, to_lps, fingerprint)
         if findings.maps:
             distance_maps.show_maps(volume, findings.maps, to_lps)
         return findings
@@ -85,10 +82,4 @@ def edited_result(segmentation: Node) -> Result:
     result = cephalometry.measured_result(segmentation)
     if not result.landmarks:
         raise InputError("The scan has been moved or changed since it was segmented. Press Segment again.")
-    return replace(cases.without_stored_case(result), transforms=_model_transforms(volume, result))
-
-
-def _model_transforms(volume: Node, result: Result) -> dict[str, sitk.Image]:
-    """Return the transforms to the head model if the last run is still in memory. Scenes do not save them."""
-    latest = segmenting.latest_result(volume)
-    return latest.transforms if latest and latest.labels.IsSameImageGeometryAs(result.labels) else {}
+    return segmenting.with_model_transforms(volume, cases.without_stored_case(result))

@@ -12,10 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.cephalometry.field import STATE_KEY, Field
-from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.cephalometry.field import STATE_KEY
 from ..anatomy.editing import NumberedTeeth
-from ..anatomy.volumes import volume_figures
 from ..case.applying import with_corrections
 from ..case.case import Case
 from ..case.corrections import Corrections
@@ -24,7 +22,7 @@ from ..case.painted import trimmed
 from ..core.errors import InputError
 from ..core.landmark_types import DEFINITIONS
 from ..core.result import Anatomy, Result
-from ..core.structures import EXTRAS, JAWS_MAP
+from ..core.structures import JAWS_MAP
 from ..geometry import Volume
 from . import copies, curves, edits, extras, markups, references, results
 from .volumes import RAS_TO_LPS, Node, image_on_grid, node_to_lps
@@ -72,16 +70,6 @@ def anatomy_of(volume: Node) -> Anatomy:
     if case is None:
         return Anatomy()
     return case.result.anatomy if "teeth" in case.result.extras else replace(case.result.anatomy, teeth=())
-
-
-def air_volumes_of(volume: Node) -> Measurements:
-    """Return the volumes of the air spaces as they are now, each with what must be said of it."""
-    case = current_case(volume)
-    if case is None or "air" not in case.result.extras:
-        return {}
-    result = replace(case.result, extras={"air": case.result.extras["air"]})
-    figures = volume_figures(result, result.volumes_mm3(), Field.of_result(result))
-    return {one.key: figures[one.key] for one in EXTRAS["air"].values() if one.key in figures}
 
 
 def has_edited_maps(jaws: Node) -> bool:
@@ -147,6 +135,18 @@ def store_case(jaws: Node, case: Case, to_lps: np.ndarray) -> None:
     jaws.SetAttribute(_CORRECTIONS, b64encode(file.getvalue()).decode())
 
 
+def has_stored_corrections(jaws: Node) -> bool:
+    """Whether the teeth, the canals, the air or the head frame have been corrected."""
+    return bool(_stored_corrections(jaws))
+
+
+def _stored_corrections(jaws: Node) -> Corrections | None:
+    if (stored := jaws.GetAttribute(_CORRECTIONS)) is None:
+        return None
+    with np.load(io.BytesIO(b64decode(stored))) as state:
+        return Corrections.from_state(dict(state), {})
+
+
 def _of_further_maps(corrections: Corrections) -> Corrections:
     further = {name: marks for name, marks in corrections.edits.items() if name != JAWS_MAP}
     return replace(corrections, landmarks={}, strokes=None, edits=further)
@@ -166,10 +166,9 @@ def as_last_shown(jaws: Node) -> Case:
         copy = copies.stored_copy(node)
         maps[name] = image_on_grid(extras.labels_of(node, name) if copy is None else copy, volume, to_lps)
     result = replace(result, extras=maps)
-    if (stored := jaws.GetAttribute(_CORRECTIONS)) is None:
+    if (stored := _stored_corrections(jaws)) is None:
         return _of_release_0_2_0(result, volume)
-    with np.load(io.BytesIO(b64decode(stored))) as state:
-        corrections = Corrections.from_state(dict(state), {}).moved(to_lps @ RAS_TO_LPS)
+    corrections = stored.moved(to_lps @ RAS_TO_LPS)
     return Case(ScanIdentity(), result, corrections.on(Volume.view_of(result.labels).upright().grid))
 
 

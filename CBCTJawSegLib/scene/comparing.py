@@ -80,17 +80,13 @@ def start_compare(
 
 
 def other_scans(volume: Node) -> list[Node]:
-    """Return the volumes that could be a second scan. Label maps and our probability maps are left out."""
-    nodes = volume.GetScene().GetNodesByClass("vtkMRMLScalarVolumeNode")
-    plain = [
-        node for node in nodes if node.GetClassName() == "vtkMRMLScalarVolumeNode" and node is not volume
-    ]
-    return [node for node in plain if not (references.role_of(node) or node.GetHideFromEditors())]
+    """Return the volumes that could be a second scan."""
+    return [node for node in volume.GetScene().GetNodes() if references.is_scan(node) and node is not volume]
 
 
 def overlay(first: Node, second: Node) -> None:
     """Blend the second scan over the first, in the slice views that show the first."""
-    for view in first.GetScene().GetNodesByClass("vtkMRMLSliceCompositeNode"):
+    for view in references.nodes_by_class(first.GetScene(), "vtkMRMLSliceCompositeNode"):
         if view.GetBackgroundVolumeID() == first.GetID():
             view.SetForegroundVolumeID(second.GetID())
             view.SetForegroundOpacity(0.5)

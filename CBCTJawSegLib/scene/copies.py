@@ -23,14 +23,19 @@ def has_copy(node: Node) -> bool:
 
 
 def stored_copy(node: Node) -> np.ndarray | None:
-    if not has_copy(node):
+    stored = stored_bytes(node)
+    if stored is None or not has_copy(node):
         return None
     array = np.empty(voxels_of(results.scan_of(node)).shape, np.uint8)
     view = _upright(array, node)
-    view[...] = np.frombuffer(zlib.decompress(b64decode(node.GetAttribute(_COPY))), np.uint8).reshape(
-        view.shape
-    )
+    view[...] = stored.reshape(view.shape)
     return array
+
+
+def stored_bytes(node: Node) -> np.ndarray | None:
+    """Return the copy's voxels as one row, which can be read even if the scan has been moved since."""
+    text = node.GetAttribute(_COPY)
+    return None if text is None else np.frombuffer(zlib.decompress(b64decode(text)), np.uint8)
 
 
 def drop_copy(node: Node) -> None:

@@ -82,4 +82,6 @@ def _add_curve(volume: Node, canal: Canal, to_node: np.ndarray) -> None:
     display.SetColor(inferred_part.colour)
     display.SetGlyphScale(_GLYPH_PERCENT)
     display.SetPropertiesLabelVisibility(False)
+    display.SetVisibility3D(False)  # There the tube shows it, and a drag is meant to turn the skull.
+    curve.SetLocked(True)
     references.update_record(curve, found=points_of(curve), radius_mm=canal.radius_mm)

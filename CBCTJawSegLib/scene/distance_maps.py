@@ -9,7 +9,7 @@ from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 
 from ..analysis.findings import ColouredSurface
 from ..geometry import apply
-from . import references, results
+from . import references
 from .volumes import Node
 
 ROLE = "DistanceMap"
@@ -32,6 +32,12 @@ def show_maps(volume: Node, surfaces: Mapping[str, ColouredSurface], to_lps: np.
     return models
 
 
+def hide_maps(volume: Node) -> None:
+    for model in references.nodes_of(volume, ROLE):
+        model.SetDisplayVisibility(False)
+    show_only(volume)
+
+
 def remove_maps(volume: Node) -> None:
     for model in references.nodes_of(volume, ROLE):
         colours = model.GetDisplayNode() and model.GetDisplayNode().GetColorNode()
@@ -50,15 +56,20 @@ def show_only(volume: Node) -> None:
         display = node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode()
         ours = references.scan_of(node) is volume
         if display and references.role_of(node) == ROLE:
-            set_aside = not ours
-            if set_aside != references.record(node).get("set_aside", False):
-                references.update_record(node, set_aside=set_aside)
-                display.SetVisibility(ours)
-        elif display and references.role_of(node) == results.ROLE and ours:
-            hidden = any(model.GetDisplayVisibility() for model in maps_of(volume).values())
-            if hidden != references.record(node).get("behind_maps", False):
-                references.update_record(node, behind_maps=hidden)
-                display.SetVisibility3D(not hidden)
+            if not ours and display.GetVisibility():
+                references.update_record(node, set_aside=True)
+                display.SetVisibility(False)
+            elif ours and references.record(node).get("set_aside"):
+                references.update_record(node, set_aside=False)
+                display.SetVisibility(True)
+        elif display and node.IsA("vtkMRMLSegmentationNode") and ours:
+            covered = any(model.GetDisplayVisibility() for model in maps_of(volume).values())
+            if covered and display.GetVisibility3D():
+                references.update_record(node, behind_maps=True)
+                display.SetVisibility3D(False)
+            elif not covered and references.record(node).get("behind_maps"):
+                references.update_record(node, behind_maps=False)
+                display.SetVisibility3D(True)
 
 
 def _add_model(volume: Node, name: str, surface: ColouredSurface, to_node: np.ndarray) -> Node:

@@ -15,7 +15,7 @@ from ..core.structures import JAWS_MAP, STRUCTURES
 from ..reading.label_names import report_names
 from ..worker import tasks
 from ..worker.job import Job
-from . import cases, cephalometry, extras, markups, references, results, segments
+from . import analyses, cases, cephalometry, extras, markups, references, results, segments
 from .run import Run
 from .volumes import RAS_TO_LPS, Node, image_from_volume, image_on_grid, is_warped, node_to_lps
 
@@ -38,40 +38,56 @@ def dicom_source_of(volume: Node) -> tuple[Path, Mapping[str, Any]] | None:
     return source if source and source[0].exists() else None
 
 
-def file_names(node: Node, formats: Iterable[str]) -> list[str]:
-    """Return the names of the files that exporting this segmentation would write."""
+def file_names(node: Node, order: exporting.Order) -> list[str]:
+    """Return the names of the files that exporting this segmentation may write."""
     values = {JAWS_MAP: set(results.structure_values(node).values())}
     for name, other in cases.structures_of(results.scan_of(node)).items():
         values[name] = set(extras.values_of(other, name).values())
-    return exporting.export_names(values, formats)
+    return order.file_names(values)
+
+
+def order_for(
+    node: Node, formats: str | Iterable[str], structures: str | Iterable[str] | None = None, **more: Any
+) -> exporting.Order:
+    """The arguments are those of :func:`..analysis.exporting.export_result`."""
+    results.scan_of(node)
+    return exporting.Order.of(formats, structures, results.parameters_of(node), **more)
 
 
 def start_export(
     node: Node,
     folder: str | PathLike[str],
-    formats: str | Iterable[str],
+    order: exporting.Order,
     *,
     dicom_source: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Run:
     volume = results.scan_of(node)
     arrays = {JAWS_MAP: _jaw_labels(node)}
-    formats = exporting.checked_formats(formats)
     target = Path(folder).expanduser().absolute()
-    exporting.check_names_free(target, file_names(node, formats), overwrite)
-    if is_warped(volume) and formats != ["dicom"]:
+    exporting.check_names_free(target, file_names(node, order), overwrite)
+    if is_warped(volume) and order.formats != ("dicom",):
         raise InputError(
             "The scan is under a transform that bends or shears it. To export what you see, harden the "
             "transform on the scan and on the segmentation; to export what was scanned, remove it."
         )
     case = cases.case_of(node) if results.quality_of(node) else None
     for name, other in extras.current(volume).items():
-        if (array := extras.labels_of(other, name)).any():
+        if order.formats_of(name) and (array := extras.labels_of(other, name)).any():
             arrays[name] = array
-    maps = _as_images(arrays, volume, node_to_lps(volume))
-    dicom = _dicom_content(node, case, arrays, dicom_source) if "dicom" in formats else None
-    report = _report_content(node) if "html" in formats else None
-    job = Job(tasks.EXPORT, maps=maps, formats=formats, dicom=dicom, report=report)
+    result = None
+    if order.needs_result:
+        result = analyses.edited_result(node)
+    elif case and "html" in order.formats:
+        result = cases.without_stored_case(cephalometry.measured_result(node))
+    content = exporting.Content(
+        maps=_as_images(arrays, volume, node_to_lps(volume)),
+        result=result,
+        scan=image_from_volume(volume, node_to_lps(volume)) if order.needs_scan else None,
+        edited=cases.has_edited_maps(node),
+        dicom=_dicom_content(node, case, arrays, dicom_source) if "dicom" in order.formats else None,
+    )
+    job = Job(tasks.EXPORT, order=order, content=content)
     return Run(job, lambda files: exporting.put_files(files, target, overwrite))
 
 
@@ -131,11 +147,3 @@ def _dicom_content(
         edited=results.is_edited(node) or results.is_guided(node) or bool(case and case.corrections),
         guesses=case.result.anatomy.guesses if case else frozenset(),
     )
-
-
-def _report_content(node: Node) -> exporting.ReportContent:
-    volume = results.scan_of(node)
-    result = cephalometry.measured_result(node) if results.quality_of(node) else None
-    result = result and cases.without_stored_case(result)
-    scan = image_from_volume(volume, node_to_lps(volume))
-    return exporting.ReportContent(scan=scan, result=result, edited=cases.has_edited_maps(node))

@@ -6,6 +6,7 @@ from operator import call
 
 import numpy as np
 import SimpleITK as sitk
+import slicer.util
 
 from ..core.result import Result
 from ..core.structures import EXTRAS, GUESS, words
@@ -13,7 +14,6 @@ from . import copies, references, results, segments
 from .volumes import Node
 
 ROLES = {name: name.capitalize() for name in EXTRAS}
-_SKIN_OPACITY = 0.3
 
 
 def current(volume: Node) -> dict[str, Node]:
@@ -21,23 +21,19 @@ def current(volume: Node) -> dict[str, Node]:
     return {name: node for name, role in ROLES.items() if (node := references.current(volume, role))}
 
 
-def add_extras(volume: Node, result: Result, later: results.Later) -> list[Node]:
-    """Add a node for each further map of a run, and hide the earlier ones. Returns the new nodes."""
-    nodes = []
-    for name in result.extras:
-        if (earlier := references.current(volume, ROLES[name])) is not None:
-            earlier.SetDisplayVisibility(False)
-        node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLES[name], name)
-        show_map(node, name, result, later=later)
-        if name == "skin":
-            node.GetDisplayNode().SetOpacity(_SKIN_OPACITY)
-        nodes.append(node)
-    return nodes
+def add_map(volume: Node, name: str, result: Result, later: results.Later = call) -> Node:
+    """Add a node for one of a result's further maps, and hide the earlier one."""
+    if (earlier := references.current(volume, ROLES[name])) is not None:
+        earlier.SetDisplayVisibility(False)
+    node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLES[name], name)
+    show_map(node, name, result, redraw=True, later=later)
+    if earlier is not None and references.fits(earlier, volume):
+        segments.copy(earlier, node, segments.names(earlier).keys() - values_of(earlier, name).keys())
+        references.update_record(node, fingerprint=segments.fingerprint(node))
+    return node
 
 
-def show_map(
-    node: Node, name: str, result: Result, *, redraw: bool = True, later: results.Later = call
-) -> None:
+def show_map(node: Node, name: str, result: Result, *, redraw: bool, later: results.Later = call) -> None:
     """Make a node hold a result's map as its copy and, with ``redraw``, as its segments too."""
     labels = sitk.GetArrayViewFromImage(result.extras[name])
     if redraw:
@@ -45,9 +41,9 @@ def show_map(
         for value in result.anatomy.guesses if name == "teeth" else ():
             structures[value] = replace(structures[value], name=structures[value].name + GUESS)
         # A segment that the user has added under a name of ours is a part of the map, and is drawn with it.
-        for key in values_of(node, name):
-            node.GetSegmentation().RemoveSegment(key)
-        segments.fill(node, results.scan_of(node), labels, structures)
+        with slicer.util.NodeModify(node):
+            segments.remove(node, values_of(node, name))
+            segments.fill(node, results.scan_of(node), labels, structures)
         later(lambda: segments.show_in_3d(node))
     copies.store_copy(node, labels)
     references.update_record(node, fingerprint=segments.fingerprint(node))

@@ -16,6 +16,7 @@ _PLANES = {
     "mandibular": (0.95, 0.4, 0.35),
 }
 _PLANE_OPACITY = 0.25
+_STRAIGHT = "CBCTJawSegStraight"
 _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
 
 
@@ -24,6 +25,9 @@ def straighten_views(volume: Node, frame: str | None = None) -> HeadFrame:
     head = cephalometry.frame_of(volume, frame)
     flip = RAS_TO_LPS[:3, :3]
     _turn(volume.GetScene(), flip @ head.axes.T @ flip, flip @ head.head_to_scan[:3, 3])
+    for view in references.nodes_by_class(volume.GetScene(), "vtkMRMLSliceNode"):
+        view.SetAttribute(_STRAIGHT, _direction_of(view))
+        view.SetNodeReferenceID(_STRAIGHT, volume.GetID())
     return head
 
 
@@ -39,12 +43,19 @@ def nudge_frame(volume: Node, pitch_deg: float = 0.0, roll_deg: float = 0.0, yaw
 def restore_views(scene: Node) -> None:
     """Turn the views back to the scanner's axes."""
     _turn(scene, np.eye(3), None)
+    for view in references.nodes_by_class(scene, "vtkMRMLSliceNode"):
+        view.RemoveAttribute(_STRAIGHT)
 
 
-def views_are_turned(scene: Node) -> bool:
-    return any(
-        node.GetOrientation() not in _ORIENTATIONS for node in scene.GetNodesByClass("vtkMRMLSliceNode")
-    )
+def straightened_scan(scene: Node) -> Node | None:
+    """Return the scan whose head frame the views are in. Slicer and the user can turn the views too."""
+    views = references.nodes_by_class(scene, "vtkMRMLSliceNode")
+    as_we_left_them = all(view.GetAttribute(_STRAIGHT) == _direction_of(view) for view in views)
+    return views[0].GetNodeReference(_STRAIGHT) if views and as_we_left_them else None
+
+
+def _direction_of(view: Node) -> str:
+    return str((slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :3].round(3) + 0.0).tolist())
 
 
 def _turn(scene: Node, head_to_ras: np.ndarray, origin_ras: np.ndarray | None) -> None:
@@ -52,7 +63,7 @@ def _turn(scene: Node, head_to_ras: np.ndarray, origin_ras: np.ndarray | None) -
 
     Each slice view becomes axial, sagittal or coronal, whichever it is nearest to.
     """
-    for node in list(scene.GetNodesByClass("vtkMRMLSliceNode")):
+    for node in references.nodes_by_class(scene, "vtkMRMLSliceNode"):
         now = slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS())
         presets = [
             slicer.util.arrayFromVTKMatrix(node.GetSliceOrientationPreset(name)) for name in _ORIENTATIONS
@@ -62,7 +73,7 @@ def _turn(scene: Node, head_to_ras: np.ndarray, origin_ras: np.ndarray | None) -
             now[:3, 3] += now[:3, 2] * ((origin_ras - now[:3, 3]) @ now[:3, 2])
         slicer.util.updateVTKMatrixFromArray(node.GetSliceToRAS(), now)
         node.UpdateMatrices()
-    for node in list(scene.GetNodesByClass("vtkMRMLCameraNode")):
+    for node in references.nodes_by_class(scene, "vtkMRMLCameraNode"):
         camera = node.GetCamera()
         camera.SetPosition(camera.GetFocalPoint() + camera.GetDistance() * head_to_ras[:, 1])
         camera.SetViewUp(head_to_ras[:, 2])
@@ -75,13 +86,20 @@ def planes_of(volume: Node) -> dict[str, Node]:
 
 def show_planes(volume: Node, shown: bool = True) -> dict[str, Node]:
     """Draw the planes that the landmarks give as they are now, or remove them. Returns them by name."""
-    poses = plane_poses(*cephalometry.construction_inputs(volume)) if shown else {}
+    return place_planes(volume, plane_poses(*cephalometry.construction_inputs(volume)) if shown else {})
+
+
+def place_planes(volume: Node, poses: dict[str, np.ndarray]) -> dict[str, Node]:
+    """Draw the planes that have these poses, by name, and remove the others."""
     nodes = planes_of(volume)
     for name in nodes.keys() - poses.keys():
         references.remove(nodes.pop(name))
     for name, pose in poses.items():
         node = nodes.get(name) or _add_plane(volume, name)
         nodes[name] = node
+        node.GetDisplayNode().SetVisibility2D(
+            False
+        )  # A plane that lies in a slice view would tint all of it.
         x, y, normal, centre = (RAS_TO_LPS @ pose)[:3].T.tolist()
         if references.record(node).get("pose") != [x, y, normal, centre]:
             node.SetCenterWorld(centre)

@@ -23,7 +23,6 @@ from . import references
 from .volumes import RAS_TO_LPS, Node, ijk_to_ras, moved_landmark, moved_point, node_to_lps, voxels_of
 
 ROLE = "Landmarks"
-"""The statuses that only the user gives to a landmark."""
 NOT_FOUND_YET = Landmark(None, "absent", 0.0)
 _GLYPH_PERCENT = 2.0
 """A point's size, as a percentage of the view. Slicer's default of 3 hides the tooth that it lies on."""
@@ -33,13 +32,29 @@ _COLOUR = (1.0, 0.25, 0.55)
 GivenLandmarks = Node | LandmarksLike | str | PathLike[str] | None
 
 
+def add_point_list(volume: Node, role: str, name: str, colour: tuple[float, float, float]) -> Node:
+    """Add an empty list. It is locked, or a drag that is meant to turn the skull could move a point."""
+    node = references.add_node(volume, "vtkMRMLMarkupsFiducialNode", role, name)
+    node.SetLocked(True)
+    node.GetDisplayNode().SetGlyphScale(_GLYPH_PERCENT)
+    node.GetDisplayNode().SetSelectedColor(colour)
+    return node
+
+
+def offer_for_dragging(node: Node, label: str | None) -> None:
+    """Let the mouse move the point with this label and no other, or none at all."""
+    node.SetLocked(label is None)
+    for index in range(node.GetNumberOfControlPoints()):
+        is_locked = label not in (None, node.GetNthControlPointLabel(index))
+        if node.GetNthControlPointLocked(index) != is_locked:
+            node.SetNthControlPointLocked(index, is_locked)
+
+
 def landmarks_node(volume: Node) -> Node:
     """The scan's point list, with all 15 labels. It is made on first use."""
     node = references.current(volume, ROLE)
     if node is None:
-        node = references.add_node(volume, "vtkMRMLMarkupsFiducialNode", ROLE, "landmarks")
-        node.GetDisplayNode().SetGlyphScale(_GLYPH_PERCENT)
-        node.GetDisplayNode().SetSelectedColor(_COLOUR)
+        node = add_point_list(volume, ROLE, "landmarks", _COLOUR)
     for label in DEFINITIONS:
         if node.GetControlPointIndexByLabel(label) < 0:
             node.SetFixedNumberOfControlPoints(False)

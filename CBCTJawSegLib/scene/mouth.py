@@ -9,8 +9,8 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from ..anatomy.hinge import Hinge, find_hinge
-from ..core.structures import STRUCTURES
-from . import references, results
+from ..core.structures import EXTRAS, STRUCTURES
+from . import extras, references, results, segments
 from .volumes import RAS_TO_LPS, Node
 
 ROLE = "OpenedMouth"
@@ -20,8 +20,8 @@ _FLIP = RAS_TO_LPS[:3, :3]
 """Converts a point or a direction between RAS and LPS, either way."""
 
 
-def opening_degrees(segmentation: Node) -> float:
-    turn = segmentation.GetNodeReference(_TURN)
+def opening_degrees(segmentation: Node | None) -> float:
+    turn = segmentation and segmentation.GetNodeReference(_TURN)
     return 0.0 if turn is None else references.record(turn)["degrees"]
 
 
@@ -37,15 +37,21 @@ def open_mouth(segmentation: Node, degrees: float) -> None:
 
 
 def close_mouth(segmentation: Node) -> None:
-    hidden = references.record(segmentation).get("hidden_for_mouth")
-    if hidden is None:
+    if references.record(segmentation).get("hidden_for_mouth") is None:
         return
-    references.update_record(segmentation, hidden_for_mouth=None)
-    if display := segmentation.GetDisplayNode():
-        for segment_id in hidden:
-            display.SetSegmentVisibility3D(segment_id, True)
+    scan = references.scan_of(segmentation)
+    for node in (segmentation, *(extras.current(scan).values() if scan else ())):
+        _show_hidden_segments(node)
     for node in filter(None, [*copies(segmentation), segmentation.GetNodeReference(_TURN)]):
         references.remove(node)
+
+
+def _show_hidden_segments(node: Node) -> None:
+    hidden = references.record(node).get("hidden_for_mouth")
+    if hidden is not None:
+        references.update_record(node, hidden_for_mouth=None)
+        for segment_id in hidden if node.GetDisplayNode() else ():
+            node.GetDisplayNode().SetSegmentVisibility3D(segment_id, True)
 
 
 def close_others(scene: Node, segmentation: Node | None) -> None:
@@ -53,6 +59,9 @@ def close_others(scene: Node, segmentation: Node | None) -> None:
     for node in references.all_nodes(scene):
         if node is not segmentation and references.role_of(node) == results.ROLE:
             close_mouth(node)
+    if not opening_degrees(segmentation):
+        for node in references.all_nodes(scene):
+            _show_hidden_segments(node)
     ours = [*copies(segmentation), segmentation.GetNodeReference(_TURN)] if segmentation else []
     for node in references.all_nodes(scene):
         if references.role_of(node) == ROLE and node not in ours:
@@ -68,36 +77,56 @@ def _copy_lower_jaw(segmentation: Node) -> Node:
     """Replace the lower surfaces in 3D with copies under a new transform, and return that transform."""
     close_mouth(segmentation)  # Copies may be left over if the user has deleted the transform.
     scene = segmentation.GetScene()
-    display = segmentation.GetDisplayNode()
     turn = scene.AddNewNodeByClass("vtkMRMLLinearTransformNode", "Opened mouth")
     references.give_role(turn, ROLE)
     segmentation.SetNodeReferenceID(_TURN, turn.GetID())
-    segmentation.CreateClosedSurfaceRepresentation()
-    hidden = []
-    points = []
-    for segment_id, value in results.structure_values(segmentation).items():
-        shown = display.GetSegmentVisibility(segment_id) and display.GetSegmentVisibility3D(segment_id)
-        if STRUCTURES[value].jaw != "lower" or not shown:
-            continue
-        surface = _in_world(segmentation, segment_id)
-        segment = segmentation.GetSegmentation().GetSegment(segment_id)
-        if not surface.GetNumberOfPoints():
-            continue
-        model = scene.AddNewNodeByClass("vtkMRMLModelNode", f"Opened mouth - {segment.GetName()}")
-        references.give_role(model, ROLE)
-        model.SetAndObservePolyData(surface)
-        model.CreateDefaultDisplayNodes()
-        model.GetDisplayNode().SetColor(segment.GetColor())
-        model.GetDisplayNode().SetScalarVisibility(False)
+    segments.show_in_3d(segmentation)
+    lower = [
+        key
+        for key, value in results.structure_values(segmentation).items()
+        if STRUCTURES[value].jaw == "lower"
+    ]
+    models = _copy_segments(segmentation, lower)
+    for name, node in extras.current(results.scan_of(segmentation)).items():
+        values = extras.values_of(node, name)
+        models += _copy_segments(
+            node, [key for key, value in values.items() if EXTRAS[name][value].jaw == "lower"]
+        )
+    for model in models:
         model.SetAndObserveTransformNodeID(turn.GetID())
         segmentation.AddNodeReferenceID(_COPY, model.GetID())
-        display.SetSegmentVisibility3D(segment_id, False)
-        hidden.append(segment_id)
-        points.append(vtk_to_numpy(surface.GetPoints().GetData()))
-    references.update_record(segmentation, hidden_for_mouth=hidden)
+    surfaces = [_in_world(segmentation, segment_id) for segment_id in lower]
+    points = [vtk_to_numpy(one.GetPoints().GetData()) for one in surfaces if one.GetNumberOfPoints()]
     hinge = find_hinge(np.concatenate(points or [np.zeros((1, 3))]) @ _FLIP)
     references.update_record(turn, hinge=(np.array([hinge.point_mm, hinge.axis]) @ _FLIP).tolist())
     return turn
+
+
+def _copy_segments(node: Node, segment_ids: list[str]) -> list[Node]:
+    """Hide those of the segments that are shown in 3D, and return a model that looks like each."""
+    display = node.GetDisplayNode()
+    is_shown = display.GetVisibility() and display.GetVisibility3D()
+    shown = [
+        key
+        for key in segment_ids
+        if is_shown and display.GetSegmentVisibility(key) and display.GetSegmentVisibility3D(key)
+    ]
+    references.update_record(node, hidden_for_mouth=shown)
+    models = []
+    for segment_id in shown:
+        segments.show_in_3d(node)
+        segment = node.GetSegmentation().GetSegment(segment_id)
+        model = node.GetScene().AddNewNodeByClass("vtkMRMLModelNode", f"Opened mouth - {segment.GetName()}")
+        references.give_role(model, ROLE)
+        model.SetAndObservePolyData(_in_world(node, segment_id))
+        model.CreateDefaultDisplayNodes()
+        model.GetDisplayNode().SetColor(segment.GetColor())
+        model.GetDisplayNode().SetOpacity(display.GetOpacity3D())
+        model.GetDisplayNode().SetFrontfaceCulling(display.GetFrontfaceCulling())
+        model.GetDisplayNode().SetScalarVisibility(False)
+        display.SetSegmentVisibility3D(segment_id, False)
+        models.append(model)
+    return models
 
 
 def _in_world(segmentation: Node, segment_id: str) -> Node:

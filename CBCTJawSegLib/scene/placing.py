@@ -7,6 +7,31 @@ from . import markups
 from .volumes import Node
 
 
+class MouseMode:
+    """Switches the mouse between placing points and turning the views."""
+
+    def __init__(self, scene: Node) -> None:
+        self._interaction = _singleton(scene, "vtkMRMLInteractionNode")
+        self._selection = _singleton(scene, "vtkMRMLSelectionNode")
+
+    def place_in(self, node: Node, *, persistent: bool = False) -> None:
+        """Make the next click place a point in this list or, if ``persistent``, every click."""
+        self._selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
+        self._selection.SetActivePlaceNodeID(node.GetID())
+        if persistent:
+            self._interaction.SwitchToPersistentPlaceMode()
+        else:
+            self._interaction.SwitchToSinglePlaceMode()
+
+    def is_placing_in(self, node: Node) -> bool:
+        """It is false once the user has left place mode, with Escape, a right click or another tool."""
+        is_placing = self._interaction.GetCurrentInteractionMode() == self._interaction.Place
+        return is_placing and self._selection.GetActivePlaceNodeID() == node.GetID()
+
+    def stop_placing(self) -> None:
+        self._interaction.SwitchToViewTransformMode()
+
+
 class MousePlacement:
     """Steps through ``labels``. Each click in a view places the current one; call :meth:`update` often."""
 
@@ -17,8 +42,7 @@ class MousePlacement:
         self.step = -1
         self.earlier_position: list[float] | None = None
         self._before: Landmark = markups.NOT_FOUND_YET
-        self._interaction = _singleton(volume.GetScene(), "vtkMRMLInteractionNode")
-        self._selection = _singleton(volume.GetScene(), "vtkMRMLSelectionNode")
+        self._mode = MouseMode(volume.GetScene())
         self._advance()
 
     @property
@@ -34,16 +58,13 @@ class MousePlacement:
             self.step = len(self.labels)
         elif markups.landmark_of(self.node, self.label).position_mm is not None:
             self._advance()
-        elif (
-            self._interaction.GetCurrentInteractionMode() != self._interaction.Place
-            or self._selection.GetActivePlaceNodeID() != self.node.GetID()
-        ):  # The user has left place mode, with Escape, a right click or another tool.
+        elif not self._mode.is_placing_in(self.node):
             self._put_back()
             self.step = len(self.labels)
 
     def keep(self) -> None:
         """Leave the current landmark as it was, and go on."""
-        self._interaction.SwitchToViewTransformMode()
+        self._mode.stop_placing()
         self._put_back()
         self._advance()
 
@@ -63,7 +84,7 @@ class MousePlacement:
             markups.set_point(self.node, self.label, self._before)
 
     def _advance(self) -> None:
-        self._interaction.SwitchToViewTransformMode()
+        self._mode.stop_placing()
         self.step += 1
         if self.label is None:
             return
@@ -72,9 +93,8 @@ class MousePlacement:
         markups.set_point(self.node, self.label, markups.NOT_FOUND_YET)
         self.node.SetDisplayVisibility(True)
         self.node.SetControlPointPlacementStartIndex(self.node.GetControlPointIndexByLabel(self.label))
-        self._selection.SetReferenceActivePlaceNodeClassName(self.node.GetClassName())
-        self._selection.SetActivePlaceNodeID(self.node.GetID())
-        self._interaction.SwitchToSinglePlaceMode()
+        markups.offer_for_dragging(self.node, self.label)
+        self._mode.place_in(self.node)
 
 
 def _singleton(scene: Node, class_name: str) -> Node:

@@ -52,6 +52,11 @@ def attach(node: Node, volume: Node, role: str) -> None:
     update_record(node, probes=probes_of(volume))
 
 
+def nodes_by_class(scene: Node, class_name: str) -> list[Node]:
+    """The scene's own ``GetNodesByClass`` returns a collection that is never freed, nor any scan in it."""
+    return [node for node in scene.GetNodes() if node.IsA(class_name)]
+
+
 def all_nodes(scene: Node) -> list[Node]:
     return [node for node in scene.GetNodes() if role_of(node)]
 
@@ -112,10 +117,18 @@ def follow_scan(volume: Node) -> None:
 
 
 def show_only(volume: Node) -> None:
-    """Hide what belongs to other scans, which would look like this one's, and show this scan's own."""
+    """Show the scan's current nodes, and hide all others, which would look like a part of its result."""
     for node in all_nodes(volume.GetScene()):
         if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode"):
             node.SetDisplayVisibility(node is current(volume, node.GetAttribute(_ROLE)))
+
+
+def hide_others(volume: Node) -> None:
+    """Hide what belongs to other scans, or to earlier results. What the user has hidden stays hidden."""
+    for node in all_nodes(volume.GetScene()):
+        is_drawn = node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode")
+        if is_drawn and node is not current(volume, node.GetAttribute(_ROLE)):
+            node.SetDisplayVisibility(False)
 
 
 def probes_of(volume: Node) -> Probes:
@@ -149,6 +162,13 @@ def matches(probes: Probes, volume: Node) -> bool:
 def _take_transform(node: Node, volume: Node) -> None:
     node.SetNodeReferenceID(_SCAN_TRANSFORM, volume.GetTransformNodeID())
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+
+
+def is_scan(node: Node | None) -> bool:
+    """Whether a node can be a patient's scan. Label maps and the volumes that we add cannot."""
+    if node is None or node.GetClassName() != "vtkMRMLScalarVolumeNode":
+        return False
+    return not (role_of(node) or node.GetHideFromEditors())
 
 
 def remove(node: Node) -> None:

@@ -1,7 +1,7 @@
 """Turns a result into a segmentation node, and reads that node back as the user has edited it."""
 
 from collections.abc import Callable
-from dataclasses import asdict, astuple, fields, replace
+from dataclasses import asdict, astuple, replace
 from operator import call
 
 import numpy as np
@@ -9,8 +9,6 @@ import SimpleITK as sitk
 import slicer
 
 from ..anatomy.cephalometry.field import STATE_KEY, Field
-from ..anatomy.cephalometry.measurements import Measurements
-from ..anatomy.volumes import volume_figures
 from ..core.errors import InputError
 from ..core.landmark_types import Landmark, Landmarks
 from ..core.parameters import Parameters
@@ -22,7 +20,6 @@ from .volumes import (
     RAS_TO_LPS,
     Node,
     check_volume,
-    image_on_grid,
     moved_landmark,
     moved_point,
     node_to_lps,
@@ -37,12 +34,16 @@ Later = Callable[[Callable[[], object]], object]
 
 
 def add_result(volume: Node, result: Result, to_lps: np.ndarray, later: Later = call) -> Node:
-    """Add the jaws as a new node, which also stores the verdict, the landmarks and the settings of
-    the run.
+    """Add the jaws as a new node, which also stores the verdict, the landmarks and the settings of the run.
+
+    It takes over the segments that the user has added to the earlier result.
     """
     segments.register_surface_conversion()
+    earlier = references.current(volume, ROLE)
     node = references.add_node(volume, "vtkMRMLSegmentationNode", ROLE, "jaws")
     segments.fill(node, volume, sitk.GetArrayViewFromImage(result.labels), STRUCTURES)
+    if earlier is not None and references.fits(earlier, volume):
+        segments.copy(earlier, node, segments.names(earlier).keys() - structure_values(earlier).keys())
     later(lambda: segments.show_in_3d(node))
     to_node = RAS_TO_LPS @ np.linalg.inv(to_lps)
     references.update_record(
@@ -124,17 +125,16 @@ def volumes_mm3(node: Node) -> dict[str, float]:
     return {key: count * voxel_mm3(scan_of(node)) for key, count in counts.items() if count}
 
 
-def volumes_of(node: Node) -> Measurements:
-    """The volumes of a result's jaws as they are now, each with what must be said of it."""
-    volume = scan_of(node)
-    result = stored_result(node, image_on_grid(labels_of(node), volume, node_to_lps(volume)))
-    return volume_figures(result, result.volumes_mm3(), Field.of_result(result)) if result else {}
-
-
 def quality_of(node: Node) -> Quality | None:
     """The verdict of the run that made a segmentation. Doubts are in LPS, as the library gives them."""
     stored = _stored_quality(node)
     return stored and _with_doubts_moved(stored, node_to_lps(scan_of(node)) @ RAS_TO_LPS)
+
+
+def parameters_of(node: Node) -> Parameters:
+    """The settings of the run that made a segmentation. Another tool's has the defaults."""
+    stored = references.record(node).get("parameters")
+    return Parameters() if stored is None else Parameters.from_stored(stored)
 
 
 def stored_result(node: Node, labels: sitk.Image) -> Result | None:
@@ -149,7 +149,6 @@ def stored_result(node: Node, labels: sitk.Image) -> Result | None:
     to_lps = node_to_lps(volume) @ RAS_TO_LPS
     landmarks = stored["landmarks"] if references.fits(node, volume) else {}
     has_field = bool(landmarks) and "field" in stored
-    known = {field.name for field in fields(Parameters)} & stored["parameters"].keys()
     return Result(
         labels=labels,
         landmarks={label: moved_landmark(to_lps, Landmark(*mark)) for label, mark in landmarks.items()},
@@ -157,7 +156,7 @@ def stored_result(node: Node, labels: sitk.Image) -> Result | None:
         probabilities={},
         transforms={},
         quality=quality,
-        parameters=Parameters(**{name: stored["parameters"][name] for name in known}),
+        parameters=parameters_of(node),
         atlases=stored["atlases"],
         seconds=stored["seconds"],
         model=stored.get("model", "not recorded"),

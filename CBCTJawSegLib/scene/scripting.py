@@ -28,6 +28,7 @@ from . import (
     results,
     segmenting,
 )
+from .canal_editing import draw_canal as draw_canal
 from .cases import anatomy_of as anatomy_of
 from .cases import structures_of as structures_of
 from .head_position import nudge_frame as nudge_frame
@@ -38,6 +39,7 @@ from .markups import GivenLandmarks
 from .numbering import merge_teeth as merge_teeth
 from .numbering import renumber_tooth as renumber_tooth
 from .numbering import split_tooth as split_tooth
+from .presets import show_preset as show_preset
 from .results import quality_of as quality_of
 from .results import volumes_mm3 as volumes_mm3
 from .segmenting import end_worker as end_worker
@@ -86,13 +88,15 @@ def export_segmentation(
     overwrite: bool = False,
     progress: _Progress = None,
     cancel: _Cancel = None,
+    **options: Any,
 ) -> list[Path]:
-    """Write the segmentation as it is now, in any of stl, obj, gltf, nifti, dicom and html.
+    """Write the segmentation as it is now. ``formats`` and ``options`` are those of ``export_result``.
 
     For "dicom", ``dicom_source`` names the scan's files, unless :func:`open_scan` has read them.
     """
+    order = exports.order_for(segmentation_node, formats, **options)
     run = exports.start_export(
-        segmentation_node, folder, formats, dicom_source=dicom_source, overwrite=overwrite
+        segmentation_node, folder, order, dicom_source=dicom_source, overwrite=overwrite
     )
     return run.wait(progress, cancel)
 
@@ -113,8 +117,9 @@ def analyse(
 def measure_segmentation(
     segmentation_node: Node, *, progress: _Progress = None, cancel: _Cancel = None
 ) -> Measurements:
-    """Find the cephalometric points that the user has not placed, and return the measurements by key."""
-    analyse(catalogue.POINTS, segmentation_node, progress=progress, cancel=cancel)
+    """Return the measurements by key. After an edit, the automatic points are found again first."""
+    if cephalometry.is_outdated(segmentation_node):
+        analyse(catalogue.POINTS, segmentation_node, progress=progress, cancel=cancel)
     return cephalometry.LiveMeasurements(segmentation_node).measurements()
 
 

@@ -1,6 +1,7 @@
 """Starts segmenting a scan, or finding its landmarks, in the worker that stays between runs."""
 
 import zlib
+from dataclasses import replace
 from operator import call
 from os import PathLike
 from pathlib import Path
@@ -17,7 +18,19 @@ from ..core.result import Result
 from ..reading.landmark_checks import check_landmarks
 from ..worker import tasks
 from ..worker.job import HeldArguments, Job, ResidentWorker
-from . import cases, curves, edits, extras, markups, references, reruns, results
+from . import (
+    cases,
+    cephalometry,
+    curves,
+    distance_maps,
+    edits,
+    extras,
+    markups,
+    presets,
+    references,
+    reruns,
+    results,
+)
 from .probabilities import add_probabilities
 from .run import Run
 from .strokes import painted_strokes
@@ -70,6 +83,13 @@ def latest_result(volume: Node) -> Result | None:
     return _last_run.of(volume)
 
 
+def with_model_transforms(volume: Node, result: Result) -> Result:
+    """Add the transforms to the head model if the last run is still in memory. Scenes do not save them."""
+    latest = latest_result(volume)
+    is_usable = latest is not None and latest.labels.IsSameImageGeometryAs(result.labels)
+    return replace(result, transforms=latest.transforms if latest and is_usable else {})
+
+
 def end_worker() -> None:
     """Free the memory of the worker that waits for the next run."""
     _last_run.worker.end()
@@ -96,6 +116,11 @@ def start_segment(
     probes = references.probes_of(volume)
     painted = painted_strokes(volume, strokes)
     previous = references.current(volume, results.ROLE)
+    if keep_edits and previous is not None and reruns.has_stranded_edits(previous):
+        raise InputError(
+            "The scan was moved or changed after you had corrected its result, so a new run cannot keep "
+            "those corrections. Go on with this result, or drop your edits and segment again."
+        )
     edited = edits.edits_of(previous if keep_edits else None, painted)
 
     def earlier_case() -> Case | None:
@@ -104,7 +129,8 @@ def start_segment(
 
     earlier_case()  # An edit that cannot be a correction is refused before the run.
 
-    def finish(result: Result) -> Node:
+    def finish(outcome: tuple[Result, Landmarks]) -> Node:
+        result, points = outcome
         _check_unchanged(volume, probes)
         _last_run.keep(volume, result)
         # The user may have gone on correcting the teeth and the canals during the run.
@@ -113,13 +139,17 @@ def start_segment(
         markups.show_found(volume, {n: m for n, m in result.landmarks.items() if n in DEFINITIONS}, to_lps)
         if probabilities:
             add_probabilities(volume, result, to_lps)
-        further = extras.add_extras(volume, result, later)
+        further = [extras.add_map(volume, name, result, later) for name in result.extras]
         if "canals" in result.extras:
             curves.show_canals(volume, result.anatomy.canals, to_lps)
         node = results.add_result(volume, result, to_lps, later)
         edits.store_delivered(node, sitk.GetArrayViewFromImage(result.labels), edited, painted)
         cases.store_case(node, case, to_lps)
         reruns.tie_to_run(node, further)
+        if points and not cephalometry.has_misplaced_edits(volume):
+            cephalometry.show_found(node, points, to_lps, references.record(node)["fingerprint"])
+        distance_maps.remove_maps(volume)
+        presets.show_preset(volume, presets.preset_of(previous))
         return node
 
     job = _resident_job(

@@ -1,7 +1,8 @@
 """Converts between segmentation nodes and label arrays on a scan's grid."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import slicer
@@ -9,12 +10,15 @@ import slicer.util
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
+from ..core.numerics.labels import structure_boxes
 from ..core.structures import Structures
 from ..geometry import bounding_box
 from .volumes import Node, ijk_to_ras, voxels_of
 
 LABELMAP = "Binary labelmap"
 SURFACE = "Closed surface"
+_FEW_SEGMENTS = 6
+"""Up to this many segments of a label map are found more quickly one by one than in a single pass."""
 _STEPS_PER_MM = 7
 """A fingerprint rounds positions to this many steps in a millimetre, so that saving does not change it.
 
@@ -34,16 +38,13 @@ def fill(node: Node, volume: Node, labels: np.ndarray, structures: Structures) -
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     segmentation = node.GetSegmentation()
     segmentation.RemoveRepresentation(SURFACE)
-    for structure in structures.values():
-        if segmentation.GetSegment(structure.key) is not None:
-            segmentation.RemoveSegment(structure.key)
+    remove(node, [structure.key for structure in structures.values()])
     if (box := bounding_box(labels, 1)) is None:
         return
-    labelmap = slicer.vtkOrientedImageData()
     voxels = labels[box].astype(np.uint8, order="C")
-    labelmap.SetExtent([end for side in box[::-1] for end in (side.start, side.stop - 1)])
-    labelmap.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
-    labelmap.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras(volume)))
+    labelmap = _labelmap(
+        voxels, [side.start for side in box], slicer.util.vtkMatrixFromArray(ijk_to_ras(volume))
+    )
     counts = np.bincount(voxels[voxels > 0], minlength=256)
     for structure in (structure for value, structure in structures.items() if counts[value]):
         segment = slicer.vtkSegment()
@@ -54,6 +55,92 @@ def fill(node: Node, volume: Node, labels: np.ndarray, structures: Structures) -
         segment.SetLabelValue(structure.value)
         segment.AddRepresentation(LABELMAP, labelmap)
         segmentation.AddSegment(segment, structure.key)
+
+
+def remove(node: Node, segment_ids: Collection[str]) -> None:
+    """Remove those of these segments that the node has.
+
+    Slicer cuts each one out of the label map that it shares with others, which is slow. That is spared where
+    all the segments of a label map go.
+    """
+    segmentation = node.GetSegmentation()
+    for own in _layers(node).values():
+        if set(own) <= set(segment_ids):
+            for segment_id in own:
+                segmentation.GetSegment(segment_id).AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
+    for segment_id in [key for key in names(node) if key in segment_ids]:
+        segmentation.RemoveSegment(segment_id)
+
+
+def copy(source: Node, target: Node, segment_ids: Collection[str]) -> None:
+    """Copy segments into another node, such as a cyst that the user has outlined."""
+    for segment_id in (key for key in names(source) if key in segment_ids):
+        target.GetSegmentation().CopySegmentFromSegmentation(source.GetSegmentation(), segment_id)
+
+
+def _layers(node: Node) -> dict[int, list[str]]:
+    """Return the IDs of the segments, grouped by the label map that they share."""
+    layers: dict[int, list[str]] = {}
+    labelmaps = {
+        key: node.GetSegmentation().GetSegment(key).GetRepresentation(LABELMAP) for key in names(node)
+    }
+    for segment_id, labelmap in labelmaps.items():
+        if labelmap is not None and not labelmap.IsEmpty():
+            layers.setdefault(id(labelmap), []).append(segment_id)
+    return layers
+
+
+class _Piece(NamedTuple):
+    """A segment's voxels within their box. ``start`` is the box's first index (k, j, i) in the label map."""
+
+    mask: np.ndarray
+    start: np.ndarray
+    labelmap: Node
+
+
+def _pieces(node: Node) -> dict[str, _Piece]:
+    """Return the voxels of each segment that has any, by its ID."""
+    pieces = {}
+    for own in _layers(node).values():
+        parts = {key: node.GetSegmentation().GetSegment(key) for key in own}
+        labelmap = parts[own[0]].GetRepresentation(LABELMAP)
+        voxels = _voxels(labelmap)
+        values = [segment.GetLabelValue() for segment in parts.values()]
+        if len(values) > _FEW_SEGMENTS:
+            boxes = structure_boxes(voxels, values)
+        else:
+            boxes = {value: box for value in values if (box := bounding_box(voxels == value))}
+        for segment_id, value in zip(own, values, strict=True):
+            if box := boxes.get(value):
+                start = np.add([side.start for side in box], labelmap.GetExtent()[4::-2])
+                pieces[segment_id] = _Piece(voxels[box] == value, start, labelmap)
+    return pieces
+
+
+def voxel_counts(node: Node) -> dict[str, int]:
+    return {segment_id: int(np.count_nonzero(piece.mask)) for segment_id, piece in _pieces(node).items()}
+
+
+def _labelmap(voxels: np.ndarray, start: Sequence[int], to_world: Node) -> Node:
+    labelmap = slicer.vtkOrientedImageData()
+    sides = zip(start[::-1], voxels.shape[::-1], strict=True)
+    labelmap.SetExtent([int(end) for first, size in sides for end in (first, first + size - 1)])
+    labelmap.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    labelmap.SetImageToWorldMatrix(to_world)
+    return labelmap
+
+
+def _to_world(labelmap: Node) -> Node:
+    matrix = vtk.vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(matrix)
+    return matrix
+
+
+def _cut_out(piece: _Piece) -> Node:
+    """Return a small label map of its own for a segment, with the value 1 and an empty rim."""
+    return _labelmap(
+        np.pad(piece.mask, 1).view(np.uint8), (piece.start - 1).tolist(), _to_world(piece.labelmap)
+    )
 
 
 def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.ndarray:
@@ -70,26 +157,25 @@ def labels_on_grid(node: Node, volume: Node, values: Mapping[str, int]) -> np.nd
     resample = slicer.vtkOrientedImageDataResample
     if values and not node.GetSegmentation().ContainsRepresentation(LABELMAP):
         node.CreateBinaryLabelmapRepresentation()
+    pieces = _pieces(node)
     for segment_id, value in values.items():
-        segment = node.GetSegmentation().GetSegment(segment_id)
-        labelmap = segment.GetRepresentation(LABELMAP)
-        if labelmap is None or labelmap.IsEmpty():
+        if (piece := pieces.get(segment_id)) is None:
             continue
-        if parents[0] is not parents[1] or not resample.DoGeometriesMatch(labelmap, grid):
-            source = slicer.vtkOrientedImageData()
-            labelmap = slicer.vtkOrientedImageData()
-            source.DeepCopy(segment.GetRepresentation(LABELMAP))
+        mask = piece.mask
+        start = piece.start
+        if parents[0] is not parents[1] or not resample.DoGeometriesMatch(piece.labelmap, grid):
+            source = _cut_out(piece)
+            resampled = slicer.vtkOrientedImageData()
             if parents[0] is not parents[1]:
                 resample.TransformOrientedImage(source, between)
-            if not resample.ResampleOrientedImageToReferenceOrientedImage(source, grid, labelmap):
+            if not resample.ResampleOrientedImageToReferenceOrientedImage(source, grid, resampled):
                 continue  # The segment lies wholly outside the scan.
-        start = np.array(labelmap.GetExtent()[4::-2])
-        voxels = _voxels(labelmap)
+            mask = _voxels(resampled) > 0
+            start = np.array(resampled.GetExtent()[4::-2])
         low = np.clip(start, 0, labels.shape)
-        high = np.clip(start + voxels.shape, 0, labels.shape)
+        high = np.clip(start + mask.shape, 0, labels.shape)
         if (high > low).all():
-            inside = voxels[tuple(map(slice, low - start, high - start))] == segment.GetLabelValue()
-            labels[tuple(map(slice, low, high))][inside] = value
+            labels[tuple(map(slice, low, high))][mask[tuple(map(slice, low - start, high - start))]] = value
     return labels
 
 
@@ -100,20 +186,15 @@ def fingerprint(node: Node) -> str:
     """
     segmentation = node.GetSegmentation()
     parts: list[object] = [node.GetName()]
+    pieces = _pieces(node)
     for segment_id in segmentation.GetSegmentIDs():
         segment = segmentation.GetSegment(segment_id)
         parts += [segment_id, segment.GetName(), [round(100 * c) for c in segment.GetColor()]]
-        labelmap = segment.GetRepresentation(LABELMAP)
-        if labelmap is None or labelmap.IsEmpty():
-            continue
-        mask = _voxels(labelmap) == segment.GetLabelValue()
-        if box := bounding_box(mask):
-            matrix = vtk.vtkMatrix4x4()
-            labelmap.GetImageToWorldMatrix(matrix)
-            first = np.add([side.start for side in box[::-1]], labelmap.GetExtent()[::2])
+        if piece := pieces.get(segment_id):
+            corner_mm = _to_world(piece.labelmap).MultiplyPoint([*piece.start[::-1], 1])
             # Saving adds rounding errors, which must not tip a corner that lies halfway between two steps.
-            corner = [round(round(mm * _STEPS_PER_MM, 6)) for mm in matrix.MultiplyPoint([*first, 1])]
-            parts += [mask[box].shape, zlib.crc32(np.packbits(mask[box]).data), corner]
+            corner = [round(round(mm * _STEPS_PER_MM, 6)) for mm in corner_mm]
+            parts += [piece.mask.shape, zlib.crc32(np.packbits(piece.mask).data), corner]
     return f"{zlib.crc32(repr(parts).encode()):08x}"
 
 
@@ -122,23 +203,42 @@ def _voxels(labelmap: Node) -> np.ndarray:
 
 
 def show_in_3d(node: Node) -> None:
-    """Build the 3D surfaces. That blocks the application, so it uses surface nets, which are five times as
-    fast as Slicer's default.
+    """Build the 3D surfaces, which blocks the application.
+
+    It uses surface nets, which are five times as fast as Slicer's default. Each segment is cut out first,
+    because Slicer would go through the whole label map of the teeth for each tooth.
     """
     register_surface_conversion()
+    segmentation = node.GetSegmentation()
+    if segmentation.ContainsRepresentation(SURFACE):
+        return
+    _use_surface_nets(segmentation)
+    pieces = _pieces(node)
+    with slicer.util.NodeModify(node):
+        for segment_id in names(node):
+            surface = _surface(pieces[segment_id]) if segment_id in pieces else vtk.vtkPolyData()
+            segmentation.GetSegment(segment_id).AddRepresentation(SURFACE, surface)
+        segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
+
+
+def _surface(piece: _Piece) -> Node:
+    segment = slicer.vtkSegment()
+    segment.AddRepresentation(LABELMAP, _cut_out(piece))
+    alone = slicer.vtkSegmentation()
+    _use_surface_nets(alone)
+    alone.AddSegment(segment, "alone")
+    alone.CreateRepresentation(SURFACE)
+    return segment.GetRepresentation(SURFACE)
+
+
+def _use_surface_nets(segmentation: Node) -> None:
     rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule
-    for setting in (
-        rule.GetConversionMethodParameterName(),
-        rule.GetSurfaceNetInternalSmoothingParameterName(),
-    ):
-        node.GetSegmentation().SetConversionParameter(setting, "1")
-    node.CreateClosedSurfaceRepresentation()
+    segmentation.SetConversionParameter(rule.GetConversionMethodParameterName(), "1")
+    segmentation.SetConversionParameter(rule.GetSurfaceNetInternalSmoothingParameterName(), "1")
 
 
 def register_surface_conversion() -> None:
-    """Register the conversion from labels to surfaces. The application does so itself, but slicer-
-    core not.
-    """
+    """Register the conversion from labels to surfaces, which the application does but slicer-core not."""
     factory = slicer.vtkSegmentationConverterFactory.GetInstance()
     rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule
     if not any(isinstance(known, rule) for known in factory.GetConverterRules()):

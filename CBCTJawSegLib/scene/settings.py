@@ -5,10 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 from ..core.parameters import Parameters
+from ..core.structures import ALL_EXTRAS
 from . import references
 from .volumes import Node
 
-_DEFAULTS = {"library": "", "with_builtin": True, "probabilities": False}
+_DEFAULTS = {"library": "", "with_builtin": True, "probabilities": False, "skin": False}
 
 
 class Settings:
@@ -39,14 +40,9 @@ class Settings:
         self.node.SetParameter("Settings", json.dumps(stored, sort_keys=True))
 
     def parameters(self) -> Parameters:
-        return Parameters(**{field.name: self[field.name] for field in fields(Parameters)})
-
-    def atlas_options(self) -> dict[str, Any]:
-        """Return a run's arguments for the atlas library. Windows' Explorer puts quotes around a
-        copied path.
-        """
-        library = self["library"].strip().strip('"')
-        return {"atlases": library, "with_builtin": self["with_builtin"]} if library else {}
+        """The panel always asks for the teeth, the canals and the air."""
+        values = {field.name: self[field.name] for field in fields(Parameters)}
+        return Parameters.from_dict(values | {"structures": (*ALL_EXTRAS, "skin") if self["skin"] else None})
 
     def restore_parameters(self) -> None:
         for field in fields(Parameters):
@@ -55,6 +51,8 @@ class Settings:
     def _stored(self) -> dict[str, Any]:
         stored = json.loads(self.node.GetParameter("Settings") or "{}")
         references.check_version(stored.get("version", references.FORMAT_VERSION))
+        if "skin" in stored.pop("structures", ()):  # Release 0.2.0 listed the skin with the other maps.
+            stored["skin"] = True
         return stored
 
 

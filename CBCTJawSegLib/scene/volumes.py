@@ -78,7 +78,7 @@ def node_to_lps(volume: Node) -> np.ndarray:
     return RAS_TO_LPS if parent is None else RAS_TO_LPS @ parent
 
 
-def moved_point(matrix: np.ndarray, point: Sequence[float]) -> Point:
+def moved_point(matrix: np.ndarray, point: Sequence[float] | np.ndarray) -> Point:
     x, y, z = apply(matrix, tuple(point)).tolist()
     return x, y, z
 
@@ -173,7 +173,7 @@ def voxel_mm3(volume: Node) -> float:
     return abs(float(np.linalg.det(node_to_lps(volume) @ ijk_to_ras(volume))))
 
 
-def in_world(volume: Node, point_mm: Point) -> list[float]:
+def in_world(volume: Node, point_mm: Sequence[float] | np.ndarray) -> list[float]:
     """Return the RAS position in the views of a point in the library's coordinates."""
     world = [0.0, 0.0, 0.0]
     volume.TransformPointToWorld(moved_point(np.linalg.inv(node_to_lps(volume)), point_mm), world)

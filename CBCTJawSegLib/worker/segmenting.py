@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..anatomy.cephalometry.placement import Unplaced
+from ..anatomy.cephalometry.points import with_cephalometric_points
 from ..core.landmark_types import Landmarks
 from ..core.result import Result
 from ..pipeline.segment import find_landmarks, segment
@@ -14,10 +16,14 @@ The previous result's corrections are cleared, because the scene sends all that 
 """
 
 
-def segment_held_scan(**arguments: Any) -> Result:
+def segment_held_scan(**arguments: Any) -> tuple[Result, Landmarks]:
+    """Return the result, and its landmarks with the cephalometric points, if those can be looked for."""
     result = segment(**_with_held(arguments))
     _held["previous"] = result
-    return result
+    try:
+        return result, with_cephalometric_points(result, _held["scan"])
+    except Unplaced:
+        return result, {}
 
 
 def find_landmarks_in_held_scan(**arguments: Any) -> Landmarks:

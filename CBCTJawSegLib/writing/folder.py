@@ -13,6 +13,7 @@ import SimpleITK as sitk
 
 from ..anatomy.cephalometry.condyles import measure_result
 from ..anatomy.cephalometry.field import Field
+from ..anatomy.cephalometry.points import with_all_points
 from ..anatomy.volumes import volume_figures
 from ..core.errors import InputError
 from ..core.formats import names
@@ -29,7 +30,7 @@ from ..core.system.backups import keep_if_edited
 from ..core.system.locks import locked_on_this_computer
 from ..core.system.threads import side_by_side, thread_map, using_threads
 from .cephalometry import MEASUREMENTS, describe_measurements, write_measurements
-from .html_report import with_all_points, write_page
+from .html_report import write_page
 from .label_maps import write_label_map
 from .landmarks import write_landmarks
 from .meshes import write_surfaces
@@ -192,7 +193,9 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
     ]
     with_segments = {JAWS_MAP: labels}
     for name, image in result.extras.items():
-        jobs += [partial(write_map, name, image, formats) for formats in (mesh_formats, ["nifti"])]
+        if name in result.parameters.meshed_maps:
+            jobs.append(partial(write_map, name, image, mesh_formats))
+        jobs.append(partial(write_map, name, image, ["nifti"]))
         if any(structure.key in volumes for structure in EXTRAS[name].values()):
             with_segments[name] = image
     if dicom_sources is not None:

@@ -12,14 +12,12 @@ from ..anatomy.cephalometry.condyles import measure_result
 from ..anatomy.cephalometry.field import Field
 from ..anatomy.cephalometry.measurements import Measurement, Measurements
 from ..anatomy.cephalometry.placement import Unplaced
-from ..anatomy.cephalometry.points import with_cephalometric_points
-from ..anatomy.reliability import with_region_doubts
+from ..anatomy.cephalometry.points import with_all_points
 from ..anatomy.volumes import volume_figures
 from ..core.formats.notices import CANAL_NOTICE
-from ..core.landmark_types import ALL_DEFINITIONS, CEPHALOMETRIC, Landmarks, Point
+from ..core.landmark_types import ALL_DEFINITIONS, Landmarks, Point
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
 from ..core.structures import EXTRAS, STRUCTURES, WITH_VOLUMES
-from ..geometry import Volume
 from . import page
 from .page import Row
 from .pictures.gaps import gap_picture
@@ -55,16 +53,6 @@ def write_html_report(
     pictures = views.overview(result.landmarks if result else None)
     result = result and with_all_points(replace(result, labels=labels), scan)
     write_page(scan, views, pictures, volumes, path, result=result, edited=edited, label=label)
-
-
-def with_all_points(result: Result, scan: sitk.Image) -> Result:
-    """Adds the cephalometric landmarks if the result lacks them, unless the head's position is unknown."""
-    if not result.landmarks.keys() >= CEPHALOMETRIC.keys():
-        with suppress(Unplaced):
-            return replace(result, landmarks=with_cephalometric_points(result, scan))
-    return replace(
-        result, landmarks=with_region_doubts(result.landmarks, result.quality, Volume.view_of(result.labels))
-    )
 
 
 def write_page(

@@ -16,6 +16,8 @@ from PyQt5 import QtCore, QtGui, QtWidgets
 from . import pythonqt, widgets
 
 MODULE_FOLDER = Path(__file__).parents[2] / "CBCTJawSeg"
+LAPTOP_PANEL = 425, 490
+"""The pixels that Slicer leaves to a module on a screen of 1366 x 768."""
 DIALOGS = widgets.Dialogs()
 _qt_application = None
 
@@ -31,6 +33,7 @@ def qt_application():
     if _qt_application is None:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         _qt_application = QtWidgets.QApplication([])
+        _qt_application.setOrganizationName("Test host")
         _qt_application.setFont(QtGui.QFont("DejaVu Sans", 9))
         sys.modules["qt"] = pythonqt.qt_module(**DIALOGS.classes())
     return _qt_application
@@ -70,31 +73,46 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
 
 
 class SegmentEditor:
-    """Records what the panel asks of Segment Editor's qMRMLSegmentEditorWidget."""
+    """Stands in for qMRMLSegmentEditorWidget, which keeps its choices in a node of the scene."""
 
-    def __init__(self):
-        self.told = {}
+    def __init__(self, scene):
+        self._scene = scene
+        self.effect = None
 
-    def __getattr__(self, name):
-        if name not in (
-            "setSegmentationNode",
-            "setSourceVolumeNode",
-            "setCurrentSegmentID",
-            "setActiveEffectByName",
-        ):
-            raise AttributeError(name)
-        return lambda value: self.told.update({name: value})
+    @property
+    def state(self):
+        node = self._scene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+        if node is None:
+            node = slicer.vtkMRMLSegmentEditorNode()
+            node.SetSingletonTag("SegmentEditor")
+            node = self._scene.AddNode(node)
+        return node
+
+    def segmentationNode(self):
+        """What the module opens on: its last segmentation, or else the scene's first."""
+        return self.state.GetSegmentationNode() or self._scene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+
+    def setSegmentationNode(self, node):
+        self.state.SetAndObserveSegmentationNode(node)
+
+    def setSourceVolumeNode(self, node):
+        self.state.SetAndObserveSourceVolumeNode(node)
+
+    def setCurrentSegmentID(self, segment_id):
+        self.state.SetSelectedSegmentID(segment_id)
+
+    def setActiveEffectByName(self, name):
+        self.effect = name
 
 
 class LayoutManager:
-    """What slicer.util asks of qSlicerLayoutManager, over the real slice logics."""
+    """What the panel and slicer.util ask of qSlicerLayoutManager, over the real slice logics."""
 
     def __init__(self, core):
         self.mrmlSliceLogics = core.logic.GetSliceLogics
-        self.three_d_resets = 0
 
-    def resetThreeDViews(self):
-        self.three_d_resets += 1
+    def sliceWidget(self, name):
+        return types.SimpleNamespace(visible=True)
 
 
 class Application:
@@ -104,12 +122,14 @@ class Application:
         self.core = core
         self.scene = core.scene
         self.dialogs = DIALOGS
-        self.editor = SegmentEditor()
+        self.editor = SegmentEditor(core.scene)
         self.selected_module = "CBCTJawSeg"
         self.dicom_files = {}
         self.layout = LayoutManager(core)
         self.translate = lambda text: text
         self._qt = qt_application()
+        QtCore.QSettings.setDefaultFormat(QtCore.QSettings.IniFormat)
+        QtCore.QSettings.setPath(QtCore.QSettings.IniFormat, QtCore.QSettings.UserScope, str(core.folder))
         DIALOGS.answers.clear()
         DIALOGS.asked.clear()
         path = module_folder / "CBCTJawSeg.py"
@@ -120,6 +140,7 @@ class Application:
         self._submodule(patch, "i18n", tr=_translate, translate=lambda context, text: _translate(text))
         app = types.SimpleNamespace(
             applicationVersion="core libraries",
+            defaultScenePath=str(core.folder.parent / "Documents"),
             applicationLogic=lambda: core.logic,
             layoutManager=lambda: self.layout,
             processEvents=self._qt.processEvents,
@@ -153,9 +174,14 @@ class Application:
         patch.setattr(slicer, name, module, raising=False)
 
     def open_module(self):
-        self.window = widgets.qMRMLWidget()
-        QtWidgets.QVBoxLayout(self.window)
-        self.widget = self.module.CBCTJawSegWidget(pythonqt.Proxy(self.window))
+        """As in the application, the module lies in a scroll area. This one has its size on a laptop."""
+        holder = widgets.qMRMLWidget()
+        QtWidgets.QVBoxLayout(holder).setContentsMargins(0, 0, 0, 0)
+        self.window = QtWidgets.QScrollArea()
+        self.window.setWidgetResizable(True)
+        self.window.setWidget(holder)
+        self.window.setFixedSize(*LAPTOP_PANEL)
+        self.widget = self.module.CBCTJawSegWidget(pythonqt.Proxy(holder))
         self.widget.setup()
         self.window.show()
         self.widget.enter()
@@ -170,21 +196,60 @@ class Application:
             self._qt.sendPostedEvents(None, QtCore.QEvent.DeferredDelete)
             self.window = self.widget = self.ui = None
 
-    def click(self, name, *answers):
-        """Press a button as a user can, and give these answers to the dialogs that follow."""
+    def reveal(self, name):
+        """Open the step and the page that hold a widget, as a user can, and return the widget."""
         self.settle()
-        button = getattr(self.ui, name)
-        assert button.enabled and button.visible, f"{name} cannot be pressed"
+        widget = pythonqt.unwrap(getattr(self.ui, name))
+        holder = widget
+        while holder.parent() is not None:
+            if isinstance(tabs := holder.parent().parent(), QtWidgets.QTabWidget) and tabs.indexOf(holder) >= 0:
+                assert tabs.isTabEnabled(tabs.indexOf(holder)), f"{name} is on a step that cannot be opened"
+                tabs.setCurrentWidget(holder)
+            holder = holder.parent()
+        self.settle()
+        return getattr(self.ui, name)
+
+    def click(self, name, *answers):
+        """Press a button or a menu's entry, and give these answers to the dialogs that follow."""
+        control = self.reveal(name)
+        assert control.enabled and control.visible, f"{name} cannot be pressed"
         self.dialogs.answers += answers
-        button.click()
+        (control.trigger if control.className() == "QAction" else control.click)()
         assert not self.dialogs.answers, "A dialog that was expected did not appear"
         self.settle()
 
+    def run(self, name, *answers):
+        self.click(name, *answers)
+        assert self.finish() == ""
+
+    def export(self, folder, *answers):
+        self.click("folderButton", folder)
+        self.run("exportButton", *answers)
+
     def pick(self, name, row):
         """Pick a row of a combo box as a user does, which also emits its signal "activated"."""
-        box = pythonqt.unwrap(getattr(self.ui, name))
+        box = pythonqt.unwrap(self.reveal(name))
         box.setCurrentIndex(row)
         box.activated[int].emit(row)
+        self.settle()
+
+    def rows(self, name):
+        """The texts of a table, as a dictionary from each row's first cell to its others."""
+        table = self.reveal(name)
+        rows = [[table.item(r, c).text() for c in range(table.columnCount)] for r in range(table.rowCount)]
+        return {row[0]: row[1:] for row in rows}
+
+    def lines(self, name):
+        listed = self.reveal(name)
+        return [listed.item(row).text() for row in range(listed.count)]
+
+    @property
+    def said(self):
+        return self.ui.statusText.plainText
+
+    def needs_scrolling(self):
+        self.settle()
+        return bool(self.window.verticalScrollBar().maximum() or self.window.horizontalScrollBar().maximum())
 
     def process_events(self):
         self._qt.processEvents()
@@ -207,7 +272,7 @@ class Application:
         """Wait for the work in hand, and return the failure that the panel shows, if any."""
         self.wait_until(self.is_idle)
         self.settle()
-        return self.ui.failureLabel.text if self.ui.failureLabel.visible else ""
+        return self.said if self.ui.copyDetailsButton.visible else ""
 
 
 def _translate(text):

@@ -3,6 +3,7 @@
 import shutil
 
 import slicer
+import slicer.util
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
@@ -67,11 +68,26 @@ class Core:
         return vtk_to_numpy(image.GetPointData().GetScalars())[:, 0].reshape(image.GetDimensions()[1::-1])
 
     def load_volume(self, path, name="Scan"):
-        return self.modules["Volumes"].AddArchetypeVolume(str(shutil.copy(path, self.folder)), name)
+        """As *Add Data* does, it shows the volume, and turns the views to it if it is oblique."""
+        volume = self.modules["Volumes"].AddArchetypeVolume(str(shutil.copy(path, self.folder)), name)
+        for logic in self.slices.values():
+            logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
+            logic.RotateSliceToLowestVolumeAxes(False)
+            logic.FitSliceToAll()
+        return volume
+
+    def shown_volumes(self):
+        """The background and the foreground of the red view."""
+        layers = self.slices["Red"].GetSliceCompositeNode()
+        ids = layers.GetBackgroundVolumeID(), layers.GetForegroundVolumeID()
+        return tuple(self.scene.GetNodeByID(one) if one else None for one in ids)
+
+    def pose(self, name):
+        return slicer.util.arrayFromVTKMatrix(self.slices[name].GetSliceNode().GetSliceToRAS())
 
     def save(self, path):
         assert self.scene.WriteToMRB(str(self.folder / "saved.mrb"))
         shutil.move(self.folder / "saved.mrb", path)
 
-    def reopen(self, path):
-        assert self.scene.ReadFromMRB(str(shutil.copy(path, self.folder)), True)
+    def reopen(self, path, clear=True):
+        assert self.scene.ReadFromMRB(str(shutil.copy(path, self.folder)), clear)

@@ -64,6 +64,26 @@ class View:
         pixels = vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(height, width, 3)
         return Image.fromarray(np.flipud(pixels).copy())
 
+    def mouse(self, event, ras):
+        """Send "MouseMove", "LeftButtonPress" or the like at the pixel that shows ``ras``."""
+        self.interactor.SetEventInformation(*(round(value) for value in self.pixel_of(ras)))
+        self.interactor.InvokeEvent(f"{event}Event")
+
+    def drag(self, start, end):
+        self.picture()
+        for event, ras in [
+            ("MouseMove", start),
+            ("LeftButtonPress", start),
+            ("MouseMove", end),
+            ("LeftButtonRelease", end),
+        ]:
+            self.mouse(event, ras)
+
+    def click(self, ras):
+        self.picture()
+        for event in ("MouseMove", "LeftButtonPress", "LeftButtonRelease"):
+            self.mouse(event, ras)
+
 
 class SliceView(View):
     def __init__(self, core, name, size=400):
@@ -89,26 +109,8 @@ class SliceView(View):
         self._mapper.SetInputConnection(self.logic.GetImageDataConnection())
         return super().picture()
 
-    def mouse(self, event, ras):
-        """Send "MouseMove", "LeftButtonPress" or the like at the pixel that shows ``ras``."""
-        to_pixels = np.linalg.inv(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()))
-        self.interactor.SetEventInformation(*(round(value) for value in (to_pixels @ [*ras, 1])[:2]))
-        self.interactor.InvokeEvent(f"{event}Event")
-
-    def drag(self, start, end):
-        self.picture()
-        for event, ras in [
-            ("MouseMove", start),
-            ("LeftButtonPress", start),
-            ("MouseMove", end),
-            ("LeftButtonRelease", end),
-        ]:
-            self.mouse(event, ras)
-
-    def click(self, ras):
-        self.picture()
-        for event in ("MouseMove", "LeftButtonPress", "LeftButtonRelease"):
-            self.mouse(event, ras)
+    def pixel_of(self, ras):
+        return (np.linalg.inv(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS())) @ [*ras, 1])[:2]
 
 
 class ThreeDView(View):
@@ -117,11 +119,19 @@ class ThreeDView(View):
         node.SetLayoutName("1")
         node.SetMappedInLayout(True)
         factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
-        managers = ["ModelDisplayableManager", "SegmentationsDisplayableManager3D"]
+        managers = ["ModelDisplayableManager", "SegmentationsDisplayableManager3D", "MarkupsDisplayableManager"]
         super().__init__(core, core.scene.AddNode(node), factory, managers, size)
         self.renderer.GradientBackgroundOn()
         self.renderer.SetBackground(0.76, 0.76, 0.91)
         self.renderer.SetBackground2(0.45, 0.47, 0.75)
+        self._style = slicer.vtkMRMLThreeDViewInteractorStyle()
+        self._style.SetDisplayableManagers(self.managers)
+        self._style.SetInteractor(self.interactor)
+
+    def pixel_of(self, ras):
+        self.renderer.SetWorldPoint(*ras, 1)
+        self.renderer.WorldToDisplay()
+        return self.renderer.GetDisplayPoint()[:2]
 
     def look_from(self, direction_ras, zoom=1.0):
         camera = self.renderer.GetActiveCamera()

@@ -1,4 +1,4 @@
-"""Stand-ins for the panel's three Slicer and CTK widgets, with only what their headers declare."""
+"""Stand-ins for the panel's two Slicer widgets and its dialogs, with only what their headers declare."""
 
 import sys
 import types
@@ -29,37 +29,6 @@ class qMRMLWidget(QtWidgets.QWidget):
     def setMRMLScene(self, scene):
         self._scene = scene
         self.mrmlSceneChanged.emit(scene)
-
-
-class ctkCollapsibleButton(QtWidgets.QWidget):
-    contentsCollapsed = pyqtSignal(bool)
-    _HEIGHT = 24
-
-    def __init__(self, parent=None):
-        super().__init__(parent)
-        self._collapsed = False
-        self._title = ""
-        self._header = QtWidgets.QPushButton(self)
-        self._header.setStyleSheet("text-align: left; padding-left: 6px")
-        self._header.clicked.connect(lambda: self.setCollapsed(not self._collapsed))
-        self.setContentsMargins(0, self._HEIGHT, 0, 0)
-
-    def setText(self, text):
-        self._title = text
-        self._header.setText(f"{'▸' if self._collapsed else '▾'}  {text}")
-
-    def setCollapsed(self, collapsed):
-        self._collapsed = collapsed
-        self.setText(self._title)
-        self.setMinimumHeight(self._HEIGHT if collapsed else 0)
-        self.setMaximumHeight(self._HEIGHT if collapsed else QtWidgets.QWIDGETSIZE_MAX)
-        self.contentsCollapsed.emit(collapsed)
-
-    def resizeEvent(self, event):
-        self._header.setGeometry(0, 0, self.width(), self._HEIGHT)
-
-    text = pyqtProperty(str, lambda self: self._title, setText)
-    collapsed = pyqtProperty(bool, lambda self: self._collapsed, setCollapsed)
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
@@ -117,7 +86,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
 class QUiLoader:
     def load(self, file):
-        for widget in (qMRMLWidget, ctkCollapsibleButton, qMRMLNodeComboBox):
+        for widget in (qMRMLWidget, qMRMLNodeComboBox):
             sys.modules[widget.__name__] = types.SimpleNamespace(**{widget.__name__: widget})
         return Proxy(uic.loadUi(file.fileName()))
 

@@ -41,7 +41,7 @@ class Measurement:
         """Such as "82.1°" or "-1.4 mm"."""
         if self.value is None:
             return "not given"
-        digits = {"mm³": 0, "cm³": 2}.get(self.unit, 1)
+        digits = {"mm²": 0, "mm³": 0, "cm³": 2}.get(self.unit, 1)
         return f"{round(self.value, digits) + 0.0:.{digits}f}{'' if self.unit == '°' else ' '}{self.unit}"
 
     @property

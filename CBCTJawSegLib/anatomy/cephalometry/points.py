@@ -5,6 +5,7 @@ The head model only says where to look. Up and forward are those of the Frankfor
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -26,7 +27,7 @@ from ..reliability import with_region_doubts
 from . import features
 from .features import Found, Site
 from .field import Field
-from .placement import Placement
+from .placement import Placement, Unplaced
 from .planes import Construction, Undefined
 
 _FINDERS: dict[str, Callable[[Site], Found]] = {
@@ -88,6 +89,16 @@ def with_cephalometric_points(result: Result, scan: sitk.Image | None = None) ->
     _doubt_roots(landmarks)
     in_order = {label: landmarks[label] for label in ALL_DEFINITIONS if label in landmarks}
     return with_region_doubts(in_order, result.quality, labels)
+
+
+def with_all_points(result: Result, scan: sitk.Image | None) -> Result:
+    """Adds the cephalometric landmarks if the result lacks them, unless the head's position is unknown."""
+    if not result.landmarks.keys() >= CEPHALOMETRIC.keys():
+        with suppress(Unplaced):
+            return replace(result, landmarks=with_cephalometric_points(result, scan))
+    return replace(
+        result, landmarks=with_region_doubts(result.landmarks, result.quality, Volume.view_of(result.labels))
+    )
 
 
 def _doubt_roots(landmarks: Landmarks) -> None:

@@ -1,13 +1,17 @@
 """Protects the user's edits: a file that has changed since we wrote it is kept under a backup name."""
 
+import os
 import shutil
+import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from .atomic import atomic_file, explain_write_errors
 from .digests import file_digest
+
+_SECOND_NS = 1_000_000_000
 
 
 def keep_if_edited(path: Path, ours: Collection[str], *, into: Path | None = None) -> str | None:
@@ -31,34 +35,34 @@ def keep_if_edited(path: Path, ours: Collection[str], *, into: Path | None = Non
 def keeping_edits(path: Path, backups: dict[str, str] | None = None) -> Iterator[Path]:
     """Works like :func:`atomic_file`, but first makes a backup of the earlier file if it was edited.
 
-    It is for files that no report lists. A hidden file beside each one holds the digest that it was written
-    with.
+    It is for files that no report lists. So that no second file is needed, the fraction of a second in the
+    file's modification time is set to a checksum of its content. A file that has lost that stamp, as on a
+    drive that stores only whole seconds, counts as edited.
 
     The name of any backup is entered in ``backups``.
     """
     with atomic_file(path) as partial:
         yield partial
-        new = file_digest(partial)
-        earlier = _recorded_digests(path)
-        if (backup := keep_if_edited(path, [new, *earlier])) and backups is not None:
+        digest = file_digest(partial)
+        stamped_ns = (int(time.time()) - 1) * _SECOND_NS + _stamp_ns(digest)
+        with suppress(PermissionError):  # Some network drives do not let a file's time be set.
+            os.utime(partial, ns=(stamped_ns, stamped_ns))
+        if not _is_as_written(path) and (backup := keep_if_edited(path, [digest])) and backups is not None:
             backups[path.name] = backup
-        # Record the present file's digest too, in case the process is killed before that file is replaced.
-        ours = [new, file_digest(path)] if path.exists() and not backup else [new]
-        with atomic_file(_digest_file(path)) as record:
-            record.write_text("\n".join(ours), "ascii")
 
 
 def remove_keeping_edits(path: Path) -> None:
     """Removes a file that :func:`keeping_edits` may have written, after making a backup if it was edited."""
     with explain_write_errors("The output"):
-        keep_if_edited(path, _recorded_digests(path))
+        if not _is_as_written(path):
+            keep_if_edited(path, ())
         path.unlink(missing_ok=True)
-        _digest_file(path).unlink(missing_ok=True)
 
 
-def _digest_file(path: Path) -> Path:
-    return path.with_name(f".{path.name}.sha256")
+def _is_as_written(path: Path) -> bool:
+    return path.exists() and path.stat().st_mtime_ns % _SECOND_NS == _stamp_ns(file_digest(path))
 
 
-def _recorded_digests(path: Path) -> list[str]:
-    return _digest_file(path).read_text("ascii", "replace").split() if _digest_file(path).exists() else []
+def _stamp_ns(digest: str) -> int:
+    """A checksum from 100 ns to just under a second, in the steps of 100 ns that Windows stores."""
+    return 100 * (1 + int(digest, 16) % (_SECOND_NS // 100 - 1))

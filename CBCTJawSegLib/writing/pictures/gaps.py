@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from ...anatomy.cephalometry.probing import Block
-from ...anatomy.tubes import centre_line
+from ...anatomy.tubes import centre_line, nearest_canal
 from ...core.result import Result, Tooth
 from ...core.structures import CANALS, EXTRAS
 from ...geometry import Volume
@@ -20,9 +20,8 @@ TOOTH_COLOUR = (110, 230, 180)
 def gap_picture(scan: sitk.Image, result: Result, tooth: Tooth) -> Picture:
     """Draw the section across the canal through the gap, with the root above the canal."""
     centre_mm = np.array(tooth.canal_at_mm)
-    lines = {canal: centre_line(canal)[0] for canal in result.anatomy.canals}
-    canal = min(lines, key=lambda one: np.linalg.norm(lines[one] - centre_mm, axis=1).min())
-    line = lines[canal]
+    canal = nearest_canal(result.anatomy.canals, centre_mm)
+    line, _ = centre_line(canal)
     nearest = int(np.linalg.norm(line - centre_mm, axis=1).argmin())
     along = line[min(nearest + 5, len(line) - 1)] - line[max(nearest - 5, 0)]
     along /= np.linalg.norm(along)

@@ -2,24 +2,25 @@
 
 from contextlib import suppress
 from functools import reduce
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from scipy import ndimage
-from scipy.interpolate import CubicSpline
 
 from ...anatomy.cephalometry.placement import Placement
 from ...anatomy.cephalometry.planes import Construction, Undefined, head_axes
+from ...anatomy.sections import arch_route
 from ...core.filters import rescale
-from ...core.landmark_types import Landmarks, Point
+from ...core.landmark_types import Landmarks
 from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.sampling import Resampler, sample
-from ...core.structures import CANALS, EXTRAS, MANDIBLE, MAXILLA
+from ...core.structures import MANDIBLE
 from ...geometry import Grid, Volume, apply
-from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CHIN_MM, PANORAMA_CURVE_MM, PANORAMA_HEIGHTS_MM
+from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CHIN_MM, PANORAMA_HEIGHTS_MM
+from .panorama import COLOURS, Panorama, tag
 from .views import Picture, draw_text
 
 SAMPLE_MM = 0.45
@@ -31,7 +32,6 @@ LAYER_MM = 22.0
 """The thickness of the panoramic layer. It holds sloping incisors from their edges to their root tips."""
 _TEETH_LEGEND = " Numbers are FDI's; ? marks a guess, - a tooth without a number, and I an implant."
 _CANAL_LEGEND = " A canal is a red line where it is seen, and yellow dots where it is inferred."
-_COLOURS = {"automatic": "#ffe14d", "doubtful": "#ff7a45", "edited": "#7dffa0"}
 _TRACING = (
     *(("S", "N"), ("N", "A"), ("N", "B"), ("RPo LPo", "ROr LOr"), ("RGo LGo", "Me")),
     *(("UR1R", "UR1O"), ("LR1R", "LR1O"), ("UR6MB UL6MB LR6MB LL6MB", "UR1O LR1O")),
@@ -106,9 +106,13 @@ class Radiographs:
         return Picture(f"Lateral cephalogram, with {level.get(self._frame, 'the head upright')}", image)
 
     def panorama(self) -> Picture:
-        """A thick layer along the dental arch, unrolled. The patient's right is on the left."""
+        anatomy = self._result.anatomy
+        legend = _TEETH_LEGEND * bool(anatomy.teeth) + _CANAL_LEGEND * bool(anatomy.canals)
+        return Picture(f"Panoramic view.{legend}", self.unrolled().picture(anatomy))
+
+    def unrolled(self) -> Panorama:
         up = self._axes[2]
-        arch = self._arch()
+        arch = arch_route(self._result, SAMPLE_MM).stations_mm
         outward = np.cross(np.gradient(arch, axis=0), up)
         outward /= np.linalg.norm(outward, axis=1, keepdims=True)
         low_mm, high_mm = self._skull.size * np.array(PANORAMA_HEIGHTS_MM)
@@ -120,50 +124,7 @@ class Radiographs:
         for depth in np.arange(-LAYER_MM / 2, LAYER_MM / 2 + 0.1, RAY_STEP_MM) if source.array.size else ():
             points = sheet + (depth * outward).astype(np.float32)
             total += self._absorption(sample(source, points, outside=_air(source)))
-        image = _film(total)
-        draw = ImageDraw.Draw(image)
-        anatomy = self._result.anatomy
-        scale = SAMPLE_MM / PIXEL_MM
-
-        def at(point_mm: Point) -> tuple[float, float]:
-            row = (high_mm - (point_mm - arch[0]) @ up) / SAMPLE_MM
-            level = sheet[np.clip(round(row), 0, len(sheet) - 1)]
-            return int(np.linalg.norm(point_mm - level, axis=1).argmin()) * scale, row * scale
-
-        for canal in anatomy.canals:
-            for ends, seen in zip(pairwise(map(at, canal.points_mm)), pairwise(canal.seen), strict=True):
-                x, y = ends[0]
-                shares = EXTRAS["canals"][CANALS[canal.side][not all(seen)]].colour
-                fill = tuple(round(255 * part) for part in shares)
-                if all(seen):
-                    draw.line(ends, fill, 3)
-                else:
-                    draw.ellipse((x - 2, y - 2, x + 2, y + 2), fill)
-        for tooth in anatomy.teeth:
-            name = str(tooth.value) if tooth.value < 100 else "-" if tooth.value < 200 else "I"
-            colour = _COLOURS["doubtful" if tooth.guess else "automatic"]
-            x, y = at(tooth.centre_mm)
-            # Neighbouring numbers are drawn alternately higher and lower, so that those of the incisors do
-            # not overlap.
-            y += 12 * (-1) ** (tooth.value + tooth.value // 10)
-            _tag(draw, (x, y), name + "?" * tooth.guess, "mm", colour, 20)
-        draw_text(draw, (10, 10), "R", "la", 28)
-        draw_text(draw, (image.width - 10, 10), "L", "ra", 28)
-        caption = (
-            "Panoramic view." + _TEETH_LEGEND * bool(anatomy.teeth) + _CANAL_LEGEND * bool(anatomy.canals)
-        )
-        return Picture(caption, image)
-
-    def _arch(self) -> np.ndarray:
-        """Evenly spaced points from the right joint to the left one, level with the upper teeth."""
-        half = np.array(PANORAMA_CURVE_MM, float)
-        jaws = [Placement.of(self._result, bone) for bone in (MAXILLA, MANDIBLE)]
-        knots = np.array(
-            [np.mean([jaw.to_scan(p) for jaw in jaws], 0) for p in (*half[:0:-1] * (-1, 1, 1), *half)]
-        )
-        knots -= np.outer((knots - self._skull.to_scan((0, 0, 0))) @ self._axes[2], self._axes[2])
-        lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
-        return CubicSpline(lengths, knots, bc_type="natural")(np.arange(0, lengths[-1], SAMPLE_MM))
+        return Panorama(np.asarray(_film(total).convert("L")), sheet)
 
     def _toward_the_chin(self, arch: np.ndarray, heights_mm: np.ndarray) -> np.ndarray:
         """Shift the layer's lower front to the chin, which recedes when the mouth is open."""
@@ -237,21 +198,14 @@ def _mark(
     anchor: str,
 ) -> None:
     for label, (x, y) in places.items():
-        draw.ellipse((x - 4, y - 4, x + 4, y + 4), _COLOURS[landmarks[label].status], "black")
+        draw.ellipse((x - 4, y - 4, x + 4, y + 4), COLOURS[landmarks[label].status], "black")
     if places:
         x, y = (
             np.mean(list(places.values()), axis=0)
             + 8 * np.array(["rml".index(anchor[0]), "dma".index(anchor[1])])
             - 8
         )
-        _tag(draw, (x, y), name, anchor, "white")
-
-
-def _tag(
-    draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, anchor: str, colour: str, size: int = 24
-) -> None:
-    """Draws text with a black outline that is thick enough for it to be read on enamel."""
-    draw.text(at, text, colour, ImageFont.load_default(size), anchor, stroke_width=3, stroke_fill="black")
+        tag(draw, (x, y), name, anchor, "white")
 
 
 def _scale_bar(draw: ImageDraw.ImageDraw, size: tuple[int, int]) -> None:

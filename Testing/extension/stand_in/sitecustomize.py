@@ -107,7 +107,7 @@ def segment(
     doubt = Doubt(found["RGo"].position_mm, "The atlases disagree here.")
     return Result(
         labels=labels,
-        **jaw_phantom.anatomy_in(scan, parameters.structures),
+        **jaw_phantom.anatomy_in(scan, parameters.further_maps),
         landmarks=found | _by_hand(landmarks, whole=True),
         probabilities=coarse,
         transforms={},

@@ -7,6 +7,15 @@ set(Slicer_USE_FILE "${CMAKE_BINARY_DIR}/nothing.cmake")
 set(Slicer_EXTENSION_GENERATE_CONFIG "${CMAKE_BINARY_DIR}/nothing.cmake")
 set(Slicer_EXTENSION_CPACK "${CMAKE_BINARY_DIR}/nothing.cmake")
 
+set(BUILD_TESTING ON)
+enable_testing()
+
+function(slicer_add_python_test)
+  cmake_parse_arguments(given "" "SCRIPT" "" ${ARGN})
+  get_filename_component(name "${given_SCRIPT}" NAME_WE)
+  add_test(NAME "py_${name}" COMMAND Slicer --python-script "${CMAKE_CURRENT_SOURCE_DIR}/${given_SCRIPT}")
+endfunction()
+
 function(slicerMacroBuildScriptedModule)
   cmake_parse_arguments(given "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
   if(given_UNPARSED_ARGUMENTS OR NOT given_NAME)

@@ -1,0 +1,68 @@
+"""Moves the slice views and the camera."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import slicer.util
+
+from ..core.structures import MANDIBLE
+from ..geometry import bounding_box
+from . import references, results
+from .volumes import Node, ijk_to_ras
+
+_FROM_FRONT_RIGHT = np.array([0.5, 0.85, 0.15])
+"""The RAS direction from the jaws to the camera."""
+_MARGIN = 0.85
+"""The camera shows a ball this many times as wide as the diagonal of the mandible's box."""
+
+
+def composite_of(view: Node) -> Node:
+    """Return the node that says which volumes a slice view shows."""
+    composites = references.nodes_by_class(view.GetScene(), "vtkMRMLSliceCompositeNode")
+    return next((one for one in composites if one.GetLayoutName() == view.GetLayoutName()), None)
+
+
+def background_of(view: Node) -> Node | None:
+    composite = composite_of(view)
+    node_id = composite and composite.GetBackgroundVolumeID()
+    return view.GetScene().GetNodeByID(node_id) if node_id else None
+
+
+def scan_views(scene: Node) -> list[Node]:
+    """Return the slice views, apart from one that shows the panoramic view."""
+    views = references.nodes_by_class(scene, "vtkMRMLSliceNode")
+    return [view for view in views if not (shown := background_of(view)) or not shown.GetHideFromEditors()]
+
+
+def jump_to(scene: Node, point_ras: Sequence[float]) -> None:
+    for view in scan_views(scene):
+        view.JumpSliceByCentering(*point_ras)
+
+
+def look_at_jaws(jaws: Node) -> None:
+    """Fill the 3D view with the jaws, and move the slices to their middle."""
+    scene = jaws.GetScene()
+    volume = results.scan_of(jaws)
+    labels = results.labels_of(jaws)
+    box = bounding_box(labels == MANDIBLE) or bounding_box(labels)
+    if box is None:
+        return
+    corners = np.zeros((2, 3))
+    for corner, end in zip(corners, ("start", "stop"), strict=True):
+        index = [getattr(side, end) for side in box[::-1]]
+        volume.TransformPointToWorld((ijk_to_ras(volume) @ [*index, 1])[:3], corner)
+    centre = corners.mean(axis=0)
+    radius_mm = _MARGIN * np.linalg.norm(corners[1] - corners[0]) / 2
+    for view in scan_views(scene):
+        view.JumpSliceByOffsetting(*centre)
+    for view in references.nodes_by_class(scene, "vtkMRMLViewNode"):
+        view.SetBoxVisible(False)
+        view.SetAxisLabelsVisible(False)
+    for node in references.nodes_by_class(scene, "vtkMRMLCameraNode"):
+        distance_mm = radius_mm / np.tan(np.radians(node.GetViewAngle() / 2))
+        with slicer.util.NodeModify(node):
+            node.SetFocalPoint(centre)
+            node.SetPosition(centre + distance_mm * _FROM_FRONT_RIGHT / np.linalg.norm(_FROM_FRONT_RIGHT))
+            node.SetViewUp(0, 0, 1)
+            node.SetParallelScale(radius_mm)
+        node.ResetClippingRange()
