@@ -93,10 +93,11 @@ class CanalsSection(Section):
 
 
 def _describe(anatomy: Anatomy) -> str:
-    share = _("{side} canal: {share:.0%} is seen (red), and the rest is inferred (yellow).")
+    share = _("{side} canal: {share:.0%} is seen.")
     lines = [share.format(side=_(one.side), share=sum(one.seen) / len(one.seen)) for one in anatomy.canals]
     lines += map(_, anatomy.notes)
     if anatomy.canals:
+        lines.append(_("A canal is red where it is seen, and yellow where its course is only inferred."))
         lines.append(_("Go along a canal with the cross-sections. Where it is wrong, drag its point."))
         lines.append(_(CANAL_NOTICE))
     return "\n".join(lines)

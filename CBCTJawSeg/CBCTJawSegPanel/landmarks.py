@@ -72,6 +72,7 @@ class LandmarksSection(Section):
         isMovable = ui.dragButton.checked or self._placer.placement is not None
         for node in filter(None, (landmarks, points)):
             markups.offer_for_dragging(node, self._label if isMovable else None)
+            markups.show_alone(node, self._label if isOpen else None)
             if self.context.entered:
                 node.SetDisplayVisibility(isOpen or self.context.isOpen(ui.facePage))
 

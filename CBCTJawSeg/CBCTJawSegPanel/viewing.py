@@ -18,6 +18,8 @@ from .section import Section
 
 _ROUTES = (None, "Arch", "Right", "Left")
 """What the rows of the route selector stand for. The last two are the canals."""
+_ARCH_HEIGHT_MM = 80.0
+_CANAL_HEIGHT_MM = 40.0
 _NUMBER_PIXELS = 30
 
 
@@ -88,7 +90,8 @@ class ViewSection(Section):
         self._name = name
         self._route = route
         application.showFourViews()
-        self._showStation(len(route.stations_mm) // 2 if start_mm is None else route.nearest(start_mm))
+        station = len(route.stations_mm) // 2 if start_mm is None else route.nearest(start_mm)
+        self._showStation(station, _ARCH_HEIGHT_MM if name == "Arch" else _CANAL_HEIGHT_MM)
         if self._panorama is None and not self.progress.busy:
             scan = self.context.scan
             jaws = self.context.segmentation
@@ -113,10 +116,10 @@ class ViewSection(Section):
         section[:3, 3] = gap_mm
         sections.show_section(self.context.scan, section)
 
-    def _showStation(self, station: int) -> None:
+    def _showStation(self, station: int, height_mm: float | None = None) -> None:
         if self._route is not None:
             self._station = station
-            sections.show_section(self.context.scan, self._route.section(station))
+            sections.show_section(self.context.scan, self._route.section(station), height_mm)
             self._drawPanorama()
 
     def _keepPanorama(self, findings: Findings, scan: Any) -> None:

@@ -50,6 +50,15 @@ def offer_for_dragging(node: Node, label: str | None) -> None:
             node.SetNthControlPointLocked(index, is_locked)
 
 
+def show_alone(node: Node, label: str | None) -> None:
+    """Show only the point with this label, or else all. All together would hide the skull, so not in 3D."""
+    node.GetDisplayNode().SetVisibility3D(label is not None)
+    for index in range(node.GetNumberOfControlPoints()):
+        is_shown = label in (None, node.GetNthControlPointLabel(index))
+        if node.GetNthControlPointVisibility(index) != is_shown:
+            node.SetNthControlPointVisibility(index, is_shown)
+
+
 def landmarks_node(volume: Node) -> Node:
     """The scan's point list, with all 15 labels. It is made on first use."""
     node = references.current(volume, ROLE)

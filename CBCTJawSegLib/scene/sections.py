@@ -18,14 +18,16 @@ _SECTION_VIEW = "Yellow"
 _PANORAMA_VIEW = "Green"
 _PANORAMA = "Panorama"
 _BEFORE = "CBCTJawSegBefore"
-_SECTION_HEIGHT_MM = 60.0
 _FAR_MM = 5000.0
 _OWN_VIEW_GROUP = 31
 """Slicer moves the slices of a view group together, and this view must not follow the others."""
 
 
-def show_section(volume: Node, section: np.ndarray, height_mm: float = _SECTION_HEIGHT_MM) -> None:
-    """Show a section, which is a matrix as :meth:`..anatomy.sections.Route.section` gives it."""
+def show_section(volume: Node, section: np.ndarray, height_mm: float | None = None) -> None:
+    """Show a section, which is a matrix as :meth:`..anatomy.sections.Route.section` gives it.
+
+    The view is zoomed to ``height_mm``. Without that, it keeps its zoom.
+    """
     scene = volume.GetScene()
     centre_mm = section[:3, 3]
     to_ras = np.eye(4)
@@ -35,7 +37,7 @@ def show_section(volume: Node, section: np.ndarray, height_mm: float = _SECTION_
         to_ras[:3, axis] = direction / np.linalg.norm(direction)
     for view in views.scan_views(scene):
         if view.GetLayoutName() == _SECTION_VIEW:
-            _take(view, to_ras, (0.0, height_mm))
+            _take(view, to_ras, (0.0, height_mm or view.GetFieldOfView()[1]))
         else:
             view.JumpSliceByOffsetting(*to_ras[:3, 3])
 
@@ -47,6 +49,7 @@ def show_panorama(volume: Node, picture: Image.Image) -> None:
         return
     node = references.current(volume, _PANORAMA) or _add_panorama(volume)
     slicer.util.updateVolumeFromArray(node, np.asarray(picture)[None, ::-1].copy())
+    node.Modified()
     if views.background_of(view) is not node:
         to_ras = np.eye(4)
         to_ras[:3, 3] = picture.width / 2, picture.height / 2, _FAR_MM
@@ -74,10 +77,8 @@ def end_sections(scene: Node, volume: Node | None) -> None:
 
 
 def _take(view: Node, to_ras: np.ndarray, least_size_mm: tuple[float, float]) -> None:
-    """Move a view. It is zoomed only the first time, so that the user's own zoom stays."""
-    if view.GetAttribute(_BEFORE):
-        least_size_mm = (0.0, view.GetFieldOfView()[1])
-    else:
+    """Move a view, and record the first time how it was before."""
+    if not view.GetAttribute(_BEFORE):
         before = {
             "to_ras": slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS()).tolist(),
             "height_mm": view.GetFieldOfView()[1],

@@ -40,7 +40,7 @@ def jump_to(scene: Node, point_ras: Sequence[float]) -> None:
 
 
 def look_at_jaws(jaws: Node) -> None:
-    """Fill the 3D view with the jaws, and move the slices to their middle."""
+    """Fill the 3D view and the slice views with the jaws."""
     scene = jaws.GetScene()
     volume = results.scan_of(jaws)
     labels = results.labels_of(jaws)
@@ -54,7 +54,10 @@ def look_at_jaws(jaws: Node) -> None:
     centre = corners.mean(axis=0)
     radius_mm = _MARGIN * np.linalg.norm(corners[1] - corners[0]) / 2
     for view in scan_views(scene):
-        view.JumpSliceByOffsetting(*centre)
+        view.JumpSliceByCentering(*centre)
+        width_mm, height_mm, depth_mm = view.GetFieldOfView()
+        zoom = min(2 * radius_mm / min(width_mm, height_mm), 1)
+        view.SetFieldOfView(zoom * width_mm, zoom * height_mm, depth_mm)
     for view in references.nodes_by_class(scene, "vtkMRMLViewNode"):
         view.SetBoxVisible(False)
         view.SetAxisLabelsVisible(False)

@@ -522,9 +522,12 @@ def open_and_close_five_scans(visit):
     slicer.mrmlScene.Clear()
     sitk.WriteImage(volumes.image_from_volume(scene.load_demo(), volumes.RAS_TO_LPS), "again.nrrd")
     used_mb = []
+    freed = []
     for _ in range(5):
         slicer.mrmlScene.Clear()
-        slicer.util.loadVolume(str(visit.folder / "again.nrrd"))
+        slicer.util.loadVolume(str(visit.folder / "again.nrrd")).AddObserver(
+            "DeleteEvent", lambda *_: freed.append(True)
+        )
         wait()
         visit.run(ui.segmentButton)
         visit.open(ui.measureStep, ui.facePage)
@@ -533,6 +536,7 @@ def open_and_close_five_scans(visit):
         gc.collect()
         used_mb.append(memory_mb())
     print("Memory after each closed scan, MB:", *used_mb)
+    assert len(freed) >= 4, "Closed scans stay in memory."
     assert used_mb[-1] - used_mb[1] < 3 * MOST_GROWTH_MB
 
 

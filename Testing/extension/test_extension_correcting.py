@@ -16,11 +16,6 @@ CORNER = np.s_[1:4, 2:6, 3:8]
 OTHER_CORNER = np.s_[40:42, 2:6, 3:8]
 
 
-def run(app, button, *answers):
-    app.click(button, *answers)
-    assert app.finish() == ""
-
-
 def wait_for_the_end_of(pid):
     """Slicer waits only for the launcher. The worker behind it is killed too, but may die a moment later.
 
@@ -74,14 +69,14 @@ def test_edits_add_up_through_reruns_and_a_saved_scene_until_they_are_dropped(co
 
 def test_a_rerun_shows_what_it_changed_and_can_be_undone(app, load):
     volume = load()
-    run(app, "segmentButton")
-    assert not app.ui.undoButton.visible and not app.ui.dropEditsButton.enabled
+    app.run("segmentButton")
+    assert not app.ui.undoButton.visible and not app.reveal("dropEditsButton").enabled
     first = references.current(volume, results.ROLE)
     paint(first, "mandible", volume, CORNER)
     app.settle()
     app.click("dropEditsButton", True)
-    run(app, "segmentButton")
-    assert f"removed {60 * 2.5 * 3 * 3.5 / 1000:.2f} cm³" in app.ui.messageLabel.text
+    app.run("segmentButton")
+    assert f"removed {60 * 2.5 * 3 * 3.5 / 1000:.2f} cm³" in app.said
     (changes,) = references.nodes_of(volume, edits.CHANGES)
     assert list(changes.GetSegmentation().GetSegmentIDs()) == ["removed"]
     app.click("undoButton")
@@ -93,29 +88,29 @@ def test_teeth_are_renumbered_merged_and_split_in_the_panel_and_a_rerun_keeps_th
     volume = load()
     ui = app.ui
     app.settle()
-    ui.extrasCheckBox.checked = True
-    run(app, "segmentButton")
+    app.run("segmentButton")
 
     def teeth():
         return {tooth.value: tooth for tooth in scene.anatomy_of(volume).teeth}
 
-    def change(button, tooth, number):
-        app.pick("toothSelector", list(teeth()).index(tooth))
+    def change(kind, tooth, number):
+        app.click_row("toothTable", list(teeth()).index(tooth))
         assert app.core.slice_position() == pytest.approx(ras(teeth()[tooth].centre_mm))
         ui.numberSelector.currentIndex = ui.numberSelector.findText(f"Tooth FDI {number}")
-        run(app, button)
+        app.pick("changeSelector", ui.changeSelector.findText(kind))
+        app.run("changeToothButton")
+        assert ui.toothTable.item(ui.toothTable.currentRow(), 0).text() == f"Tooth FDI {number}"
 
-    assert (
-        ui.toothSelector.itemText(1) == "Tooth FDI 41 (a guess)" and "cannot be seen" in ui.anatomyLabel.text
-    )
-    change("renumberButton", 31, 32)
-    change("mergeButton", 41, 42)
-    assert list(teeth()) == [32, 42] and ui.toothSelector.count == 2
-    change("splitButton", 42, 43)
+    assert app.rows("toothTable")["Tooth FDI 41"] == ["", "its number is a guess"]
+    assert "cannot be seen" in app.reveal("canalText").plainText
+    change("Renumber as", 31, 32)
+    change("Merge into", 41, 42)
+    assert list(teeth()) == [32, 42] and ui.toothTable.rowCount == 2
+    change("Split off", 42, 43)
     corrected = teeth()
     assert corrected[43].centre_mm[0] < corrected[42].centre_mm[0] < corrected[32].centre_mm[0]
     for _ in range(2):
-        run(app, "segmentButton")
+        app.run("segmentButton")
         assert teeth() == corrected
     with pytest.raises(InputError, match="no number for a tooth of that jaw"):
         scene.renumber_tooth(volume, 32, 11)

@@ -62,10 +62,9 @@ def test_the_user_picks_a_series_and_the_seg_lies_on_it_whatever_the_transform(a
     volume.SetAndObserveTransformNodeID(add_transform(app.scene, turn=10, shift=(9, 0, 0)).GetID())
     app.click("segmentButton")
     assert app.finish() == ""
-    app.ui.stlCheckBox.checked = False
+    app.pick("meshSelector", app.ui.meshSelector.findText("None"))
     app.ui.dicomCheckBox.checked = True
-    app.click("exportButton", folder / "out")
-    assert app.finish() == ""
+    app.export(folder / "out")
     assert_is_the_phantoms(folder / "out" / "segmentation.dcm", 4)
     app.core.save(folder / "scene.mrb")
     with zipfile.ZipFile(folder / "scene.mrb") as bundle:
@@ -82,8 +81,7 @@ def test_a_scan_from_slicers_dicom_database_finds_its_series(app, load, folder):
     add_acquisition_transform(volume, 0.002)
     scene.segment_volume(volume)
     app.ui.dicomCheckBox.checked = True
-    app.click("exportButton", folder / "out")
-    assert app.finish() == ""
+    app.export(folder / "out")
     assert_is_the_phantoms(folder / "out" / "segmentation.dcm", 4)
     assert (folder / "out" / "mandible.stl").exists()
 
@@ -100,5 +98,7 @@ def test_a_seg_is_not_tied_to_another_patients_series(core, load, folder):
     write_series(phantom() - 1000, folder / "series", 4)
     with pytest.raises(InputError, match="series=3"):
         scene.open_scan(folder / "series", core.scene)
-    (path,) = scene.export_segmentation(node, folder / "out", "dicom", dicom_source=folder / "series")
+    (path,) = scene.export_segmentation(
+        node, folder / "out", "dicom", dicom_source=folder / "series", structures="jaws"
+    )
     assert_is_the_phantoms(path, 4, "SEMIAUTOMATIC")

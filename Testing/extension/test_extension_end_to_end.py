@@ -11,11 +11,11 @@ import SimpleITK as sitk
 import slicer.util
 from scene_tools import mesh_points, move_point, paint, point, ras
 
+from CBCTJawSegLib import scene
 from CBCTJawSegLib.atlases.library import Library
-from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.structures import JAW_OF
-from CBCTJawSegLib.scene import markups, references, results
+from CBCTJawSegLib.scene import references, results
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.usefixtures("real_worker")
@@ -29,23 +29,17 @@ def demo():
 
 
 def test_a_new_user_clicks_through(app, demo, folder, real_worker):
-    def run(button, *answers):
-        app.click(button, *answers)
-        assert app.finish() == ""
-
     sitk.WriteImage(demo.image, folder / "scan.nrrd")
-    run("openFileButton", folder / "scan.nrrd")
+    app.run("openFileButton", folder / "scan.nrrd")
     scan = app.ui.scanSelector.currentNode()
-    assert app.ui.simulatedLabel.visible
+    assert "simulated" in app.ui.scanText.plainText
 
-    app.ui.landmarksSection.collapsed = False
-    run("findLandmarksButton")
-    points = markups.landmarks_node(scan)
+    points = scene.detect_landmarks(scan)
     true_chin = ras(demo.landmarks["Me"].position_mm)
     assert np.linalg.norm(point(points, "Me") - true_chin) < 6
     move_point(points, "Me", true_chin - point(points, "Me"))
 
-    run("segmentButton")
+    app.run("segmentButton")
     first = references.current(scan, results.ROLE)
     truth = np.take(JAW_OF, sitk.GetArrayFromImage(demo.labels))
     assert min(dice(results.labels_of(first) == jaw, truth == jaw) for jaw in (1, 2)) > 0.75
@@ -53,36 +47,38 @@ def test_a_new_user_clicks_through(app, demo, folder, real_worker):
 
     inside = np.argwhere(results.labels_of(first) == 2)
     stroke = tuple(slice(at, at + 2) for at in inside[len(inside) // 2])
-    app.click("paintNotBoneButton")
-    paint(app.editor.told["setSegmentationNode"], "not_bone", scan, stroke)
-    run("segmentButton")
+    app.pick("brushSelector", 3)
+    app.click("paintButton")
+    paint(app.editor.segmentationNode(), "not_bone", scan, stroke)
+    app.run("segmentButton")
     second = references.current(scan, results.ROLE)
     labels = results.labels_of(second)
     assert not labels[stroke].any()
 
     app.ui.niftiCheckBox.checked = app.ui.htmlCheckBox.checked = True
-    run("exportButton", folder / "out")
+    app.export(folder / "out")
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(folder / "out" / "labels.nii.gz")), labels)
     assert np.linalg.norm(ras(mesh_points(folder / "out" / "mandible.stl")) - true_chin, axis=1).min() < 3
     report = (folder / "out" / "report.html").read_text("utf-8")
     assert "SIMULATED" in report and "<td>Me</td><td>Menton</td><td>edited</td>" in report
 
-    run("addAtlasButton", folder / "library", True)
+    app.run("addAtlasButton", folder / "library", True)
     (entry,) = Library(folder / "library").entries()
     assert entry.structures == {1, 2} and app.ui.libraryEdit.text == str(folder / "library")
 
-    volumes = app.ui.volumesLabel.text
+    measured = app.rows("measurementTable")
+    assert {"SNB", "Mandible", "Pharynx"} <= measured.keys() and len(app.rows("toothTable")) > 20
     voxels = slicer.util.arrayFromVolume(scan).copy()
     app.core.save(folder / "scene.mrb")
     app.scene.Clear()
     app.settle()
-    assert not app.ui.resultSection.enabled
+    assert not app.ui.exportStep.enabled
     app.core.reopen(folder / "scene.mrb")
     app.settle()
     scan = app.ui.scanSelector.currentNode()
     assert np.array_equal(slicer.util.arrayFromVolume(scan), voxels)
-    assert app.ui.volumesLabel.text == volumes and app.ui.resultSection.enabled
-    assert app.ui.landmarkTable.item(list(DEFINITIONS).index("Me"), 1).text() == "edited"
+    assert app.rows("measurementTable") == measured
+    assert app.rows("landmarkTable")["Menton (Me)"] == ["edited"]
     assert list(real_worker.iterdir()) == []
 
 

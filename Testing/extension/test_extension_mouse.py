@@ -31,11 +31,19 @@ def use_the_mouse(folder):
     view = views.SliceView(app.core, "Yellow")
     scan = volumes.add_volume(app.scene, phantom(), "Phantom")
     points = markups.show_found(scan, landmarks_in(phantom()), volumes.RAS_TO_LPS)
-    app.ui.landmarksSection.collapsed = False
+    app.reveal("landmarkTable").setCurrentCell(6, 0)
     app.settle()
-    app.ui.landmarkTable.setCurrentCell(6, 0)
     chin = point(points, "Me")
     lower = chin - np.array([0, 0, 8])
+    skull = views.ThreeDView(app.core)
+    skull.look_from((0, 1, 0))
+    for one in (skull, view):
+        one.drag(chin, lower)
+    assert markups.edited_labels(points) == []
+    app.click("dragButton")
+    skull.drag(chin, lower)
+    assert markups.edited_labels(points) == ["Me"]
+    app.click("resetButton")
     view.drag(chin, lower)
     app.settle()
     assert point(points, "Me") == pytest.approx(lower, abs=1)
@@ -46,12 +54,12 @@ def use_the_mouse(folder):
     app.wait_until(lambda: not app.ui.placingBox.visible, 30)
     assert point(points, "Me") == pytest.approx(chin, abs=1)
 
-    app.click("guideButton")
+    app.click("guideAction")
     clicked = {}
     for step, label in enumerate(["N", "ROr"], 2):
         clicked[label] = np.array(app.core.slice_position()) + np.array([0, -10, 5])
         view.click(clicked[label])
-        app.wait_until(lambda step=step: f"{step} of 15" in app.ui.placingLabel.text, 30)
+        app.wait_until(lambda step=step: f"{step} of 15" in app.ui.definitionText.plainText, 30)
     view.mouse("MouseMove", app.core.slice_position())
     app.click("keepButton")
     view.mouse("MouseMove", np.array(app.core.slice_position()) + np.array([0, 9, 9]))

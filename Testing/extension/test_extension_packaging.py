@@ -26,7 +26,7 @@ app.module.CBCTJawSeg(entry)
 assert entry.categories == ["Segmentation"]
 assert "SimpleITK" not in sys.modules, "Slicer's start would be slowed"
 app.open_module()
-assert app.finish() == "" and not app.ui.diagramLabel.pixmap.isNull()
+assert app.finish() == "" and (folder / "Resources" / "Icons" / "Landmarks" / "Me.png").exists()
 assert pathlib.Path(sys.modules["CBCTJawSegLib"].__file__).parents[1] == pathlib.Path(sys.argv[3])
 not_bundled = {"numba", "itk", "sklearn", "highdicom", "psutil", "filelock", "tqdm", "platformdirs"}
 not_bundled |= {"nibabel", "onnxruntime", "imagecodecs"}
@@ -54,6 +54,7 @@ def test_cmake_ships_every_file_and_the_result_runs(folder):
         ["cmake", "-S", ROOT, "-B", build, f"-DSlicer_DIR={ROOT / 'Testing/slicer_host/cmake'}"], check=True
     )
     subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True, capture_output=True)
+    assert "click_through/click_through.py" in (build / "CTestTestfile.cmake").read_text("utf-8")
     modules = prefix / "lib" / "qt-scripted-modules"
     library = {
         f"CBCTJawSegLib/{name}" for name in files_in(ROOT / "CBCTJawSegLib") | {"LICENSE.txt", "NOTICE.md"}

@@ -24,22 +24,15 @@ LABELS = list(DEFINITIONS)
 def scan(app, load):
     volume = load()
     app.settle()
-    app.ui.landmarksSection.collapsed = app.ui.advancedSection.collapsed = False
     return volume
 
 
-def run(app, button, *answers):
-    app.click(button, *answers)
-    assert app.finish() == ""
-
-
 def status(app, label):
-    app.settle()
-    return app.ui.landmarkTable.item(LABELS.index(label), 1).text()
+    return app.reveal("landmarkTable").item(LABELS.index(label), 1).text()
 
 
 def select(app, label):
-    app.ui.landmarkTable.setCurrentCell(LABELS.index(label), 0)
+    app.reveal("landmarkTable").setCurrentCell(LABELS.index(label), 0)
     app.settle()
 
 
@@ -60,23 +53,23 @@ def test_an_empty_scene_offers_only_what_can_be_done(app):
     ui = app.ui
     assert ui.demoButton.enabled and ui.openFolderButton.enabled
     assert not any(
-        button.enabled
-        for button in (ui.segmentButton, ui.findLandmarksButton, ui.placeButton, ui.exportButton)
+        button.enabled for button in (ui.segmentButton, ui.placeButton, ui.measureButton, ui.exportButton)
     )
-    assert ui.advancedSection.collapsed and not ui.progressSection.visible
-    assert ui.landmarkTable.rowCount == 15
+    assert ui.scanStep.visible and not ui.advancedStep.visible and not ui.cancelButton.visible
 
 
 def test_the_first_scan_that_is_opened_fills_the_slice_views(app, folder):
     sitk.WriteImage(image := phantom(), folder / "scan.nrrd")
-    run(app, "openFileButton", folder / "scan.nrrd")
+    app.run("openFileButton", folder / "scan.nrrd")
     middle = image.TransformContinuousIndexToPhysicalPoint([(size - 1) / 2 for size in image.GetSize()])
     assert app.core.slice_position() == pytest.approx(ras(middle), abs=3.5)
     for name, logic in app.core.slices.items():
         assert logic.GetSliceNode().GetFieldOfView()[0] == pytest.approx(150, abs=15)
         assert (app.core.slice_image(name) > 0).mean() > 0.5 and app.core.slice_image(name).max() > 60
-    run(app, "segmentButton")
-    assert app.layout.three_d_resets == 1
+    camera = app.scene.AddNewNodeByClass("vtkMRMLCameraNode")
+    app.run("segmentButton")
+    assert np.linalg.norm(np.subtract(camera.GetFocalPoint(), ras((0, 47, 2)))) < 5
+    assert 150 < np.linalg.norm(np.subtract(camera.GetPosition(), camera.GetFocalPoint())) < 300
 
 
 def test_a_volume_that_another_module_has_yet_to_fill_leaves_the_views_alone(app):
@@ -88,15 +81,15 @@ def test_a_volume_that_another_module_has_yet_to_fill_leaves_the_views_alone(app
 
 def test_the_table_shows_each_status_and_a_row_jumps_the_slices(app, scan):
     assert status(app, "Me") == "not placed"
-    run(app, "findLandmarksButton")
+    app.run("segmentButton")
     assert [status(app, label) for label in ("Me", "PNS", "LL6MB")] == ["automatic", "doubtful", "not found"]
-    assert "PNS, LL6MB" in app.ui.messageLabel.text and app.ui.offerGuideButton.visible
+    assert app.ui.landmarkTable.rowCount == 26
     select(app, "RGo")
     assert app.core.slice_position() == pytest.approx(ras(LANDMARKS_MM["RGo"]))
-    assert DEFINITIONS["RGo"].where in app.ui.definitionLabel.text
+    assert DEFINITIONS["RGo"].where in app.ui.definitionText.plainText
     move_point(markups.landmarks_node(scan), "RGo", [0, 2, 0])
     assert status(app, "RGo") == "edited"
-    app.click("skipButton")
+    app.click("skipAction")
     assert status(app, "RGo") == "skipped"
     app.click("resetButton")
     assert status(app, "RGo") == "automatic"
@@ -113,15 +106,15 @@ def test_each_landmark_has_a_diagram_of_its_own(app, scan):
 
 
 def test_landmarks_are_saved_and_loaded_and_edits_are_not_lost_unasked(app, scan, folder):
-    run(app, "findLandmarksButton")
+    app.run("segmentButton")
     points = markups.landmarks_node(scan)
     move_point(points, "Me", [0, 0, -3])
-    app.click("saveLandmarksButton", folder / "points")
-    app.click("resetAllButton", False)
+    app.click("saveLandmarksAction", folder / "points")
+    app.click("resetAllAction", False)
     assert status(app, "Me") == "edited"
-    app.click("resetAllButton", True)
+    app.click("resetAllAction", True)
     assert status(app, "Me") == "automatic"
-    app.click("loadLandmarksButton", folder / "points.mrk.json")
+    app.click("loadLandmarksAction", folder / "points.mrk.json")
     assert (status(app, "Me"), status(app, "N")) == ("edited", "automatic")
     assert point(points, "Me") == pytest.approx([0, -14, -43])
 
@@ -134,27 +127,28 @@ def test_a_failed_detection_offers_the_guide_which_steps_through_the_landmarks(a
     points = markups.landmarks_node(scan)
     interaction = app.core.logic.GetInteractionNode()
     assert (
-        interaction.GetCurrentInteractionMode() == interaction.Place and "1 of 15" in app.ui.placingLabel.text
+        interaction.GetCurrentInteractionMode() == interaction.Place
+        and "1 of 15" in app.ui.definitionText.plainText
     )
     points.SetNthControlPointPositionWorld(
         points.GetControlPointPlacementStartIndex(), *ras(LANDMARKS_MM["N"])
     )
-    app.wait_until(lambda: "Right orbitale" in app.ui.placingLabel.text)
+    app.wait_until(lambda: "Right orbitale" in app.ui.definitionText.plainText)
     app.click("cannotPlaceButton")
     app.click("keepButton")
-    assert "4 of 15" in app.ui.placingLabel.text
+    assert "4 of 15" in app.ui.definitionText.plainText
     app.click("stopPlacingButton")
     assert (
         interaction.GetCurrentInteractionMode() == interaction.ViewTransform and not app.ui.placingBox.visible
     )
     assert [status(app, label) for label in LABELS[:4]] == ["edited", "skipped", "not placed", "not placed"]
     worker.behave("")
-    run(app, "segmentButton")
+    app.run("segmentButton")
     assert worker.given["landmarks"] == {"N": [0, 8, 78], "ROr": None}
 
 
 def test_escape_while_placing_puts_the_point_back(app, scan):
-    run(app, "findLandmarksButton")
+    app.run("segmentButton")
     select(app, "Me")
     app.click("placeButton")
     app.core.logic.GetInteractionNode().SwitchToViewTransformMode()
@@ -163,14 +157,14 @@ def test_escape_while_placing_puts_the_point_back(app, scan):
 
 
 def test_closing_the_scene_ends_the_guide(app, scan):
-    app.click("guideButton")
+    app.click("guideAction")
     app.scene.Clear()
     app.wait_until(lambda: not app.ui.placingBox.visible)
     assert app.finish() == "" and not references.all_nodes(app.scene)
 
 
 def test_swapped_landmarks_stop_the_run_with_their_cause(app, scan):
-    run(app, "findLandmarksButton")
+    app.run("segmentButton")
     points = markups.landmarks_node(scan)
     move_point(points, "RGo", [-94, 0, 0])
     move_point(points, "LGo", [94, 0, 0])
@@ -179,85 +173,88 @@ def test_swapped_landmarks_stop_the_run_with_their_cause(app, scan):
 
 
 def test_the_result_lists_doubts_and_volumes_and_opens_the_mouth(app, scan):
-    run(app, "segmentButton")
+    app.run("segmentButton")
     ui = app.ui
     node = references.current(scan, results.ROLE)
-    assert "Doubtful" in ui.verdictLabel.text and "The fit is poor" in ui.verdictLabel.text
-    ui.doubtList.setCurrentRow(0)
+    verdict, concern, *_, place = app.lines("doubtList")
+    assert "Doubtful" in verdict and "The fit is poor" in concern and place == "1. The atlases disagree here."
+    ui.doubtList.setCurrentRow(ui.doubtList.count - 1)
     assert app.core.slice_position() == pytest.approx(ras(LANDMARKS_MM["RGo"]))
-    before = ui.volumesLabel.text
-    assert f"Mandible: {results.volumes_mm3(node)['mandible'] / 1000:.1f} cm³" in before
-    ui.mouthSlider.value = 15
+    before = app.rows("measurementTable")["Mandible"]
+    assert before[0] == f"{results.volumes_mm3(node)['mandible'] / 1000:.2f} cm³"
+    app.reveal("mouthSlider").value = 15
     app.settle()
-    assert mouth.opening_degrees(node) == 15 and ui.mouthSlider.value == 15 and ui.volumesLabel.text == before
+    assert mouth.opening_degrees(node) == 15 and ui.mouthSlider.value == 15 and not results.is_edited(node)
     paint(node, "mandible", scan, np.s_[1:4, 2:6, 3:8])
-    app.settle()
-    assert ui.volumesLabel.text != before and ui.mouthSlider.value == 0 and not mouth.copies(node)
+    app.wait_until(lambda: ui.mouthSlider.value == 0, 30)
+    assert not mouth.copies(node) and app.rows("measurementTable")["Mandible"] != before
+    app.reveal("mouthSlider")
     ui.mouthSlider.value = 15
     app.scene.RemoveNode(node)
     app.settle()
-    assert not ui.resultSection.enabled and not app.scene.GetFirstNodeByName("Opened mouth - Mandible")
+    assert not ui.exportStep.enabled and not app.scene.GetFirstNodeByName("Opened mouth - Mandible")
 
 
 def test_a_rerun_replaces_an_untouched_result_and_keeps_an_edited_one(app, scan, folder):
     for _ in range(3):
-        run(app, "segmentButton")
+        app.run("segmentButton")
     _, first = references.nodes_of(scan, results.ROLE)
     app.click("editButton")
     assert app.selected_module == "SegmentEditor"
-    assert app.editor.told == {"setSegmentationNode": first, "setSourceVolumeNode": scan}
+    assert app.editor.segmentationNode() is first and app.editor.state.GetSourceVolumeNode() is scan
     app.widget.exit()
     paint(first, "maxilla", scan, np.s_[1:2, 2:3, 3:4])
     app.widget.enter()
     labels = results.labels_of(first)
-    run(app, "segmentButton")
+    app.run("segmentButton")
     assert (
         references.nodes_of(scan, results.ROLE)[0] is first
         and len(references.nodes_of(scan, results.ROLE)) == 2
     )
     assert np.array_equal(results.labels_of(first), labels)
-    assert app.ui.resultSelector.visible and not first.GetDisplayVisibility()
-    app.ui.resultSelector.currentIndex = 0
-    run(app, "exportButton", folder)
+    app.run("segmentButton")
+    assert app.reveal("resultSelector").visible and not first.GetDisplayVisibility()
+    app.pick("resultSelector", 0)
+    app.export(folder)
     assert first.GetDisplayVisibility() and mesh_points(folder / "maxilla.stl")[:, 2].min() < -55
 
 
 def test_strokes_are_painted_in_segment_editor_and_used_until_cleared(app, scan, worker):
-    run(app, "segmentButton")
-    app.click("paintNotBoneButton")
-    told = app.editor.told
-    assert (told["setCurrentSegmentID"], told["setActiveEffectByName"]) == ("not_bone", "Paint")
-    paint(told["setSegmentationNode"], "not_bone", scan, np.s_[1:4, 2:6, 3:8])
-    run(app, "segmentButton")
+    app.run("segmentButton")
+    app.pick("brushSelector", 3)
+    app.click("paintButton")
+    assert (app.editor.state.GetSelectedSegmentID(), app.editor.effect) == ("not_bone", "Paint")
+    paint(app.editor.segmentationNode(), "not_bone", scan, np.s_[1:4, 2:6, 3:8])
+    app.run("segmentButton")
     assert list(worker.given["strokes"]) == ["5"] and worker.given["earlier_runs"] == 1
     app.click("clearStrokesButton", True)
-    run(app, "segmentButton")
+    app.run("segmentButton")
     assert worker.given["strokes"] == {}
 
 
 def test_an_export_asks_before_it_replaces_files(app, scan, folder):
-    run(app, "segmentButton")
+    app.run("segmentButton")
     (folder / "mandible.stl").write_text("mine")
-    app.click("exportButton", folder, False)
+    app.export(folder, False)
     assert (folder / "mandible.stl").read_text() == "mine" and not app.ui.cancelButton.visible
-    run(app, "exportButton", folder, True)
-    assert (folder / "mandible.stl").stat().st_size > 1000 and "maxilla.stl" in app.ui.messageLabel.text
-    run(app, "exportButton", folder, True)
+    app.export(folder, True)
+    assert (folder / "mandible.stl").stat().st_size > 1000 and "maxilla.stl" in app.said
+    app.export(folder, True)
     assert {path.name: path.read_text() for path in folder.glob("*.backup*")} == {
         "mandible.backup-1.stl": "mine"
     }
 
 
 def test_other_tools_names_are_mapped_or_left_out_and_never_in_silence(app, scan, folder, caplog):
-    run(app, "segmentButton")
+    app.run("segmentButton")
     node = references.current(scan, results.ROLE)
     before = results.volumes_mm3(node)
     for row, name in enumerate(["Mandibular cyst", "Lower Right First Molar", "Doe Jane"]):
         paint(node, node.GetSegmentation().AddEmptySegment("", name), scan, np.s_[row : row + 1, 2:6, 3:8])
     assert results.volumes_mm3(node) == pytest.approx(before | {"lower_teeth": 20 * 2.5 * 3 * 3.5})
-    run(app, "exportButton", folder)
-    assert '"Mandibular cyst" is no known structure, and is left out.' in app.ui.messageLabel.text
-    assert '"Lower Right First Molar" counts as Lower teeth.' in app.ui.messageLabel.text
+    app.export(folder)
+    assert '"Mandibular cyst" is no known structure, and is left out.' in app.said
+    assert '"Lower Right First Molar" counts as Lower teeth.' in app.said
     assert (
         (folder / "lower_teeth.stl").exists()
         and "Mandibular cyst" in caplog.text
@@ -268,9 +265,8 @@ def test_other_tools_names_are_mapped_or_left_out_and_never_in_silence(app, scan
 def test_every_parameter_has_a_control_that_reaches_the_worker_and_is_saved(app, scan, load, worker, folder):
     other = load(phantom(seed=1), "Other")
     app.ui.scanSelector.setCurrentNode(other)
-    expected = {"method": "vote", "teeth": True, "structures": []}
+    expected = {"method": "vote", "structures": None}
     app.ui.methodControl.currentIndex = 0
-    app.ui.teethCheckBox.checked = True
     for field in fields(Parameters):
         if field.name not in expected:
             control = getattr(app.ui, f"{field.name}Control")
@@ -294,8 +290,8 @@ def test_every_parameter_has_a_control_that_reaches_the_worker_and_is_saved(app,
     assert app.ui.methodControl.currentText == "The whole method" and not app.ui.segmentButton.enabled
 
     app.core.reopen(folder / "scene.mrb")
-    run(app, "segmentButton")
-    assert app.ui.scanSelector.currentNode().GetName() == "Other" and app.ui.teethCheckBox.checked
+    app.run("segmentButton")
+    assert app.ui.scanSelector.currentNode().GetName() == "Other" and app.ui.teethControl.checked
     assert worker.given["parameters"] == expected
     assert (worker.given["atlases"], worker.given["with_builtin"]) == (str(folder / "library"), False)
     app.click("defaultsButton")
@@ -303,19 +299,20 @@ def test_every_parameter_has_a_control_that_reaches_the_worker_and_is_saved(app,
 
 
 def test_choosing_another_scan_shows_only_its_own_landmarks_and_result(app, scan, load):
-    run(app, "segmentButton")
+    app.run("segmentButton")
     app.ui.scanSelector.setCurrentNode(load(phantom(seed=1), "Other"))
-    assert status(app, "Me") == "not placed" and not app.ui.resultSection.enabled
+    assert status(app, "Me") == "not placed" and not app.ui.exportStep.enabled
     assert not any(node.GetDisplayVisibility() for node in references.all_nodes(app.scene))
     app.ui.scanSelector.setCurrentNode(scan)
     assert status(app, "Me") == "automatic"
-    assert all(node.GetDisplayVisibility() for node in references.all_nodes(app.scene))
+    assert markups.landmarks_node(scan).GetDisplayVisibility()
+    assert references.current(scan, results.ROLE).GetDisplayVisibility()
 
 
 @pytest.mark.parametrize("ending", ["cancel", "close the scene", "delete the scan", "quit Slicer"])
 def test_a_run_that_is_cut_short_leaves_nothing_behind(app, scan, worker, ending):
     hang(app, worker)
-    assert app.ui.stageLabel.text == "Registering" and not app.ui.segmentButton.enabled
+    assert app.said.startswith("Registering") and not app.ui.segmentButton.enabled
     {
         "cancel": lambda: app.click("cancelButton"),
         "close the scene": app.scene.Clear,
@@ -323,21 +320,21 @@ def test_a_run_that_is_cut_short_leaves_nothing_behind(app, scan, worker, ending
         "quit Slicer": app.close_module,
     }[ending]()
     if app.widget:
-        assert app.finish() == "" and app.ui.messageLabel.text == "Cancelled."
+        assert app.finish() == "" and app.said == "Cancelled."
     assert worker.left_behind() == []
     assert not references.all_nodes(app.scene)
 
 
 def test_the_scene_can_be_used_while_the_worker_runs(app, scan, worker):
-    run(app, "findLandmarksButton")
+    app.run("segmentButton")
     hang(app, worker)
     move_point(markups.landmarks_node(scan), "Me", [0, 0, -3])
     assert status(app, "Me") == "edited"
     app.widget.exit()
     worker.behave("go on")
-    app.wait_until(lambda: references.nodes_of(scan, results.ROLE))
+    app.wait_until(lambda: len(references.nodes_of(scan, results.ROLE)) == 2)
     app.widget.enter()
-    assert status(app, "Me") == "edited" and app.ui.resultSection.enabled and app.finish() == ""
+    assert status(app, "Me") == "edited" and app.ui.exportStep.enabled and app.finish() == ""
 
 
 def test_a_worker_that_dies_is_reported_and_the_next_run_works(app, scan, worker):
@@ -346,7 +343,7 @@ def test_a_worker_that_dies_is_reported_and_the_next_run_works(app, scan, worker
     assert "was killed" in app.finish()
     assert "Stage: Registering" in details(app) and worker.left_behind() == []
     worker.behave("")
-    run(app, "segmentButton")
+    app.run("segmentButton")
     assert references.nodes_of(scan, results.ROLE)
 
 
@@ -358,7 +355,7 @@ def test_the_details_of_a_failure_hold_no_names_or_paths(app, scan, worker, fold
     text = details(app)
     assert "KeyError" in text and "in _behave" in text and "CBCTJawSeg 0." in text
     assert not re.search("Doe|Zoë|患者|/", text)
-    app.click("loadLandmarksButton", folder / "Doe Jane.nrrd")
+    app.click("loadLandmarksAction", folder / "Doe Jane.nrrd")
     assert app.finish() and not re.search("Doe|Zoë|患者|/", details(app))
 
 
@@ -370,20 +367,19 @@ def test_a_declined_install_changes_nothing_and_can_be_retried(app, scan, monkey
             f"{packages.DOWNLOAD_MB} MB" in app.dialogs.asked[-1]
             and str(packages.home()) in app.dialogs.asked[-1]
         )
-        assert "Nothing was installed" in app.ui.messageLabel.text and not packages.home().exists()
+        assert "Nothing was installed" in app.said and not packages.home().exists()
     app.click("offerWheelsButton", folder)
     assert "no packages" in app.finish() and app.ui.offerWheelsButton.visible
     assert list(packages.home().iterdir()) == []
 
 
 def test_a_folder_of_scans_is_segmented_and_a_bad_one_does_not_stop_it(app, folder):
-    app.ui.advancedSection.collapsed = False
     (folder / "scans").mkdir()
     sitk.WriteImage(phantom(), folder / "scans" / "one.nrrd")
     (folder / "scans" / "bad.nii.gz").write_text("not a scan")
-    app.ui.teethCheckBox.checked = True
-    run(app, "batchButton", folder / "scans", folder / "results")
-    assert app.ui.messageLabel.text.startswith("0 good, 1 doubtful and 1 failed.")
+    app.ui.teethControl.checked = True
+    app.run("batchButton", folder / "scans", folder / "results")
+    assert app.said.startswith("0 good, 1 doubtful and 1 failed.")
     with (folder / "results" / "summary.csv").open(encoding="utf-8-sig") as table:
         assert {row["case"]: row["status"] for row in csv.DictReader(table)} == {
             "one": "done",
@@ -396,13 +392,15 @@ def test_what_the_code_writes_into_the_panel_is_translated(app, scan):
     app.close_module()
     app.translate = lambda text: f"«{text}»" if text else ""
     app.open_module()
-    run(app, "segmentButton")
+    app.run("segmentButton")
     ui = app.ui
-    texts = [ui.landmarkTable.item(0, column).text() for column in range(3)]
+    texts = [app.reveal("landmarkTable").item(0, column).text() for column in range(2)]
     texts += [
-        ui.verdictLabel.text,
-        ui.volumesLabel.text,
-        ui.definitionLabel.text,
+        ui.definitionText.plainText,
+        app.lines("doubtList")[0],
+        *app.rows("measurementTable"),
+        *app.rows("toothTable"),
+        app.said,
         ui.methodControl.currentText,
     ]
     assert all(text.startswith("«") for text in texts)

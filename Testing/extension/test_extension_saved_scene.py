@@ -23,7 +23,7 @@ def test_a_scene_of_0_1_0_opens_whole(app, real_worker, folder):
     assert app.finish() == ""
     ui = app.ui
     scan = app.ui.scanSelector.currentNode()
-    assert ui.simulatedLabel.visible and app.core.slice_image("Red").max() > 100
+    assert "simulated" in ui.scanText.plainText and app.core.slice_image("Red").max() > 100
     parameters = app.widget.panel.settings.parameters()
     assert (parameters.teeth, parameters.generated_atlases, parameters.beta) == (True, 4, 0.5)
 
@@ -31,8 +31,9 @@ def test_a_scene_of_0_1_0_opens_whole(app, real_worker, folder):
     assert results.is_edited(edited) and not results.is_edited(latest)
     assert scene.volumes_mm3(edited)["mandible"] == pytest.approx(3263 * VOXEL_MM3)
     assert scene.volumes_mm3(latest) == pytest.approx({key: n * VOXEL_MM3 for key, n in VOXELS.items()})
-    assert "passes" in ui.verdictLabel.text and ui.doubtList.count == 4 and ui.mouthSlider.value == 10
-    ui.doubtList.setCurrentRow(0)
+    verdict, *_, first, _, _, last = app.lines("doubtList")
+    assert "passes" in verdict and first[:2] + last[:2] == "1.4." and ui.mouthSlider.value == 10
+    ui.doubtList.setCurrentRow(ui.doubtList.count - 4)
     assert app.core.slice_position() == pytest.approx([26.2, 18.8, -28.8])
 
     given = markups.landmarks_for(scan)

@@ -42,7 +42,8 @@ def test_the_results_open_with_their_corrections(app, scan, folder):
 
     quality = scene.quality_of(latest)
     assert [region.name for region in quality.regions if region.status != "fine"] == ["Lower teeth"]
-    assert quality.verdict == "good" and app.ui.doubtList.count == 1 and app.ui.simulatedLabel.visible
+    assert quality.verdict == "good" and app.lines("doubtList")[-1].startswith("1.")
+    assert "simulated" in app.ui.scanText.plainText
     (report,) = scene.export_segmentation(latest, folder / "out", "html")
     assert "Metal: streaks may distort the surface here." in report.read_text("utf-8")
 

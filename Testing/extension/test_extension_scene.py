@@ -124,7 +124,7 @@ def test_a_warp_that_is_hardened_exports_as_it_is_seen(load, folder):
     seen = segment_points(node, "maxilla").mean(axis=0)
     volume.HardenTransform()
     node.HardenTransform()
-    (path,) = scene.export_segmentation(node, folder / "out", "nifti")
+    (path,) = scene.export_segmentation(node, folder / "out", "nifti", structures="jaws")
     np.testing.assert_allclose(ras(centre_mm(sitk.ReadImage(path) == 1)), seen, atol=1.5)
 
 
@@ -242,7 +242,9 @@ def test_exports_and_volumes_use_the_segmentation_as_edited(load, folder):
     paint(node, "mandible", volume, CORNER)
     node.GetSegmentation().RemoveSegment("maxilla")
     assert scene.volumes_mm3(node) == {"mandible": pytest.approx(before["mandible"] + 60 * 2.5 * 3 * 3.5)}
-    paths = scene.export_segmentation(node, folder / "out", ["stl", "OBJ", "gltf", "nifti", "html"])
+    paths = scene.export_segmentation(
+        node, folder / "out", ["stl", "OBJ", "gltf", "nifti", "html"], structures="jaws"
+    )
     assert {path.name for path in paths} == {
         "mandible.stl",
         "mandible.obj",
@@ -311,7 +313,7 @@ def test_opening_the_mouth_turns_a_copy_about_the_condyles(core, load, folder):
     assert not results.is_edited(node) and not mouth.copies(node)[0].GetDisplayNode().GetScalarVisibility()
     core.save(folder / "scene.mrb")
     core.reopen(folder / "scene.mrb")
-    node = core.scene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+    node = core.scene.GetFirstNodeByName("Doe Jane jaws")
     assert mouth.opening_degrees(node) == 20 and opened(LANDMARKS_MM["Me"])[2] < -15
     mouth.open_mouth(node, 0)
     assert node.GetDisplayNode().GetSegmentVisibility3D("mandible")

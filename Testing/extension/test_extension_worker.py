@@ -156,6 +156,6 @@ def test_the_panel_installs_on_first_use_and_then_goes_on(wheels, app, load, mon
     monkeypatch.setenv("PIP_FIND_LINKS", wheels.as_uri())
     load()
     app.click("segmentButton", True)
-    assert app.finish() == "" and app.ui.resultSection.enabled and packages.private_folder().is_dir()
+    assert app.finish() == "" and app.ui.exportStep.enabled and packages.private_folder().is_dir()
     app.click("segmentButton")
     assert app.finish() == ""

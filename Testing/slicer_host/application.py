@@ -202,7 +202,10 @@ class Application:
         widget = pythonqt.unwrap(getattr(self.ui, name))
         holder = widget
         while holder.parent() is not None:
-            if isinstance(tabs := holder.parent().parent(), QtWidgets.QTabWidget) and tabs.indexOf(holder) >= 0:
+            if (
+                isinstance(tabs := holder.parent().parent(), QtWidgets.QTabWidget)
+                and tabs.indexOf(holder) >= 0
+            ):
                 assert tabs.isTabEnabled(tabs.indexOf(holder)), f"{name} is on a step that cannot be opened"
                 tabs.setCurrentWidget(holder)
             holder = holder.parent()
@@ -220,7 +223,7 @@ class Application:
 
     def run(self, name, *answers):
         self.click(name, *answers)
-        assert self.finish() == ""
+        assert not (failure := self.finish()), failure
 
     def export(self, folder, *answers):
         self.click("folderButton", folder)
@@ -231,6 +234,12 @@ class Application:
         box = pythonqt.unwrap(self.reveal(name))
         box.setCurrentIndex(row)
         box.activated[int].emit(row)
+        self.settle()
+
+    def click_row(self, name, row):
+        table = pythonqt.unwrap(self.reveal(name))
+        table.setCurrentCell(row, 0)
+        table.cellClicked.emit(row, 0)
         self.settle()
 
     def rows(self, name):

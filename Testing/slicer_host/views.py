@@ -119,7 +119,11 @@ class ThreeDView(View):
         node.SetLayoutName("1")
         node.SetMappedInLayout(True)
         factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
-        managers = ["ModelDisplayableManager", "SegmentationsDisplayableManager3D", "MarkupsDisplayableManager"]
+        managers = [
+            "ModelDisplayableManager",
+            "SegmentationsDisplayableManager3D",
+            "MarkupsDisplayableManager",
+        ]
         super().__init__(core, core.scene.AddNode(node), factory, managers, size)
         self.renderer.GradientBackgroundOn()
         self.renderer.SetBackground(0.76, 0.76, 0.91)

@@ -1,5 +1,7 @@
 """Draws the module's icon and the landmark diagrams from the labels of the demo scan."""
 
+from pathlib import Path
+
 import numpy as np
 import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -101,3 +103,7 @@ def draw_icons(root):
     icon = ImageOps.pad(skull.crop(skull.getbbox()), (SIDE, SIDE), Image.Resampling.LANCZOS)
     for path in (icons / "CBCTJawSeg.png", root / "Resources" / "CBCTJawSeg.png"):
         icon.save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    draw_icons(Path(__file__).resolve().parents[1])
