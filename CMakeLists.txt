@@ -8,7 +8,7 @@ set(EXTENSION_CATEGORY "Segmentation")
 set(EXTENSION_CONTRIBUTORS "The CBCTJawSeg contributors")
 set(EXTENSION_DESCRIPTION "Finds the mandible and the maxilla in dental cone-beam CT, without a GPU. Research software, not a medical device.")
 set(EXTENSION_ICONURL "https://example.invalid/SlicerCBCTJawSeg/raw/main/Resources/CBCTJawSeg.png")
-set(EXTENSION_SCREENSHOTURLS "https://example.invalid/SlicerCBCTJawSeg/raw/main/docs/images/slicer-result.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.invalid/SlicerCBCTJawSeg/raw/main/docs/images/slicer-result.jpg")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)

@@ -26,7 +26,7 @@ def test_the_python_examples_run_and_the_steps_give_what_segment_gives(tmp_path,
 def test_every_parameter_is_listed_with_its_default():
     page = (ROOT / "docs/parameters.md").read_text("utf-8")
     listed = dict(re.findall(r"^\| `([a-z]\w+)` \| `?([\w.]+)`? \|", page, re.M))
-    defaults = {f.name: "none" if f.default == () else f.default for f in fields(Parameters)}
+    defaults = {f.name: "unset" if f.default is None else f.default for f in fields(Parameters)}
     assert listed == {name: str(value).lower().removesuffix(".0") for name, value in defaults.items()}
 
 

@@ -255,7 +255,7 @@ def test_a_scan_of_one_jaw_yields_that_jaw_alone(demo, gone, kept):
     found = segment(
         changed(demo.image, np.where(erased, np.minimum(array(demo.image), 150), array(demo.image)))
     )
-    assert list(found.volumes_mm3()) == [kept]
+    assert {"maxilla", "mandible"} & set(found.volumes_mm3()) == {kept}
     assert dice(found.labels, demo.labels)[kept] > 0.8
 
 

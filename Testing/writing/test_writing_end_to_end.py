@@ -33,7 +33,7 @@ def test_the_demo_finds_the_jaws_and_says_that_it_is_simulated(demo):
     report = json.loads((demo / "report.json").read_text())
     assert report["simulated"]
     assert "SIMULATED" in (demo / "report.html").read_text("utf-8")
-    assert set(report["volumes_mm3"]) == {"maxilla", "mandible"}
+    assert set(report["volumes_mm3"]) >= {"maxilla", "mandible", "pharynx"}
     assert mandible_dice(demo) > 0.85
 
 

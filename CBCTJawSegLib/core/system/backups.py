@@ -49,6 +49,7 @@ def keeping_edits(path: Path, backups: dict[str, str] | None = None) -> Iterator
             os.utime(partial, ns=(stamped_ns, stamped_ns))
         if not _is_as_written(path) and (backup := keep_if_edited(path, [digest])) and backups is not None:
             backups[path.name] = backup
+    _old_digest_file(path).unlink(missing_ok=True)
 
 
 def remove_keeping_edits(path: Path) -> None:
@@ -57,10 +58,21 @@ def remove_keeping_edits(path: Path) -> None:
         if not _is_as_written(path):
             keep_if_edited(path, ())
         path.unlink(missing_ok=True)
+        _old_digest_file(path).unlink(missing_ok=True)
 
 
 def _is_as_written(path: Path) -> bool:
-    return path.exists() and path.stat().st_mtime_ns % _SECOND_NS == _stamp_ns(file_digest(path))
+    if not path.exists():
+        return False
+    digest = file_digest(path)
+    if _old_digest_file(path).exists() and digest.encode() in _old_digest_file(path).read_bytes().split():
+        return True
+    return path.stat().st_mtime_ns % _SECOND_NS == _stamp_ns(digest)
+
+
+def _old_digest_file(path: Path) -> Path:
+    """Releases 0.1.0 and 0.2.0 kept a file's digests in this hidden file."""
+    return path.with_name(f".{path.name}.sha256")
 
 
 def _stamp_ns(digest: str) -> int:
