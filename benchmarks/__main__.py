@@ -9,6 +9,7 @@ from . import (
     corrections,
     fields,
     figures,
+    intraoral,
     judgement,
     openkbp,
     real_cbct,
@@ -18,6 +19,7 @@ from . import (
     roots,
     shortcuts,
     simulated,
+    sites,
     speed,
     surgery,
 )
@@ -50,6 +52,9 @@ BENCHMARKS = {
     "comparing": surgery.comparing,
     "figures": figures.run,
     "judgement": judgement.run,
+    "sites": sites.generated,
+    "sites-repeated": sites.repeated,
+    "intraoral": intraoral.run,
 }
 
 

@@ -8,7 +8,8 @@ from slicer.i18n import tr as _
 from CBCTJawSegLib.core.formats.notices import CANAL_NOTICE
 from CBCTJawSegLib.core.result import Anatomy
 from CBCTJawSegLib.scene import curves
-from CBCTJawSegLib.scene.canal_editing import Sketch, SmoothDrag, draw_canal
+from CBCTJawSegLib.scene.canal_editing import SmoothDrag, draw_canal
+from CBCTJawSegLib.scene.placing import Sketch
 
 from . import application
 from .display import setText
@@ -76,7 +77,7 @@ class CanalsSection(Section):
 
     def _startSketch(self) -> None:
         self.context.closeMouth()
-        self._sketch = Sketch(self.context.scan)
+        self._sketch = Sketch(self.context.scan, "new canal")
 
     def _finishSketch(self) -> None:
         assert self._sketch is not None

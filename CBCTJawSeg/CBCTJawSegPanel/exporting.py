@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from CBCTJawSegLib.analysis.exporting import Order
 from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.core.structures import JAWS_MAP, LABEL_MAPS
-from CBCTJawSegLib.scene import cephalometry, exports, extras
+from CBCTJawSegLib.scene import cephalometry, exports, extras, intraoral
 
 from . import application
 from .display import foreignNames
@@ -19,7 +19,7 @@ from .section import Section
 
 _MESHES: tuple[list[str], ...] = (["stl"], ["obj"], ["gltf"], [])
 """The formats that the rows of the mesh selector stand for."""
-_TICKED_FORMATS = ("nifti", "dicom", "html", "measurements", "print")
+_TICKED_FORMATS = ("nifti", "dicom", "html", "measurements", "sites", "print")
 
 
 class ExportSection(Section):
@@ -46,6 +46,8 @@ class ExportSection(Section):
         for name in LABEL_MAPS:
             self._box(name).enabled = name in present
         ui.skinCheckBox.visible = "skin" in present
+        ui.sitesCheckBox.enabled = "teeth" in present
+        ui.intraoralCheckBox.enabled = bool(intraoral.models_of(scan))
         ui.printBox.enabled = ui.printCheckBox.checked
         ui.exportButton.enabled = not self.progress.busy
 
@@ -60,7 +62,7 @@ class ExportSection(Section):
         ui = self.ui
         formats = [
             *_MESHES[ui.meshSelector.currentIndex],
-            *(n for n in _TICKED_FORMATS if self._box(n).checked),
+            *(n for n in _TICKED_FORMATS if self._box(n).checked and self._box(n).enabled),
         ]
         return exports.order_for(
             self.context.segmentation,
@@ -68,6 +70,7 @@ class ExportSection(Section):
             [name for name in LABEL_MAPS if self._box(name).checked and self._box(name).enabled],
             frame=cephalometry.frame_of(self.context.scan).name if ui.positionSelector.currentIndex else None,
             label=ui.caseEdit.text,
+            arches=intraoral.arches_of(self.context.scan) if ui.intraoralCheckBox.checked else {},
             printing={"wall_mm": ui.wallSpinBox.value, "crop": ui.cropCheckBox.checked},
         )
 

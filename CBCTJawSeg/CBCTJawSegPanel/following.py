@@ -72,6 +72,7 @@ class ScanFollower:
             self._backgrounds = self._shownScans()
         if isNextPatient and context.segmentation is not None:
             views.look_at_jaws(context.segmentation)
+        views.show_all_depths(scene)
 
     def _selected(self, scan: Any) -> None:
         # The selector also changes by itself when other modules add or delete volumes.

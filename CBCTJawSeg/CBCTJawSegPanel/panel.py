@@ -17,12 +17,14 @@ from .comparing import CompareSection
 from .context import Context
 from .exporting import ExportSection
 from .following import ScanFollower
+from .intraoral import IntraoralSection
 from .landmarks import LandmarksSection
 from .library import LibrarySection
 from .measuring import MeasureSection
 from .painting import PaintSection
 from .progress import ProgressBox
 from .scan import ScanSection
+from .sites import SitesSection
 from .teeth import TeethSection
 from .verdict import VerdictSection
 from .viewing import ViewSection
@@ -36,6 +38,8 @@ _SECTIONS = (
     LandmarksSection,
     PaintSection,
     MeasureSection,
+    SitesSection,
+    IntraoralSection,
     CompareSection,
     ExportSection,
     LibrarySection,

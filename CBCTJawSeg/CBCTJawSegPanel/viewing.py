@@ -55,7 +55,8 @@ class ViewSection(Section):
         isOnPoints = context.isOpen(ui.pointsPage)
         mouth.close_others(context.scene, jaws if isChecking and not isOnPoints else None)
         if not isChecking or isOnPoints or self._route is None or not sections.is_shown(context.scene):
-            context.endSections()
+            if self._route is not None or not context.isOpen(ui.sitesPage):
+                context.endSections()
             self._forgetRoute()
         elif self._drawnFrom is not context.live.result:
             self._followEdits()

@@ -37,6 +37,10 @@ ASYMMETRY = Analysis("analysis.distances:run_asymmetry")
 MEASUREMENTS = Analysis(
     "analysis.measuring:run_measurements", takes=("result", "scan", "edited"), files=files.OF_MEASURING
 )
+WORKUP = Analysis("analysis.sites:run_workup", takes=("result",))
+SITES = Analysis("analysis.sites:run_sites", files=files.OF_SITES)
+PLACING = Analysis("analysis.intraoral:run_placing")
+FIT_MAPS = Analysis("analysis.intraoral:run_fit_maps")
 COMPARISON = Analysis("analysis.change_report:run_comparison", takes=(), files=files.OF_COMPARING)
 """It works on two scans, which :func:`CBCTJawSegLib.scene.comparing.start_compare` supplies."""
 

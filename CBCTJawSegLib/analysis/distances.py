@@ -148,9 +148,11 @@ def shared_limit_mm(maps: Mapping[str, DistanceMap]) -> float:
     return max((colour_limit_mm(found.distances_mm) for found in maps.values()), default=0.0)
 
 
-def coloured(maps: Mapping[str, DistanceMap], lines: Sequence[str] = ()) -> dict[str, ColouredSurface]:
+def coloured(
+    maps: Mapping[str, DistanceMap], lines: Sequence[str] = (), limit_mm: float | None = None
+) -> dict[str, ColouredSurface]:
     """Prepare maps to be shown on one colour scale. Each legend starts with ``lines``."""
-    limit_mm = shared_limit_mm(maps)
+    limit_mm = limit_mm or shared_limit_mm(maps)
     surfaces = {}
     for name, found in maps.items():
         scale = f"Red is {limit_mm:g} mm or more outside {found.against}, and blue as far inside."

@@ -58,6 +58,18 @@ def make_files(order: Order, content: Content, progress: ProgressCallback) -> di
             write_html_report(
                 content.scan, jaws, page, result=result, edited=content.edited, label=order.label
             )
+        if result and "sites" in order.formats:
+            from .sites import Sites, write_report, write_tables
+
+            progress("Measuring the gaps", 0.5)
+            sites = Sites.of(result, content.scan)
+            write_tables(sites, {}, folder.joinpath)
+            write_report(sites, {}, folder / files.SITES_REPORT, order.label)
+        if result and order.arches:
+            from .intraoral import measured_again, write_arches
+
+            found = measured_again(order.arches, result, content.scan)
+            write_arches(found, path_for, head.scan_to_head if head else np.eye(4), order.frame)
         if result and "print" in order.formats:
             _write_models(order, result, head, folder, Progress(progress, start=0.6))
         made = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
@@ -73,7 +85,8 @@ def _write_models(
     from .printing import printable_jaws
 
     to_frame = head.scan_to_head if head else np.eye(4)
-    for bone, jaw in printable_jaws(result, order.printed, progress, **order.printing).items():
+    scans = {jaw: arch.mesh for jaw, arch in order.arches.items()}
+    for bone, jaw in printable_jaws(result, order.printed, progress, scans=scans, **order.printing).items():
         for name, surface in jaw.surfaces.items():
             write_surface(surface.moved(to_frame), STRUCTURES[bone], folder / name, frame=order.frame)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import SimpleITK as sitk
 
+from ..anatomy.intraoral.types import Arch
 from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
 from ..core.formats import names
@@ -24,7 +25,7 @@ from ..core.system.backups import keeping_edits
 from ..writing.label_maps import LABEL_MAP_FORMATS, label_map_files
 from . import files
 
-FORMATS = (*LABEL_MAP_FORMATS, "html", "measurements", "print")
+FORMATS = (*LABEL_MAP_FORMATS, "html", "measurements", "sites", "print")
 
 LabelMaps = Mapping[str, sitk.Image]
 """Label maps by name: that of the jaws under ``JAWS_MAP``, and any further ones."""
@@ -45,6 +46,7 @@ class Order:
     frame: str | None = None
     label: str = ""
     printing: Mapping[str, Any] = field(default_factory=dict)
+    arches: Mapping[str, Arch] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -74,11 +76,11 @@ class Order:
     @property
     def needs_result(self) -> bool:
         """Whether it holds anything that another tool's labels cannot give."""
-        return bool(self.frame or {"measurements", "print"} & set(self.formats))
+        return bool(self.frame or self.arches or {"measurements", "sites", "print"} & set(self.formats))
 
     @property
     def needs_scan(self) -> bool:
-        return bool({"html", "measurements"} & set(self.formats)) or self.writes_scan
+        return bool(self.arches or {"html", "measurements", "sites"} & set(self.formats)) or self.writes_scan
 
     @property
     def writes_scan(self) -> bool:
@@ -107,9 +109,11 @@ class Order:
         ]
         placed += [files.SCAN, files.HEAD_FRAME] * self.writes_scan
         placed += [names.LANDMARKS] * ("measurements" in self.formats)
+        placed += files.of_intraoral(self.arches)
         others = {
             "html": [names.HTML_REPORT],
             "measurements": [files.MEASUREMENTS_TABLE],
+            "sites": [files.CHART, files.SITES_TABLE, files.SITES_REPORT],
             "print": [self.printed(name) for name in files.PRINTED_MODELS],
         }
         return [*map(self.in_frame, placed), *(name for one in self.formats for name in others.get(one, ()))]
@@ -161,6 +165,7 @@ def export_result(
     dicom_source: str | PathLike[str] | None = None,
     label: str = "",
     printing: Mapping[str, Any] | None = None,
+    arches: Mapping[str, Arch] | None = None,
     edited: bool = False,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
@@ -172,10 +177,12 @@ def export_result(
         structures: The label maps to write: any of "jaws", "teeth", "canals", "air" and "skin". By default
             they are those of a result folder.
         frame: "frankfort" or "occlusal", to write every file with the head straight.
-        scan: The scan that was segmented. It is needed for "html", "measurements" and "dicom".
+        scan: The scan that was segmented. It is needed for "html", "measurements", "sites" and "dicom",
+            and for ``arches``.
         dicom_source: The scan's DICOM files, which are needed for "dicom".
         label: Names the case in the report.
         printing: The options ``wall_mm``, ``max_triangles`` and ``crop`` of the models for "print".
+        arches: Placed intraoral scans, by jaw. They are written too, and give printed models their crowns.
         edited: Whether you have changed the labels. Edits in a folder's label files are noticed anyway.
         overwrite: Replace files of the same names. One that was changed is kept as a backup.
     """
@@ -185,7 +192,13 @@ def export_result(
     edited = edited or case.edited
     result = case.result
     order = Order.of(
-        formats, structures, result.parameters, frame=frame, label=label, printing=printing or {}
+        formats,
+        structures,
+        result.parameters,
+        frame=frame,
+        label=label,
+        printing=printing or {},
+        arches=arches or {},
     )
     extras = {name: image for name, image in result.extras.items() if sitk.GetArrayViewFromImage(image).any()}
     maps = {JAWS_MAP: result.labels, **extras}

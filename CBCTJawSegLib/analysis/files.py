@@ -1,5 +1,7 @@
 """The names of the files that each analysis can write."""
 
+from collections.abc import Iterable
+
 from ..core.formats import names
 from ..core.structures import EXTRAS, LABEL_MAPS
 
@@ -20,10 +22,32 @@ MOVEMENTS = "movements.csv"
 DISTANCES = {"maxilla": "maxilla_distances.vtp", "mandible": "mandible_distances.vtp"}
 OF_COMPARING = (TRANSFORM, COMPARISON, MOVEMENTS, *DISTANCES.values(), names.HTML_REPORT)
 
+SITES = "sites.json"
+SITES_TABLE = "sites.csv"
+CHART = "chart.csv"
+SITES_REPORT = "sites.html"
+"""In an export, where the main report has the usual name."""
+OF_SITES = (SITES, SITES_TABLE, CHART, names.HTML_REPORT)
+
 PRINT = "print.json"
 PRINTED_MODELS = ("mandible.stl", "maxilla.stl", "mandible_fragments.stl", "maxilla_fragments.stl")
 
 SCAN = "scan.nii.gz"
+
+
+def of_intraoral(jaws: Iterable[str]) -> list[str]:
+    """Each jaw has files of its own, so the two can be placed one after the other."""
+    endings = ".tfm", "_placed.stl", "_fit.csv", "_fit.vtp", "_fit.png", "_fit.json"
+    return [jaw + ending for jaw in jaws for ending in endings]
+
+
+def placed_mesh(jaw: str) -> str:
+    return of_intraoral([jaw])[1]
+
+
+def fit_map(jaw: str) -> str:
+    """The name of the map of an intraoral scan's fit, in Slicer."""
+    return f"{jaw} fit"
 
 
 def in_frame(name: str, frame: str | None) -> str:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..anatomy.intraoral.types import Arch
+from ..anatomy.workup.types import Workup
 from ..core.landmark_types import Landmarks
 from ..writing.pictures.panorama import Panorama
 
@@ -36,6 +38,8 @@ class Findings:
         maps: Distance maps, by name. Slicer shows them as coloured models.
         points: Landmarks that were found. Slicer shows them in the list of cephalometric points.
         panorama: The panoramic view, which Slicer shows beside the cross-sections.
+        workup: The tooth chart and the implant sites.
+        arches: Intraoral scans that were placed, by jaw.
         first_to_second: For two scans, the 4 x 4 matrix that takes points of the first to the second.
     """
 
@@ -45,6 +49,8 @@ class Findings:
     maps: Mapping[str, ColouredSurface] = field(default_factory=dict)
     points: Landmarks = field(default_factory=dict)
     panorama: Panorama | None = None
+    workup: Workup | None = None
+    arches: Mapping[str, Arch] = field(default_factory=dict)
     first_to_second: np.ndarray = field(default_factory=lambda: np.eye(4))
 
 

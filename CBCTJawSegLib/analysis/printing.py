@@ -1,6 +1,6 @@
 """Models for a 3D printer: each jaw with its teeth, as one closed shell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from os import PathLike
@@ -13,20 +13,25 @@ from scipy import sparse
 from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.cephalometry.planes import head_frame
 from ..anatomy.cephalometry.points import with_cephalometric_points
+from ..anatomy.intraoral.types import Arch
+from ..anatomy.workup.chart import BONE_OF
 from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
 from ..core.meshes.decimation import decimate
+from ..core.meshes.mesh import Mesh
 from ..core.meshes.surfaces import Surface, mask_surface, triangle_normals
 from ..core.meshes.voxelising import voxelised
 from ..core.numerics.labels import jaw_mask
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Quality, Result
-from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
+from ..core.structures import JAWS, MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
 from ..model.coordinates import PRINTED_BOX_MM
+from ..reading.meshes import read_mesh
 from ..writing.meshes import write_surface
-from .files import PRINT, in_frame, of_printing, printed_name
+from .crowning import ScannedCrowns
+from .files import PRINT, in_frame, of_printing, placed_mesh, printed_name
 from .findings import Findings
 from .output import Output, write_record
 from .solids import Ball, printable_solid
@@ -62,6 +67,7 @@ class PrintedJaw:
         error_mm: The bound on the error of its decimation.
         struts: How many narrow gaps were bridged.
         left_out: How many specks and small loose pieces were removed.
+        scanned_crowns: The teeth whose crowns come from an intraoral scan.
     """
 
     surfaces: dict[str, Surface]
@@ -69,6 +75,7 @@ class PrintedJaw:
     error_mm: float
     struts: int
     left_out: int
+    scanned_crowns: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,8 @@ class PrintModels:
                 shells = "one shell" if len(parts) == 1 else f"{len(parts)} separate parts"
                 lines.append(f"{file}: {shells}, {len(surface.triangles):,} triangles.")
                 lines += [f"  {p.name}: {p.volume_mm3 / 1000:.1f} cm3" for p in parts if len(jaw.parts) > 1]
+            if jaw.scanned_crowns:
+                lines.append(f"  Scanned crowns: {', '.join(map(str, jaw.scanned_crowns))}.")
         return lines
 
 
@@ -99,6 +108,7 @@ def print_models(
     max_triangles: int = MAX_TRIANGLES,
     crop: bool = False,
     frame: str | None = None,
+    intraoral: str | PathLike[str] | Mapping[str, Arch] | None = None,
     overwrite: bool = False,
     threads: int | None = None,
     progress: ProgressCallback | None = None,
@@ -112,6 +122,8 @@ def print_models(
         crop: Leave out the skull above the orbits' floors and behind the joints.
         frame: "frankfort" or "occlusal", for models in that head position rather than the scan's.
             Their files then have the frame in their names.
+        intraoral: The folder that ``save_intraoral`` has written, or the ``arches`` that it was given. The
+            crowns are then taken from those scans.
     """
     _check_limits(wall_mm, max_triangles)
     output = Output(folder, of_printing(frame), overwrite)
@@ -128,6 +140,7 @@ def print_models(
             wall_mm=wall_mm,
             max_triangles=max_triangles,
             crop=crop,
+            scans=_placed_meshes(intraoral),
         )
     record = {
         "frame": frame or "scan",
@@ -149,6 +162,7 @@ def print_models(
                 "decimation_error_mm": round(jaw.error_mm, 3),
                 "struts": jaw.struts,
                 "left_out": jaw.left_out,
+                "scanned_crowns": jaw.scanned_crowns,
             }
         write_record("print", record, path_for(in_frame(PRINT, frame)), simulated=edited.simulated)
     steps(1)
@@ -168,6 +182,7 @@ def printable_jaws(
     wall_mm: float = WALL_MM,
     max_triangles: int = MAX_TRIANGLES,
     crop: bool = False,
+    scans: Mapping[str, Mesh] | None = None,
 ) -> dict[int, PrintedJaw]:
     """Make each jaw's model in the scan's frame. ``file_for`` renames a file such as "mandible.stl"."""
     _check_limits(wall_mm, max_triangles)
@@ -175,11 +190,23 @@ def printable_jaws(
     ball = Ball.of_wall(wall_mm)
     steps(0)
     bones = [MANDIBLE, MAXILLA]
-    made = thread_map(lambda bone: _jaw(result, bone, ball, crop, max_triangles, file_for), bones, steps)
+    crowns = {BONE_OF[jaw]: ScannedCrowns(mesh, result, jaw) for jaw, mesh in (scans or {}).items()}
+    made = thread_map(
+        lambda bone: _jaw(result, bone, ball, crop, max_triangles, file_for, crowns.get(bone)), bones, steps
+    )
     jaws = {bone: jaw for bone, jaw in zip(bones, made, strict=True) if jaw is not None}
     if not jaws:
         raise InputError("The segmentation holds no jaw that is large enough to print.")
     return jaws
+
+
+def _placed_meshes(intraoral: str | PathLike[str] | Mapping[str, Arch] | None) -> dict[str, Mesh]:
+    if intraoral is None or isinstance(intraoral, Mapping):
+        return {jaw: arch.mesh for jaw, arch in (intraoral or {}).items()}
+    paths = {jaw: Path(intraoral, placed_mesh(jaw)) for jaw in JAWS}
+    if not any(path.exists() for path in paths.values()):
+        raise InputError("The folder of intraoral scans holds no placed mesh. Run intraoral first.")
+    return {jaw: read_mesh(path, f"placed {jaw} mesh") for jaw, path in paths.items() if path.exists()}
 
 
 def _check_limits(wall_mm: float, max_triangles: int) -> None:
@@ -198,12 +225,18 @@ def run_printing(result: Result, progress: ProgressCallback, **options: Any) -> 
 
 
 def _jaw(
-    result: Result, bone: int, ball: Ball, crop: bool, max_triangles: int, file_for: Callable[[str], str]
+    result: Result,
+    bone: int,
+    ball: Ball,
+    crop: bool,
+    max_triangles: int,
+    file_for: Callable[[str], str],
+    crowns: ScannedCrowns | None,
 ) -> PrintedJaw | None:
     voxels = _resampled(result, bone, ball, crop and bone == MAXILLA)
     if voxels is None:
         return None
-    solid = printable_solid(voxels, ball)
+    solid = printable_solid(crowns.on_voxels(voxels) if crowns else voxels, ball)
     if not solid.mask.array.any():
         return None
     surface = mask_surface(solid.mask)
@@ -211,7 +244,12 @@ def _jaw(
     # A shell that faces inward is a cavity that the thickening has closed.
     kept = volumes >= min(FRAGMENT_MM3, volumes.max())
     left_out = solid.specks + int(((volumes > 0) & ~kept).sum())
-    surface, error_mm = _decimated(surface.keeping(surface.triangles[kept[shells]]), max_triangles)
+    surface = surface.keeping(surface.triangles[kept[shells]])
+    is_scanned = np.zeros(len(surface.vertices_mm), bool)
+    if crowns:
+        surface = crowns.on_surface(surface)
+        is_scanned = crowns.is_near(surface.vertices_mm)
+    surface, error_mm = _decimated(surface, max_triangles, is_scanned)
     shells, volumes = _shells(surface)
     key = STRUCTURES[bone].key
     order = np.argsort(-volumes)
@@ -229,7 +267,9 @@ def _jaw(
     surfaces = {
         str(f): surface.keeping(surface.triangles[files[shells] == f]) for f in dict.fromkeys(files[order])
     }
-    return PrintedJaw(surfaces, tuple(parts), error_mm, solid.struts, left_out)
+    return PrintedJaw(
+        surfaces, tuple(parts), error_mm, solid.struts, left_out, tuple(crowns.teeth if crowns else ())
+    )
 
 
 def _resampled(result: Result, bone: int, ball: Ball, crop: bool) -> Volume | None:
@@ -269,14 +309,15 @@ def _shells(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     return shells, np.bincount(shells, cones)
 
 
-def _decimated(surface: Surface, max_triangles: int) -> tuple[Surface, float]:
+def _decimated(surface: Surface, max_triangles: int, is_scanned: np.ndarray) -> tuple[Surface, float]:
     """Decimate until the triangles are few enough, and return the surface with the bound on its error.
 
-    The number of triangles is roughly inversely proportional to the error that is allowed.
+    The number of triangles is roughly inversely proportional to the error that is allowed. Scanned
+    crowns are allowed a fifth of it.
     """
     error_mm = FIRST_ERROR_MM * max(1.0, len(surface.triangles) / (3 * max_triangles))
     while error_mm < WALL_RANGE_MM[1]:
-        light = decimate(surface, error_mm)
+        light = decimate(surface, np.where(is_scanned, error_mm / 5, error_mm))
         if len(light.triangles) <= max_triangles:
             return light, error_mm
         error_mm *= 1.15 * len(light.triangles) / max_triangles

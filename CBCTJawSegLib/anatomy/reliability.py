@@ -42,6 +42,9 @@ class Caveats:
     withheld: tuple[str, ...] = ()
     marked: tuple[str, ...] = ()
 
+    def __add__(self, other: "Caveats") -> "Caveats":
+        return Caveats(self.withheld + other.withheld, self.marked + other.marked)
+
 
 def caveats_of(regions: Iterable[str], quality: Quality) -> Caveats:
     """Apply the rule to a figure that rests on these regions of the verdict."""

@@ -34,6 +34,10 @@ IMPLANT_MM = 6.0
 """Its least length."""
 IMPLANT_WIDTH_MM = 2.4
 """Its least width. Screws and root fillings are thinner."""
+NECK_MM = 10.0
+"""Beyond this distance from its top, a tooth has no enamel and no crown of metal."""
+OVER_DENTINE = 1.55
+"""An implant is this many times as bright as the roots, even in a file that cuts bright values off."""
 RIDGE_MM = 6.0
 """An implant stands this close to the arch. A plate lies further out."""
 MILK_LENGTH = 0.8
@@ -60,6 +64,8 @@ def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: 
     shapes = teeth_in_row(labelled.labels, jaw, warp, labelled.tooth_map)
     implants = _implants(labelled.labels, scan.grey, jaw, warp)
     shapes, implants = _with_their_crowns(shapes, implants)
+    implants = sorted(implants + _metal_rooted(shapes, scan), key=lambda one: one.along_mm)
+    shapes = [shape for shape in shapes if shape not in implants]
     unnumbered = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
     shapes = [shape for shape in shapes if shape not in unnumbered]
     whole = [shape.length_mm > CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan) for shape in shapes]
@@ -171,7 +177,19 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
         standing &= rod.off_arch_mm < RIDGE_MM
         if standing and np.mean(around == JAW_OF[ROWS[jaw]]) > max(0.15, np.mean(around == ROWS[jaw])):
             rods.append(rod)
-    return sorted(rods, key=lambda rod: rod.along_mm)
+    return rods
+
+
+def _metal_rooted(shapes: list[Shape], scan: Normalised) -> list[Shape]:
+    """Return the implants among what was outlined as teeth. A post or a filling leaves dentine around it."""
+    greys = {}
+    for shape in shapes:
+        depths_mm = shape.points_mm @ shape.frame[2]
+        root_mm = shape.points_mm[depths_mm > depths_mm.min() + NECK_MM]
+        if len(root_mm) * shape.voxel_mm3 > IMPLANT_MM3 / 2:
+            greys[shape] = np.percentile(sample(scan.grey, root_mm), 30)
+    dentine = np.percentile([*greys.values(), METAL], 25)
+    return [shape for shape, grey in greys.items() if grey > min(METAL, OVER_DENTINE * dentine)]
 
 
 def _with_their_crowns(shapes: list[Shape], implants: list[Shape]) -> tuple[list[Shape], list[Shape]]:

@@ -14,7 +14,18 @@ from ..core.system.scratch import sweep_scratch
 from .interrupts import clean_interrupts
 
 SUBCOMMANDS = (
-    *("segment", "landmarks", "demo", "inspect", "measure", "export", "compare", "print"),
+    *(
+        "segment",
+        "landmarks",
+        "demo",
+        "inspect",
+        "measure",
+        "sites",
+        "intraoral",
+        "export",
+        "compare",
+        "print",
+    ),
     *("batch", "atlas", "evaluate", "validate"),
 )
 FAILED = 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .analysis_options import add_label_option, add_output_options, add_result_argument
 from .scan_options import add_scan_options, scan_options
-from .summary import print_backups, print_gaps
+from .summary import print_backups, print_figures, print_gaps
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -32,9 +32,7 @@ def run(args: argparse.Namespace) -> int:
         print_backups(
             save_measurements(measured, args.output, label=args.label, overwrite=args.overwrite).backups
         )
-    for one in measured.measurements.values():
-        text = one.text.replace("°", " deg").replace("³", "3")  # Not every console can show these signs.
-        print(f"{one.name:<36}{text:>11}  {one.remark}".rstrip())
+    print_figures(measured.measurements)
     print_gaps(measured.result)
     for line in measured.result.quality.warning():
         print(line)

@@ -1,6 +1,7 @@
 """``cbctjawseg print``: each jaw as one closed shell for a 3D printer."""
 
 import argparse
+from pathlib import Path
 
 from .analysis_options import FRAMES, add_output_options, add_result_argument
 from .interrupts import interrupted
@@ -22,6 +23,12 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.add_argument(
         "--frame", type=str.lower, choices=FRAMES, help="hold the head straight in this frame"
     )
+    parser.add_argument(
+        "--intraoral",
+        type=Path,
+        metavar="DIR",
+        help="take the crowns from the scans that intraoral has placed there",
+    )
     add_run_options(parser)
     parser.set_defaults(run=run)
 
@@ -37,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
             max_triangles=args.max_triangles or MAX_TRIANGLES,
             crop=args.crop,
             frame=args.frame,
+            intraoral=args.intraoral,
             overwrite=args.overwrite,
             threads=args.threads,
             progress=progress,

@@ -60,6 +60,12 @@ def _print_volume(volume: "Measurement") -> None:
     print(f"{volume.name:<22}{text}  {volume.remark}".rstrip())
 
 
+def print_figures(figures: "Mapping[str, Measurement]") -> None:
+    for one in figures.values():
+        text = one.text.replace("°", " deg").replace("³", "3")  # Not every console can show these signs.
+        print(f"{one.name:<36}{text:>11}  {one.remark}".rstrip())
+
+
 def print_gaps(result: "Result") -> None:
     for tooth in result.anatomy.teeth:
         if tooth.canal_mm is not None:

@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..core.result import Result
 from ..worker.job import Job
 from ..worker.tasks import Task
-from . import cases, cephalometry, distance_maps, results, segmenting, segments
+from . import cases, cephalometry, distance_maps, intraoral, results, segmenting, segments
 from .run import Run
 from .volumes import Node, image_from_volume, is_warped, node_to_lps
 
@@ -27,7 +27,7 @@ def start_analysis(
     overwrite: bool = False,
     **options: Any,
 ) -> Run:
-    """Start an analysis. The run's outcome is its :class:`Findings`, whose maps and points are then shown."""
+    """Start an analysis. The run's outcome is its :class:`Findings`, whose models and points are shown."""
     if analysis.files and folder is None:
         raise InputError("This analysis writes files, so it needs a folder.")
     output = output_arguments(analysis, folder, overwrite)
@@ -52,6 +52,8 @@ def start_analysis(
             cephalometry.show_found(segmentation, findings.points, to_lps, fingerprint)
         if findings.maps:
             distance_maps.show_maps(volume, findings.maps, to_lps)
+        if findings.arches:
+            intraoral.show_arches(volume, findings.arches, to_lps)
         return findings
 
     # An analysis that writes files goes on even if the scan is deleted or the scene is closed meanwhile.

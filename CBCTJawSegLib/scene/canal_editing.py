@@ -9,10 +9,7 @@ from ..case.corrections import Corrections
 from ..core.errors import InputError
 from ..geometry import apply
 from . import cases, curves, extras, references, reruns, results
-from .placing import MouseMode
 from .volumes import Node, node_to_lps
-
-_SKETCH = "CanalSketch"
 
 
 class SmoothDrag:
@@ -39,34 +36,6 @@ class SmoothDrag:
                         self._curve.SetNthControlPointPosition(index, *point)
         finally:
             self._is_following = False
-
-
-class Sketch:
-    """Collects the user's clicks along a canal, in a point list that is not saved."""
-
-    def __init__(self, volume: Node) -> None:
-        self._volume = volume
-        self.node = references.add_node(volume, "vtkMRMLMarkupsFiducialNode", _SKETCH, "new canal")
-        for node in (self.node, self.node.GetDisplayNode()):
-            node.SetSaveWithScene(False)
-        self.node.GetDisplayNode().SetPointLabelsVisibility(False)
-        self.node.GetDisplayNode().SetSelectedColor(1.0, 0.15, 0.15)
-        self._mode = MouseMode(volume.GetScene())
-        self._mode.place_in(self.node, persistent=True)
-
-    def points_ras(self) -> list[list[float]]:
-        """Return the points that have been placed, without the one that follows the pointer."""
-        node = self.node
-        return [
-            list(node.GetNthControlPointPositionWorld(index))
-            for index in range(node.GetNumberOfControlPoints())
-            if node.GetNthControlPointPositionStatus(index) == node.PositionDefined
-        ]
-
-    def end(self) -> None:
-        self._mode.stop_placing()
-        if self.node.GetScene() is not None:
-            references.remove(self.node)
 
 
 def draw_canal(volume: Node, points_ras: ArrayLike) -> None:

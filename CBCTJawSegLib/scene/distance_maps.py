@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtk.util.numpy_support import numpy_to_vtk
 
 from ..analysis.findings import ColouredSurface
-from ..geometry import apply
+from ..core.meshes.mesh import Mesh
 from . import references
+from .models import poly_data_of
 from .volumes import Node
 
 ROLE = "DistanceMap"
@@ -48,7 +49,7 @@ def remove_maps(volume: Node) -> None:
 
 
 def show_only(volume: Node) -> None:
-    """Hide other scans' maps, which could be taken for this one's, and the bones that would cover its own.
+    """Hide other scans' maps, which could be taken for this one's, and the surfaces that would cover its own.
 
     What was hidden here is noted, so that a visibility that the user has chosen is otherwise left alone.
     """
@@ -62,7 +63,7 @@ def show_only(volume: Node) -> None:
             elif ours and references.record(node).get("set_aside"):
                 references.update_record(node, set_aside=False)
                 display.SetVisibility(True)
-        elif display and node.IsA("vtkMRMLSegmentationNode") and ours:
+        elif display and ours and (node.IsA("vtkMRMLSegmentationNode") or references.is_intraoral_scan(node)):
             covered = any(model.GetDisplayVisibility() for model in maps_of(volume).values())
             if covered and display.GetVisibility3D():
                 references.update_record(node, behind_maps=True)
@@ -73,24 +74,12 @@ def show_only(volume: Node) -> None:
 
 
 def _add_model(volume: Node, name: str, surface: ColouredSurface, to_node: np.ndarray) -> Node:
-    triangles = surface.triangles if np.linalg.det(to_node) > 0 else surface.triangles[:, ::-1]
-    points = vtk.vtkPoints()
-    cells = vtk.vtkCellArray()
-    mesh = vtk.vtkPolyData()
-    normals = vtk.vtkPolyDataNormals()
-    points.SetData(numpy_to_vtk(apply(to_node, surface.vertices_mm), deep=True))
-    cells.SetData(3, numpy_to_vtkIdTypeArray(triangles.astype(np.int64).ravel(), deep=True))
+    mesh = poly_data_of(Mesh(surface.vertices_mm, surface.triangles).moved(to_node))
     distances = numpy_to_vtk(surface.distances_mm, deep=True)
     distances.SetName("distance_mm")
-    mesh.SetPoints(points)
-    mesh.SetPolys(cells)
     mesh.GetPointData().SetScalars(distances)
-    normals.SetInputData(mesh)
-    normals.SplittingOff()
-    normals.ConsistencyOff()
-    normals.Update()
     model = references.add_node(volume, "vtkMRMLModelNode", ROLE, name)
-    model.SetAndObservePolyData(normals.GetOutput())
+    model.SetAndObservePolyData(mesh)
     references.update_record(model, shows=name, legend=surface.legend)
     display = model.GetDisplayNode()
     display.SetActiveScalar("distance_mm", vtk.vtkAssignAttribute.POINT_DATA)

@@ -1,9 +1,9 @@
-"""Places landmarks with the mouse: one of them, or all in turn."""
+"""Places points with the mouse: landmarks, one or all in turn, and the free points of a sketch."""
 
 from collections.abc import Sequence
 
 from ..core.landmark_types import Landmark
-from . import markups
+from . import markups, references
 from .volumes import Node
 
 
@@ -95,6 +95,33 @@ class MousePlacement:
         self.node.SetControlPointPlacementStartIndex(self.node.GetControlPointIndexByLabel(self.label))
         markups.offer_for_dragging(self.node, self.label)
         self._mode.place_in(self.node)
+
+
+class Sketch:
+    """Collects the user's clicks, in a point list that is not saved."""
+
+    def __init__(self, volume: Node, name: str) -> None:
+        self.node = references.add_node(volume, "vtkMRMLMarkupsFiducialNode", "Sketch", name)
+        for node in (self.node, self.node.GetDisplayNode()):
+            node.SetSaveWithScene(False)
+        self.node.GetDisplayNode().SetPointLabelsVisibility(False)
+        self.node.GetDisplayNode().SetSelectedColor(1.0, 0.15, 0.15)
+        self._mode = MouseMode(volume.GetScene())
+        self._mode.place_in(self.node, persistent=True)
+
+    def points_ras(self) -> list[list[float]]:
+        """Return the points that have been placed, without the one that follows the pointer."""
+        node = self.node
+        return [
+            list(node.GetNthControlPointPositionWorld(index))
+            for index in range(node.GetNumberOfControlPoints())
+            if node.GetNthControlPointPositionStatus(index) == node.PositionDefined
+        ]
+
+    def end(self) -> None:
+        self._mode.stop_placing()
+        if self.node.GetScene() is not None:
+            references.remove(self.node)
 
 
 def _singleton(scene: Node, class_name: str) -> Node:

@@ -16,6 +16,9 @@ from .volumes import Node, ijk_to_ras, voxels_of
 
 FORMAT_VERSION = 2
 """Version 2 added the anatomy, and the corrections of the further label maps, to the jaws' node."""
+CYLINDER = "Cylinder"
+INTRAORAL_SCAN = "IntraoralScan"
+"""The roles of these two kinds of model start so, and end in a tooth's number or a jaw."""
 _ROLE = "CBCTJawSeg.Role"
 _RECORD = "CBCTJawSeg.Record"
 _SCAN = "CBCTJawSegScan"
@@ -119,16 +122,25 @@ def follow_scan(volume: Node) -> None:
 def show_only(volume: Node) -> None:
     """Show the scan's current nodes, and hide all others, which would look like a part of its result."""
     for node in all_nodes(volume.GetScene()):
-        if node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode"):
+        if _is_drawn(node):
             node.SetDisplayVisibility(node is current(volume, node.GetAttribute(_ROLE)))
 
 
 def hide_others(volume: Node) -> None:
     """Hide what belongs to other scans, or to earlier results. What the user has hidden stays hidden."""
     for node in all_nodes(volume.GetScene()):
-        is_drawn = node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode")
-        if is_drawn and node is not current(volume, node.GetAttribute(_ROLE)):
+        if _is_drawn(node) and node is not current(volume, node.GetAttribute(_ROLE)):
             node.SetDisplayVisibility(False)
+
+
+def is_intraoral_scan(node: Node) -> bool:
+    return str(role_of(node)).startswith(INTRAORAL_SCAN)
+
+
+def _is_drawn(node: Node) -> bool:
+    """Distance maps and the opened mouth are models too, but look after their own visibility."""
+    is_model = is_intraoral_scan(node) or str(role_of(node)).startswith(CYLINDER)
+    return is_model or node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsNode")
 
 
 def probes_of(volume: Node) -> Probes:

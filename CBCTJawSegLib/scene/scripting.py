@@ -15,6 +15,8 @@ import slicer
 from ..analysis import catalogue
 from ..analysis.findings import ASYMMETRY_MAP, Findings
 from ..anatomy.cephalometry.measurements import Measurements
+from ..anatomy.workup.implants import Cylinder, Surroundings
+from ..anatomy.workup.types import Site, Workup
 from ..core.errors import InputError
 from ..core.progress import CancelCheck, ProgressCallback
 from ..worker import packages
@@ -22,8 +24,10 @@ from . import (
     analyses,
     cephalometry,
     comparing,
+    cylinders,
     distance_maps,
     exports,
+    intraoral,
     operations,
     results,
     segmenting,
@@ -35,6 +39,7 @@ from .head_position import nudge_frame as nudge_frame
 from .head_position import restore_views as restore_views
 from .head_position import show_planes as show_planes
 from .head_position import straighten_views as straighten_views
+from .intraoral import arches_of as arches_of
 from .markups import GivenLandmarks
 from .numbering import merge_teeth as merge_teeth
 from .numbering import renumber_tooth as renumber_tooth
@@ -152,6 +157,40 @@ def export_in_frame(
 def print_models(segmentation_node: Node, folder: _Path, **options: Any) -> list[Path]:
     """Write each jaw as one closed shell. ``options`` are those of :func:`CBCTJawSegLib.print_models`."""
     return analyse(catalogue.printing(options.get("frame")), segmentation_node, folder, **options).files
+
+
+def find_sites(segmentation_node: Node, **options: Any) -> Workup:
+    """Return the tooth chart, the implant sites and the buried teeth."""
+    workup = analyse(catalogue.WORKUP, segmentation_node, **options).workup
+    assert workup is not None
+    return workup
+
+
+def save_sites(segmentation_node: Node, folder: _Path, **options: Any) -> list[Path]:
+    """Write the chart, the sites and a report. ``options`` are those of :func:`CBCTJawSegLib.save_sites`."""
+    return analyse(catalogue.SITES, segmentation_node, folder, **options).files
+
+
+def add_cylinder(segmentation_node: Node, site: Site, diameter_mm: float, length_mm: float) -> Node:
+    """Put a cylinder on the axis of a site. Returns the line node whose ends can be dragged."""
+    cylinder = Cylinder.at(site, diameter_mm, length_mm)
+    return cylinders.show_cylinder(results.scan_of(segmentation_node), site.place.number, cylinder)
+
+
+def cylinder_distances(segmentation_node: Node, site: Site) -> Measurements:
+    """Return the distances of a site's cylinder, where it stands now."""
+    handle = cylinders.handle_of(results.scan_of(segmentation_node), site.place.number)
+    if handle is None:
+        raise InputError(f"Site {site.place.number} has no cylinder.")
+    surroundings = Surroundings(cephalometry.measured_result(segmentation_node), site)
+    return surroundings.distances(cylinders.cylinder_of(handle))
+
+
+def place_intraoral(segmentation_node: Node, **options: Any) -> dict[str, Node]:
+    """Lay intraoral scans on the teeth, as :func:`CBCTJawSegLib.place_intraoral` does. Returns the models."""
+    placed = analyse(catalogue.PLACING, segmentation_node, **options).arches
+    models = intraoral.models_of(results.scan_of(segmentation_node))
+    return {jaw: models[jaw] for jaw in placed}
 
 
 def compare_volumes(

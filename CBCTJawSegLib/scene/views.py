@@ -61,6 +61,11 @@ def look_at_jaws(jaws: Node) -> None:
     for view in references.nodes_by_class(scene, "vtkMRMLViewNode"):
         view.SetBoxVisible(False)
         view.SetAxisLabelsVisible(False)
+    aim_camera(scene, centre, radius_mm)
+
+
+def aim_camera(scene: Node, centre: np.ndarray, radius_mm: float) -> None:
+    """Fill the 3D view with a ball, seen from the front and the right."""
     for node in references.nodes_by_class(scene, "vtkMRMLCameraNode"):
         distance_mm = radius_mm / np.tan(np.radians(node.GetViewAngle() / 2))
         with slicer.util.NodeModify(node):
@@ -68,4 +73,10 @@ def look_at_jaws(jaws: Node) -> None:
             node.SetPosition(centre + distance_mm * _FROM_FRONT_RIGHT / np.linalg.norm(_FROM_FRONT_RIGHT))
             node.SetViewUp(0, 0, 1)
             node.SetParallelScale(radius_mm)
+        node.ResetClippingRange()
+
+
+def show_all_depths(scene: Node) -> None:
+    """A saved scene's camera may cut off what is near or far."""
+    for node in references.nodes_by_class(scene, "vtkMRMLCameraNode"):
         node.ResetClippingRange()

@@ -14,6 +14,8 @@ from ..anatomy.cephalometry.measurements import Measurement, Measurements
 from ..anatomy.cephalometry.placement import Unplaced
 from ..anatomy.cephalometry.points import with_all_points
 from ..anatomy.volumes import volume_figures
+from ..anatomy.workup.chart import tooth_chart
+from ..core.errors import InputError
 from ..core.formats.notices import CANAL_NOTICE
 from ..core.landmark_types import ALL_DEFINITIONS, Landmarks, Point
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
@@ -23,6 +25,7 @@ from .page import Row
 from .pictures.gaps import gap_picture
 from .pictures.radiographs import Radiographs
 from .pictures.views import FROM_BELOW, FROM_FRONT, FROM_LEFT, Picture, Views
+from .workup_report import chart_html
 
 PICTURED_DOUBTS = 12
 PICTURED_GAPS = 12
@@ -85,6 +88,11 @@ def write_page(
     parts += map(page.paragraph, notes)
     overview = [_regions(regions)] * bool(regions) + [_volumes(volumes)]
     parts += [f'<div class="tables">{"".join(overview)}</div>', *radiographs[:1]]
+    if result and "teeth" in result.extras:
+        with suppress(
+            InputError
+        ):  # The scan is too coarse for single teeth, or the head's position is unknown.
+            parts.append(chart_html(tooth_chart(result)))
     if result and result.extras:
         parts.append(_anatomy(scan, result, volumes))
     if result:
@@ -128,11 +136,6 @@ def _volumes(volumes: Measurements) -> str:
     return f"<div><table>{head}{''.join(rows)}</table>{note}</div>"
 
 
-def _figure_row(figure: Measurement) -> Row:
-    style = "marked" if figure.doubtful else "faint" * (figure.value is None)
-    return Row((figure.name, figure.text, figure.remark), style)
-
-
 def _regions(regions: Sequence[Region]) -> str:
     styles = {"fine": "", "check": "marked", "absent": "faint"}
     rows = (Row((region.name, region.text), styles[region.status]) for region in regions)
@@ -147,7 +150,7 @@ def _anatomy(scan: sitk.Image, result: Result, volumes: Measurements) -> str:
     if guesses := [teeth[tooth.value].name for tooth in anatomy.teeth if tooth.guess]:
         parts.append(page.paragraph(f"These numbers are guesses: {', '.join(guesses)}."))
     further = [structure for name in WITH_VOLUMES for structure in EXTRAS[name].values()]
-    rows = [_figure_row(volumes[structure.key]) for structure in further if structure.key in volumes]
+    rows = [page.figure_row(volumes[structure.key]) for structure in further if structure.key in volumes]
     if anatomy.narrowest_mm2 is not None:
         is_whole = "pharynx" in volumes and volumes["pharynx"].value is not None
         remark = "" if is_whole else "only of the part that is in the scan"
@@ -176,7 +179,7 @@ def _anatomy(scan: sitk.Image, result: Result, volumes: Measurements) -> str:
 
 
 def _measurements(measurements: Measurements) -> str:
-    rows = list(map(_figure_row, measurements.values()))
+    rows = list(map(page.figure_row, measurements.values()))
     half = (len(rows) + 1) // 2
     tables = "".join(
         page.table(("Measurement", "Value", ""), part, numbers=[1]) for part in (rows[:half], rows[half:])

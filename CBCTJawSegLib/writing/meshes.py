@@ -14,6 +14,7 @@ from .. import __version__
 from ..core.errors import InputError
 from ..core.formats.names import mesh_name
 from ..core.meshes.light_surfaces import lightened
+from ..core.meshes.mesh import Mesh
 from ..core.meshes.surfaces import Surface, Surfaces, build_surfaces, triangle_normals, unit
 from ..core.structures import STRUCTURES, Structure, Structures
 from ..core.system.atomic import atomic_file
@@ -66,6 +67,12 @@ def write_surface(
         writer(surface, structure, frame, stream)
 
 
+def write_stl(mesh: Mesh, name: str, path: Path, *, frame: str | None = None) -> None:
+    """Write a mesh that is none of our structures. Its header holds ``name``."""
+    with atomic_file(path) as partial, partial.open("wb") as stream:
+        _write_facets(mesh, name, frame, stream)
+
+
 def write_distance_surface(surface: Surface, distances_mm: np.ndarray, path: str | PathLike[str]) -> None:
     """Write a .vtp model in LPS millimetres, with the point scalars "distance_mm"."""
     with atomic_file(path) as partial:
@@ -110,15 +117,17 @@ def poly_data(surface: Surface) -> Any:
     return mesh
 
 
-def _header_text(structure: Structure, frame: str | None) -> str:
+def _header_text(name: str, frame: str | None) -> str:
     """Returns the text that states a file's unit and coordinate system. 3D Slicer reads its SPACE field."""
-    return (
-        f"CBCTJawSeg {structure.key}; UNITS=mm (millimetres); {f'FRAME={frame}; ' if frame else ''}SPACE=LPS"
-    )
+    return f"CBCTJawSeg {name}; UNITS=mm (millimetres); {f'FRAME={frame}; ' if frame else ''}SPACE=LPS"
 
 
 def _write_stl(surface: Surface, structure: Structure, frame: str | None, stream: IO[bytes]) -> None:
-    header = _header_text(structure, frame).encode().ljust(80)
+    _write_facets(surface, structure.key, frame, stream)
+
+
+def _write_facets(surface: Mesh, name: str, frame: str | None, stream: IO[bytes]) -> None:
+    header = _header_text(name, frame).encode().ljust(80)
     stream.write(struct.pack("<80sI", header, len(surface.triangles)))
     for start in range(0, len(surface.triangles), _CHUNK):
         triangles = surface.triangles[start : start + _CHUNK]
@@ -129,7 +138,7 @@ def _write_stl(surface: Surface, structure: Structure, frame: str | None, stream
 
 
 def _write_obj(surface: Surface, structure: Structure, frame: str | None, stream: IO[bytes]) -> None:
-    stream.write(f"# {_header_text(structure, frame)}\no {structure.key}\n".encode())
+    stream.write(f"# {_header_text(structure.key, frame)}\no {structure.key}\n".encode())
     for line, rows in (
         (b"v %.5f %.5f %.5f\n", surface.vertices_mm),
         (b"f %d %d %d\n", surface.triangles + 1),

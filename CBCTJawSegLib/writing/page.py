@@ -13,6 +13,7 @@ from string import Template
 import SimpleITK as sitk
 
 from .. import __version__
+from ..anatomy.cephalometry.measurements import Measurement
 from ..core.formats.notices import DISCLAIMER, SIMULATED
 from ..core.system.atomic import atomic_file
 from .pictures.views import Picture
@@ -80,14 +81,26 @@ def table(heads: Sequence[str], rows: Iterable[Row], *, numbers: Collection[int]
     return f'<div class="scroll"><table><thead>{line("th", Row(heads))}</thead>{body}</table></div>'
 
 
+def figure_row(figure: Measurement) -> Row:
+    style = "marked" if figure.doubtful else "faint" * (figure.value is None)
+    return Row((figure.name, figure.text, figure.remark), style)
+
+
 def figures(pictures: Iterable[Picture], columns: int) -> str:
-    shown = []
-    for picture in pictures:
-        data = io.BytesIO()
-        picture.image.save(data, "JPEG", quality=90, subsampling=0)
-        source = "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
-        caption = escape(picture.caption)
-        shown.append(
-            f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
-        )
-    return f'<div class="figures" style="--columns:{columns}">{"".join(shown)}</div>'
+    return f'<div class="figures" style="--columns:{columns}">{"".join(map(_figure, pictures))}</div>'
+
+
+def true_size_figures(pictures: Iterable[Picture], pixel_mm: float) -> str:
+    """Returns pictures that print at the size of the patient."""
+    shown = (_figure(one, f' style="width:{one.image.width * pixel_mm:.1f}mm"') for one in pictures)
+    return f'<div class="true-size">{"".join(shown)}</div>'
+
+
+def _figure(picture: Picture, attributes: str = "") -> str:
+    data = io.BytesIO()
+    picture.image.save(data, "JPEG", quality=90, subsampling=0)
+    source = "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
+    caption = escape(picture.caption)
+    return (
+        f'<figure{attributes}><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
+    )

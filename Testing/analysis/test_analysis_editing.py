@@ -156,7 +156,9 @@ def test_edits_add_up_until_a_new_stroke_covers_them():
 
 
 def test_an_export_holds_the_corrected_teeth_and_replaces_nothing_unasked(row, tmp_path):
-    paths = export_result(renumber_tooth(row, 31, 32), tmp_path, ["STL", "nifti"], structures=["jaws", "teeth"])
+    paths = export_result(
+        renumber_tooth(row, 31, 32), tmp_path, ["STL", "nifti"], structures=["jaws", "teeth"]
+    )
     names = ["labels.nii.gz", "mandible.stl", "teeth.nii.gz", "tooth_32.stl", "tooth_42.stl"]
     assert [path.name for path in paths] == names
     assert value_at(sitk.ReadImage(tmp_path / "teeth.nii.gz"), (6, 0, 0)) == 32

@@ -70,12 +70,20 @@ def generate(
     sources: Path, seed: int, *, voxels_mm: tuple[float, float] = (0, 9), **changes: Any
 ) -> Generated:
     """``changes`` are to the seed's :class:`Protocol`, and ``voxels_mm`` limit its voxel size."""
-    rng = np.random.default_rng([seed, 1])
-    person = someone(sources, seed)
+    return scanned(someone(sources, seed), voxels_mm=voxels_mm, **changes)
+
+
+def scanned(
+    person: Person, *, voxels_mm: tuple[float, float] = (0, 9), painted: bool = False, **changes: Any
+) -> Generated:
+    """Unless it must be ``painted``, the head may be a real CT as it is, or a dry skull."""
+    rng = np.random.default_rng([person.seed, 1])
     protocol = _protocol(person, rng)
     protocol = replace(protocol, voxel_mm=float(np.clip(protocol.voxel_mm, *voxels_mm)))
     shows_teeth = protocol.voxel_mm < 0.35
-    kind = "painted" if shows_teeth else rng.choice(["painted", "real", "dry"], p=[0.8, 0.17, 0.03])
+    kind = (
+        "painted" if shows_teeth or painted else rng.choice(["painted", "real", "dry"], p=[0.8, 0.17, 0.03])
+    )
     protocol = replace(protocol, **changes)
     if kind == "real":
         person = with_the_cts_own_mandible(person)

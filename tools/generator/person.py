@@ -5,6 +5,7 @@ life on purpose, so that real patients fall inside them.
 """
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,9 @@ from CBCTJawSegLib.model.head_model import head_model
 from .dentitions import GAP_MM
 from .fields import ROOM, smoothly
 from .source import Source, to_mm
+
+if TYPE_CHECKING:
+    from .rows import Tooth
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
 MOST_TILT_DEG = 35.0
@@ -91,7 +95,10 @@ class Donors:
 
 @dataclass(frozen=True, eq=False)
 class Person:
-    """``head`` and ``arches`` are by jaw. ``opening_mm`` is the gap between the incisors."""
+    """``head`` and ``arches`` are by jaw. ``opening_mm`` is the gap between the incisors.
+
+    ``given_teeth`` take the place of those that would be imagined.
+    """
 
     seed: int
     donors: Donors
@@ -100,6 +107,7 @@ class Person:
     arches: dict[str, Placed]
     opening_mm: float
     is_child: bool
+    given_teeth: tuple["Tooth", ...] = ()
 
     def rng(self, topic: str) -> np.random.Generator:
         """The same numbers each time, so that a person looks the same on any grid."""

@@ -134,6 +134,8 @@ class Tooth:
 @lru_cache(maxsize=2)
 def teeth_of(person: Person) -> tuple[Tooth, ...]:
     """All the teeth that a person has or has had."""
+    if person.given_teeth:
+        return person.given_teeth
     teeth: list[Tooth] = []
     for jaw in JAWS:
         rng = person.rng(f"row {jaw}")

@@ -59,7 +59,8 @@ AT_A_BORDER = 8.0
 """A cell that holds two labels is this many times as likely to be scored, and weighs that much less."""
 WALL_WEIGHT = 3.5
 """Thin walls count more than their surroundings: a hole is worse than a bulge."""
-CANAL_WEIGHT = 3.0
+RARE_WEIGHT = 3.0
+"""The weight of canals and implants, which fill few voxels."""
 TIP_MM = 2.0
 CORNERS = np.argwhere(np.ones((2, 2, 2)))
 
@@ -95,7 +96,8 @@ def _centres_mm(scan: Example) -> np.ndarray:
         (thin_walls(np.array(scan.labels))[sparse], 20),
         (dilate(labels == MANDIBLE, 3) & (labels == MAXILLA), 26),
         (labels == truth.CANAL, 30),
-        (np.isin(labels, (truth.FOREIGN, truth.IMPLANT)), 6),
+        (labels == truth.FOREIGN, 6),
+        (labels == truth.IMPLANT, 20),
         (labels == OTHER_DENSE, 6),
         (labels == truth.PHARYNX, 6),
         (labels == truth.SINUS, 4),
@@ -103,7 +105,7 @@ def _centres_mm(scan: Example) -> np.ndarray:
         (labels == 0, 6),
     )
     rng = np.random.default_rng(0)
-    voxels = [3 * rng.choice(np.argwhere(mask), 10 * share) for mask, share in wanted if mask.sum() > 60]
+    voxels = [3 * rng.choice(np.argwhere(mask), 10 * share) for mask, share in wanted if mask.sum() > 40]
     return apply(scan.grid.index_to_mm, np.concatenate(voxels))
 
 
@@ -143,7 +145,8 @@ def _example(scan: Example, size: int, rng: np.random.Generator, *, varied: bool
     walls = thin_walls(labels)
     true = labels[voxels]
     tissues = _table(TISSUES)[true]
-    weights = np.where(true == truth.CANAL, CANAL_WEIGHT, np.where(walls[voxels], WALL_WEIGHT, 1))
+    weights = np.where(walls[voxels], WALL_WEIGHT, 1)
+    weights[np.isin(true, (truth.CANAL, truth.IMPLANT))] = RARE_WEIGHT
     return {
         "cells": network.tissue_input(grey, in_model_mm if is_located else {}),
         "scored": scored,

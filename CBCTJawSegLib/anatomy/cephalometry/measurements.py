@@ -45,6 +45,11 @@ class Measurement:
         return f"{round(self.value, digits) + 0.0:.{digits}f}{'' if self.unit == '°' else ' '}{self.unit}"
 
     @property
+    def brief(self) -> str:
+        """The number alone, with a star if it is doubtful, or a dash if it is not given."""
+        return "\N{EN DASH}" if self.value is None else f"{self.value:.1f}" + "*" * bool(self.doubtful)
+
+    @property
     def remark(self) -> str:
         return f"doubtful: {self.note}" if self.doubtful and self.unit != "cm³" else self.note
 

@@ -16,6 +16,7 @@ from ..numerics.labels import label_array, structure_boxes
 from ..structures import STRUCTURES, Structures
 from ..system.threads import kernel, thread_map, using_threads
 from .diffusion import Diffusion
+from .mesh import Mesh
 
 BLOCK_MM = 0.4
 LARGE_VOXELS = 2**26
@@ -37,23 +38,20 @@ _FULL = 240
 
 
 @dataclass(frozen=True)
-class Surface:
+class Surface(Mesh):
     """A watertight mesh. ``triangles`` (m x 3) wind anticlockwise seen from outside.
 
     ``vertices_mm`` (n x 3) are in LPS millimetres; ``normals`` (n x 3) are unit vectors for shading.
     ``anchors_mm`` (n x 3) are the centres of the voxels that the vertices belong to.
     """
 
-    vertices_mm: np.ndarray
-    triangles: np.ndarray
     normals: np.ndarray
     anchors_mm: np.ndarray
 
     def moved(self, rigid: np.ndarray) -> "Surface":
-        """Applies a 4 x 4 matrix that rotates, shifts or mirrors. The result still faces outward."""
-        triangles = self.triangles if np.linalg.det(rigid) > 0 else self.triangles[:, ::-1].copy()
+        mesh = super().moved(rigid)
         normals = self.normals @ rigid[:3, :3].T.astype(np.float32)
-        return Surface(apply(rigid, self.vertices_mm), triangles, normals, apply(rigid, self.anchors_mm))
+        return Surface(mesh.vertices_mm, mesh.triangles, normals, apply(rigid, self.anchors_mm))
 
     def joined(self, other: "Surface") -> "Surface":
         return Surface(

@@ -4,14 +4,14 @@ import numpy as np
 
 from ...geometry import Grid, Volume, apply
 from .crossings import expand_counts
-from .surfaces import Surface
+from .mesh import Mesh
 
 _OFF_CENTRE = np.array([0.0, np.e, np.pi]) * 1e-4
 """The rays pass beside the voxel centres, so that none meets an edge of the mesh exactly."""
 _TRIANGLES_AT_ONCE = 1 << 17
 
 
-def voxelised(surface: Surface, grid: Grid) -> Volume:
+def voxelised(surface: Mesh, grid: Grid) -> Volume:
     """Returns a mask of the voxel centres inside the surface. The surface may reach beyond the grid.
 
     A ray runs along each column and counts where it enters and leaves. VTK's stencil filter does the same,

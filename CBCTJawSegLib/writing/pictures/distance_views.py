@@ -1,5 +1,7 @@
 """Draws a surface that is coloured by its signed distances."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy.spatial import KDTree
@@ -7,7 +9,7 @@ from scipy.spatial import KDTree
 from ...core.meshes.surfaces import Surface
 from ...core.structures import BACKGROUND
 from .shading import BACKDROP, Cloud, shade
-from .views import FROM_FRONT, FROM_LEFT, FROM_RIGHT, draw_text
+from .views import FROM_FRONT, FROM_LEFT, FROM_RIGHT, Axes, draw_text
 
 PIXELS = 480
 LIMITS_MM = (1, 2, 3, 5, 8, 12, 20)
@@ -16,6 +18,7 @@ _STOPS = np.array(
     [(0.1, 0.25, 0.8), (0.45, 0.7, 0.95), (0.93, 0.93, 0.9), (0.98, 0.65, 0.35), (0.8, 0.1, 0.1)]
 )
 _BAR = 56
+_VIEWS = ("the right", FROM_RIGHT), ("the front", FROM_FRONT), ("the left", FROM_LEFT)
 
 
 def colour_limit_mm(distances_mm: np.ndarray) -> float:
@@ -29,9 +32,13 @@ def distance_colours(shares: np.ndarray) -> np.ndarray:
 
 
 def distance_picture(
-    surface: Surface, distances_mm: np.ndarray, axes: np.ndarray, limit_mm: float
+    surface: Surface,
+    distances_mm: np.ndarray,
+    axes: np.ndarray,
+    limit_mm: float,
+    views: Sequence[tuple[str, Axes]] = _VIEWS,
 ) -> Image.Image:
-    """Draws the surface from the right, the front and the left, above a colour bar.
+    """Draws the surface in three ``views``, above a colour bar.
 
     The rows of ``axes`` are the head's left, posterior and superior directions.
     """
@@ -43,12 +50,10 @@ def distance_picture(
 
     sheet = Image.new("RGB", (3 * PIXELS, PIXELS + _BAR), tuple(int(255 * part) for part in BACKDROP))
     draw = ImageDraw.Draw(sheet)
-    for number, (side, view) in enumerate(
-        (("right", FROM_RIGHT), ("front", FROM_FRONT), ("left", FROM_LEFT))
-    ):
+    for number, (side, view) in enumerate(views):
         right, down = np.array(view) @ axes
         sheet.paste(Image.fromarray(shade(cloud, right, down, PIXELS, colour_at)), (number * PIXELS, 0))
-        draw_text(draw, (number * PIXELS + 10, 8), f"From the {side}", "la", 20)
+        draw_text(draw, (number * PIXELS + 10, 8), f"From {side}", "la", 20)
     bar = 255 * distance_colours(np.tile(np.linspace(-1, 1, PIXELS), (16, 1)))
     sheet.paste(Image.fromarray(bar.astype(np.uint8)), (PIXELS, PIXELS + 4))
     for share, text in ((0, f"-{limit_mm:g} mm"), (0.5, "0"), (1, f"+{limit_mm:g} mm")):

@@ -9,7 +9,7 @@ from ...anatomy.cephalometry.probing import Block
 from ...anatomy.tubes import centre_line, nearest_canal
 from ...core.result import Result, Tooth
 from ...core.structures import CANALS, EXTRAS
-from ...geometry import Volume
+from .sections import section_of
 from .views import Picture
 
 PIXEL_MM = 0.08
@@ -30,17 +30,11 @@ def gap_picture(scan: sitk.Image, result: Result, tooth: Tooth) -> Picture:
     down /= np.linalg.norm(down)
     block = Block(centre_mm, np.array([along, down, np.cross(down, along)]), (0, HALF_MM, HALF_MM), PIXEL_MM)
 
-    def section(image: sitk.Image, value: int | None = None) -> np.ndarray:
-        whole = Volume.view_of(image)
-        part = whole.crop(whole.grid.box_around(block.grid.corners_mm(), 1))
-        values = part.array if value is None else part.array == value
-        return block.values(part.with_array(values.astype(np.float32)))[0]
-
-    grey = section(scan)
+    grey = section_of(scan, block)
     low, high = np.percentile(grey, (2, 99))
     pixels = np.repeat(255 * ((grey - low) / (high - low + 1e-6)).clip(0, 1)[..., None], 3, axis=2)
     if "teeth" in result.extras:
-        inside = section(result.extras["teeth"], tooth.value) > 0.5
+        inside = section_of(result.extras["teeth"], block, [tooth.value]) > 0.5
         pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = TOOTH_COLOUR
     image = Image.fromarray(pixels.astype(np.uint8))
     row, column = (block.axes[1:] @ (line[nearest] - centre_mm) + HALF_MM) / PIXEL_MM

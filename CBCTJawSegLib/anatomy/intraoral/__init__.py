@@ -1,0 +1,1 @@
+"""Lays an intraoral scan on the crowns of a CBCT. docs/intraoral.md describes the method."""
