@@ -143,7 +143,8 @@ def without_teeth(scan: Volume, result: Result, numbers: tuple[int, ...]) -> Vol
         grey = painted_over(grey, crown, level, rng)
         grain = ndimage.gaussian_filter(rng.standard_normal(own.shape), 1)
         root = dilate(own, 1) & ~crown[box] & (own | jaws[box])
-        grey[box][root] = (level * (1 + 0.08 * grain / grain.std()))[root]
+        marrow = np.percentile(grey[box][jaws[box] & dilate(root, 4)], 35)
+        grey[box][root] = (marrow * (1 + 0.06 * grain / grain.std()))[root]
     return scan.with_array(grey)
 
 

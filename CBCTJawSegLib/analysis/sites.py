@@ -1,7 +1,7 @@
 """The tooth chart and the implant sites of one result, and their files."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -72,11 +72,7 @@ def save_sites(
         label: Names the case in the report.
     """
     output = Output(folder, files.OF_SITES, overwrite)
-    cylinders = {
-        tooth: found.distances_of(tooth, found.cylinder_at(tooth, *cylinder_mm))
-        for tooth in found.sites
-        if cylinder_mm
-    }
+    cylinders = {tooth: _of_cylinder(found, tooth, *cylinder_mm) for tooth in found.sites if cylinder_mm}
     record = {
         "coordinate_system": "LPS",
         "verdict": found.result.quality.verdict,
@@ -99,6 +95,12 @@ def save_sites(
         if found.scan is not None:
             write_report(found, cylinders, path_for(names.HTML_REPORT), label)
     return output
+
+
+def _of_cylinder(found: Sites, tooth: int, diameter_mm: float, length_mm: float) -> Measurements:
+    figures = found.distances_of(tooth, found.cylinder_at(tooth, diameter_mm, length_mm))
+    name = f"Cylinder of {diameter_mm:g} x {length_mm:g} mm"
+    return {key: replace(one, name=f"{name} {one.name.lower()}") for key, one in figures.items()}
 
 
 def write_tables(found: Sites, cylinders: dict[int, Measurements], path_for: Callable[[str], Path]) -> None:

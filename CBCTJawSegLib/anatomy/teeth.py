@@ -37,7 +37,8 @@ IMPLANT_WIDTH_MM = 2.4
 NECK_MM = 10.0
 """Beyond this distance from its top, a tooth has no enamel and no crown of metal."""
 OVER_DENTINE = 1.55
-"""An implant is this many times as bright as the roots, even in a file that cuts bright values off."""
+SATURATED = 0.88
+"""An implant is that many times as bright as the other roots, and has this share of the brightest value."""
 RIDGE_MM = 6.0
 """An implant stands this close to the arch. A plate lies further out."""
 MILK_LENGTH = 0.8
@@ -188,8 +189,13 @@ def _metal_rooted(shapes: list[Shape], scan: Normalised) -> list[Shape]:
         root_mm = shape.points_mm[depths_mm > depths_mm.min() + NECK_MM]
         if len(root_mm) * shape.voxel_mm3 > IMPLANT_MM3 / 2:
             greys[shape] = np.percentile(sample(scan.grey, root_mm), 30)
-    dentine = np.percentile([*greys.values(), METAL], 25)
-    return [shape for shape, grey in greys.items() if grey > min(METAL, OVER_DENTINE * dentine)]
+    if not greys:
+        return []
+    brightest = max(sample(scan.grey, shape.points_mm).max() for shape in shapes)
+    dentine = np.percentile(list(greys.values()), 25)
+    # Many files cut bright values off below METAL. Shading alone can double a root's brightness.
+    least = min(METAL, max(SATURATED * brightest, OVER_DENTINE * dentine))
+    return [shape for shape, grey in greys.items() if grey > least]
 
 
 def _with_their_crowns(shapes: list[Shape], implants: list[Shape]) -> tuple[list[Shape], list[Shape]]:

@@ -40,7 +40,8 @@ def read_mesh(path: str | PathLike[str], what: str = "mesh") -> Mesh:
             raise InputError(f"The {what} holds no triangles.")
         vertices = vtk_to_numpy(data.GetPoints().GetData()).astype(np.float32)
         corners = vtk_to_numpy(data.GetPolys().GetConnectivityArray())
-        if corners.min() < 0 or corners.max() >= len(vertices) or not np.isfinite(vertices).all():
+        is_whole = len(corners) >= 3 and 0 <= corners.min() <= corners.max() < len(vertices)
+        if not (is_whole and np.isfinite(vertices).all()):
             raise InputError(f"The {what} is truncated or damaged. Copy or export it again.")
         if data.GetPolys().IsHomogeneous() != 3:
             splitter = vtkTriangleFilter()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 import slicer
+import vtk
 from hands import LAPTOP_WINDOW, Hands, is_in_sight, pixel_in_3d, screenshot, slice_pixel, wait, wait_until
 
 from CBCTJawSegLib import scene
@@ -19,8 +20,10 @@ from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
 from CBCTJawSegLib.scene import (
     cephalometry,
     curves,
+    cylinders,
     extras,
     head_position,
+    intraoral,
     markups,
     mouth,
     references,
@@ -368,6 +371,59 @@ def measure(visit):
     visit.finish()
     visit.look("16-asymmetry")
     visit.hands.tick(ui.asymmetryCheckBox, False)
+
+
+@step
+def look_at_an_implant_site(visit):
+    ui = visit.ui
+    visit.open(ui.measureStep, ui.sitesPage)
+    assert "Missing" in ui.chartText.plainText and rows_of(ui.siteTable)[0][0].startswith("Site")
+    visit.hands.click_row(ui.siteTable, 0)
+    visit.run(ui.cylinderButton)
+    visit.look("site")
+    (handle,) = cylinders.handles_of(visit.scan)
+    before = slicer.util.arrayFromMarkupsControlPoints(handle, world=True)
+    distances = ui.distanceText.plainText
+    visit.hands.drag_in_slice("Yellow", before[0], before[0] + 2 * pose_of("Yellow")[:3, 0])
+    visit.finish()
+    moved = np.linalg.norm(slicer.util.arrayFromMarkupsControlPoints(handle, world=True) - before, axis=1)
+    assert abs(moved - 2).max() < 0.5 and ui.distanceText.plainText != distances
+    visit.look("site-dragged")
+
+
+@step
+def place_an_intraoral_scan(visit):
+    """The mesh is made of the result's own upper teeth, and is turned and shifted."""
+    ui = visit.ui
+    teeth = extras.current(visit.scan)["teeth"]
+    joined = vtk.vtkAppendPolyData()
+    for key, value in extras.values_of(teeth, "teeth").items():
+        if value < 30:
+            joined.AddInputData(teeth.GetClosedSurfaceInternalRepresentation(key))
+    pose = vtk.vtkTransform()
+    pose.RotateWXYZ(130, 1, 2, 3)
+    pose.Translate(40, 0, -70)
+    moved = vtk.vtkTransformPolyDataFilter()
+    moved.SetInputConnection(joined.GetOutputPort())
+    moved.SetTransform(pose)
+    writer = vtk.vtkSTLWriter()
+    writer.SetInputConnection(moved.GetOutputPort())
+    writer.SetFileName(str(visit.folder / "upper.stl"))
+    writer.Write()
+    visit.open(ui.measureStep, ui.intraoralPage)
+    visit.run(ui.guideArchButton, visit.folder / "upper.stl")
+    visit.look("intraoral-guide")
+    visit.run(ui.dropPairsButton)
+    visit.run(ui.placeArchButton, visit.folder / "upper.stl")
+    views.look_at_jaws(visit.jaws)
+    placed = slicer.util.arrayFromModelPoints(intraoral.models_of(visit.scan)["upper"])
+    assert abs(placed.min(axis=0) - joined.GetOutput().GetBounds()[::2]).max() < 0.5
+    assert len(rows_of(ui.fitTable)) > 9
+    visit.look("intraoral")
+    visit.hands.tick(ui.fitCheckBox)
+    visit.finish()
+    visit.look("intraoral-fit")
+    visit.hands.tick(ui.fitCheckBox, False)
 
 
 @step

@@ -63,7 +63,7 @@ def worker(folder, real_worker, monkeypatch):
     """A real worker process whose pipeline is the quick stand-in."""
     (folder / "notes").mkdir()
     monkeypatch.setenv("STAND_IN_NOTES", str(folder / "notes"))
-    monkeypatch.setenv("PYTHONPATH", str(HERE))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (HERE, HERE.parent))))
     monkeypatch.setenv("PYTHONPATH", str(HERE / "stand_in"), prepend=os.pathsep)
     return StandIn(folder / "notes", real_worker)
 

@@ -10,7 +10,7 @@ from CBCTJawSegLib.scene.volumes import in_world
 
 pytestmark = pytest.mark.usefixtures("worker")
 PAGES = ("demoButton", "doubtList", "toothTable", "canalText", "landmarkTable", "paintButton")
-PAGES += ("measurementTable", "compareButton", "exportButton", "libraryEdit")
+PAGES += ("measurementTable", "siteTable", "fitTable", "compareButton", "exportButton", "libraryEdit")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ BARE_MM = 5.5
 PROFILE_MM = np.linspace(-1.2, 1.2, 17)
 """The grey values are read at these distances from the outline, along its normal."""
 EDGE_WIDTH_MM = 0.3
-METAL = 1.45
+METAL = 1.65
 """What is this many times as bright as enamel is metal or a filling, whose outline the CBCT shows swollen."""
 STREAKS_MM = 1.5
 """The outline is not trusted this near to metal."""
@@ -88,23 +88,36 @@ def find_crowns(result: Result, scan: sitk.Image, jaw: str) -> Crowns:
     numbers = np.repeat(list(crowns_mm), [len(voxels) for voxels in crowns_mm.values()])
     numbers = numbers[nearest[np.unique(triangles)]]
     surface = surface.keeping(triangles)
-    grey = Volume.view_of(scan).crop(box)
     outline = Cloud(surface.vertices_mm.astype(float), surface.normals.astype(float))
-    shifts_mm, is_clear = _edges(grey.with_array(grey.array.astype(np.float32)), outline)
+    shifts_mm, is_clear = _edges(_profiles(result, scan, outline, numbers), outline)
     cloud = Cloud(outline.points_mm + (shifts_mm * is_clear)[:, None] * outline.normals, outline.normals)
     return Crowns(surface, cloud, numbers, is_clear)
 
 
-def _edges(grey: Volume, outline: Cloud) -> tuple[np.ndarray, np.ndarray]:
+def _profiles(result: Result, scan: sitk.Image, outline: Cloud, numbers: np.ndarray) -> np.ndarray:
+    """Return the grey values along each normal, with 0 around the crowns and 1 in that tooth's dentine.
+
+    Each tooth has its own scale, because a CBCT may show the front teeth twice as bright as the back ones.
+    """
+    whole = Volume.view_of(scan)
+    voxels_mm = voxels_of_teeth(result)
+    teeth_mm = {number: voxels_mm[number][::7] for number in np.unique(numbers).tolist()}
+    grey = whole.crop(whole.grid.box_around(np.concatenate(list(teeth_mm.values())), 3.0))
+    grey = grey.with_array(grey.array.astype(np.float32))
+    profiles = sample(grey, outline.points_mm[:, None] + PROFILE_MM[:, None] * outline.normals[:, None])
+    around = np.median(profiles[:, -1])
+    for number, points_mm in teeth_mm.items():
+        dentine = np.percentile(sample(grey, points_mm), 35)
+        profiles[numbers == number] = (profiles[numbers == number] - around) / max(dentine - around, 1e-6)
+    return profiles
+
+
+def _edges(profiles: np.ndarray, outline: Cloud) -> tuple[np.ndarray, np.ndarray]:
     """Return how far along each normal the grey values fall most steeply, and whether that edge is clean."""
-    points_mm = outline.points_mm[:, None] + PROFILE_MM[:, None] * outline.normals[:, None]
-    profiles = sample(grey, points_mm.astype(np.float32))
     peaks = profiles.max(axis=1)
     outer = profiles[:, PROFILE_MM > 0].min(axis=1)
-    # Enamel is the lower quartile, so that it is found even if half of the crowns are of metal.
-    around = np.median(outer)
-    enamel = np.percentile(peaks, 35) - around
-    is_metal = peaks - around > METAL * 1.15 * enamel
+    enamel = np.percentile(peaks, 35)  # It is found even if half of the crowns are of metal.
+    is_metal = peaks > METAL * enamel
     to_metal_mm = KDTree(outline.points_mm[is_metal]).query(
         outline.points_mm, distance_upper_bound=STREAKS_MM
     )[0]
@@ -114,6 +127,6 @@ def _edges(grey: Volume, outline: Cloud) -> tuple[np.ndarray, np.ndarray]:
     steepest_mm = middles_mm[ndimage.gaussian_filter1d(falls, 1, axis=1).argmax(axis=1)]
     weights = falls**2 * np.exp(-0.5 * ((middles_mm - steepest_mm[:, None]) / EDGE_WIDTH_MM) ** 2)
     shifts_mm = weights @ middles_mm / np.maximum(weights.sum(axis=1), 1e-9)
-    is_open = profiles[:, -1] - around < LEAST_CONTRAST * enamel
+    is_open = profiles[:, -1] < LEAST_CONTRAST * enamel
     is_steep = peaks - outer > LEAST_CONTRAST * enamel
     return shifts_mm, is_open & is_steep & np.isinf(to_metal_mm) & (np.abs(shifts_mm) < 0.7)

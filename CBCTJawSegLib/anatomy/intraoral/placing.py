@@ -24,15 +24,17 @@ _UNITS_MM = {
     "tenths of a millimetre": 0.1,
     "micrometres": 0.001,
 }
-MISFITS_MM = {3: 0.12, 10: 0.28}
+MISFITS_MM = {3: 0.12, 9: 0.24}
 """The largest mean of the crowns' distances that is accepted, by their number. Under three are too few.
 
 Three teeth of another patient can fit to 0.16 mm, but a whole row only to 0.35 mm.
 """
+GUIDED_MISFIT_MM = 0.3
+"""Up to this, a fit that the user has guided is accepted with a doubt."""
 CHANGED_MM = 0.5
 """A crown that fits worse counts only as this, because it may have been restored between the scans."""
-MIRROR_LEAD = 1.1
-"""The mesh's score must be this many times its mirror image's."""
+MIRROR_LEAD = 1.3
+"""The mesh's score must be this many times its mirror image's. Another patient's scores about the same."""
 PAIRS_MM = 3.0
 """The points of a guiding pair may miss each other by this much."""
 
@@ -68,7 +70,7 @@ def place(
     if _fits_jaw(other, crowns_of, search):
         raise InputError(f"The {jaw} mesh is of the wrong jaw: it fits the {other} teeth.")
     judged = len(_medians_mm(fit))
-    could_fit = judged < min(MISFITS_MM) or np.mean(_medians_mm(fit)) < max(MISFITS_MM.values())
+    could_fit = judged < min(MISFITS_MM) or np.mean(_medians_mm(fit)) < GUIDED_MISFIT_MM
     if start is not None and could_fit and fit.teeth and MIRROR_LEAD * fit.score > mirrored.score:
         return fit, "too few crowns fit closely to confirm your points"
     advice = "check the pairs of points" if start is not None else "guide it with three pairs of points"

@@ -28,8 +28,10 @@ UNCLEAR_MM = 1.0
 """Within this distance of that limit, the status is marked."""
 COVERED = (0.2, 0.45)
 """If bone covers over the second share of a tooth's top, it has not erupted. Over the first, it is marked."""
-STUMP_MM = 11.0
-"""A shorter tooth below the row may be a root without its crown, or a germ."""
+REMNANT_SHARES = dict.fromkeys(range(1, 7), 0.55) | {7: 0.3, 8: 0.0}
+"""By kind of tooth: what lies below the row, with less than this share of the usual volume, is a root or
+dense bone, and the tooth counts as missing. The last molars may be germs, and so may one under a milk tooth.
+"""
 NECK_MM = 9.0
 """The ridge of a missing tooth begins about this far from the middle of its crown."""
 _CURVE_STEP = 8
@@ -118,19 +120,36 @@ class _Row:
         widths_mm = np.abs(np.gradient(usual_teeth(jaw)[0])) * placement.size
         self.width_mm = dict(zip(self.numbers, widths_mm, strict=True))
         self.standing = {number: self._standing(number) for number in erupted}
+        self.remnants = {
+            number for number in self.sunk_mm if number not in erupted and self._is_remnant(number)
+        }
 
     def places(self) -> list[Place]:
         implants = self._place_implants()
         gaps = self._gaps()
         places = []
         for number in self.numbers:
-            if number in self.sunk_mm:
+            if number in self.sunk_mm and number not in self.remnants:
                 places.append(self._of_tooth(number))
             elif number in implants:
                 places.append(self._at(number, "implant", self.standing[number].crown_mm.mean(axis=0)))
             else:
                 places.append(self._of_gap(gaps[number]))
         return [replace(place, is_guess=self._is_guess(place)) for place in places]
+
+    def _is_remnant(self, number: int) -> bool:
+        voxels_mm = self.voxels_mm[number]
+        usual_mm3 = np.exp(3 * usual_teeth(self.jaw)[1][self.numbers.index(number), 0])
+        is_small = (
+            len(voxels_mm) * np.prod(self.result.labels.GetSpacing())
+            < REMNANT_SHARES[number % 10] * usual_mm3
+        )
+        is_whole = self.field.depth_mm(voxels_mm[::10]).min() > UNCLEAR_MM
+        return (
+            is_small
+            and is_whole
+            and not self._has_unnumbered_at(float(self.curve.along_mm(voxels_mm.mean(axis=0))), 8)
+        )
 
     def _is_guess(self, place: Place) -> bool:
         """A place without a tooth takes its number from the nearest teeth on each side."""
@@ -262,8 +281,6 @@ class _Row:
             doubt = "its crown is outside the scan"
         elif abs(sunk_mm - UNERUPTED_MM) < UNCLEAR_MM:
             doubt = "it may have erupted only in part"
-        elif is_sunk and np.ptp(voxels_mm @ self.deeper) < STUMP_MM and number % 10 < 7:
-            doubt = "it may be a root without its crown"
         covered = self._covered_share(number)
         if not is_sunk and covered > COVERED[0]:
             is_sunk = covered > COVERED[1]
@@ -280,13 +297,15 @@ class _Row:
         return replace(place, doubt=self._doubt_about(gap), gap_mm=gap.length_mm, room_mm=gap.room_mm)
 
     def _doubt_about(self, gap: "_Gap") -> str:
-        for value in (value for value in UNNUMBERED[self.jaw] if value in self.voxels_mm):
-            if (
-                abs(self.curve.along_mm(self._crown_mm(value).mean(axis=0)) - gap.along_mm)
-                < max(gap.room_mm, 6) / 2
-            ):
-                return "a tooth without a number, or a bridge, stands here"
-        return ""
+        if self._has_unnumbered_at(gap.along_mm, max(gap.room_mm, 6)):
+            return "a tooth without a number, or a bridge, stands here"
+        return "a root or dense bone lies here" * (gap.number in self.remnants)
+
+    def _has_unnumbered_at(self, along_mm: float, room_mm: float) -> bool:
+        crowns_mm = [
+            self._crown_mm(value).mean(axis=0) for value in UNNUMBERED[self.jaw] if value in self.voxels_mm
+        ]
+        return any(abs(self.curve.along_mm(crown_mm) - along_mm) < room_mm / 2 for crown_mm in crowns_mm)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.result import Canal
+from ...core.sampling import Resampler
 from ...geometry import Volume
 from ..cephalometry.field import Field
 from ..cephalometry.measurements import Measurement
@@ -20,6 +21,7 @@ REACH_MM = 30.0
 """A section reaches this far each way from a point that lies as deep in the jaw, less the crown's half."""
 SLAB_MM = 0.4
 """The bone is averaged over this distance before and behind the section, which smooths out the voxels."""
+SMOOTHING_MM = 0.2
 CREST_WINDOW_MM = 5.0
 """The crest is sought this far to either side of the ridge's axis. Beyond it, the ramus may be higher."""
 SIDEWAYS_COST = 0.7
@@ -34,8 +36,12 @@ BROAD_MM = 9.0
 SOCKET_MM = 2.5
 """If the bone on the axis starts this far below the crest, the ridge has a hollow."""
 WIDEST_SOCKET_MM = 10.0
+WALL_MM = 2.0
+"""A wall of the sinus or the nose that is thinner than about this adds nothing to the height."""
 CANAL_SLAB_MM = 2.0
 """A canal that comes this near the section counts, since an implant is as thick."""
+BORDER_MM = 0.4
+"""The lower border is the middle of the bone that is within this distance of the lowest."""
 LEAST_UNDERCUT_MM = 0.5
 EDGE_MM = 1.5
 """Bone that ends this near the edge of the field may be cut off by it."""
@@ -76,10 +82,9 @@ class _Outline:
         )
         self.across_mm = self.block.offsets_mm(2)
         shifts_mm = (-SLAB_MM, 0, SLAB_MM)
-        shares = [
-            replace(self.block, centre_mm=self.block.at(mm, 0, 0)).values(jaw.bone)[0] for mm in shifts_mm
-        ]
-        is_bone = ndimage.gaussian_filter(np.mean(shares, axis=0), 2) > jaw.level
+        slices = (replace(self.block, centre_mm=self.block.at(mm, 0, 0)).grid for mm in shifts_mm)
+        shares = [Resampler(grid).values(jaw.bone, outside=0).array[0] for grid in slices]
+        is_bone = ndimage.gaussian_filter(np.mean(shares, axis=0), SMOOTHING_MM / STEP_MM) > jaw.level
         # Chips of bone, and the other side of the jaw, are no part of the ridge.
         pieces, _ = ndimage.label(is_bone)
         near = pieces[: len(pieces) // 2, np.abs(self.across_mm) < CREST_WINDOW_MM]
@@ -196,12 +201,17 @@ def _along_the_ridge(jaw: Jaw, outline: _Outline, along: np.ndarray) -> _Outline
         axis = np.cos(tilt) * upright.axis + np.sin(tilt) * upright.outward
         outward = np.cos(tilt) * upright.outward - np.sin(tilt) * upright.axis
         origin_mm = middle_mm - ((middle_mm - upright.point_mm(0)) @ upright.axis) * axis
+        if np.linalg.norm(origin_mm - outline.point_mm(0)) < STEP_MM and axis @ outline.axis > 0.9999:
+            break
         outline = _Outline(jaw, origin_mm, along, outward, axis)
     return outline
 
 
 def _up_the_maxilla(jaw: Jaw, outline: _Outline, crest_row: int, end_row: int) -> tuple[np.ndarray, Caveats]:
     """Return where the axis leaves the bone, which should be the floor of the sinus or the nose."""
+    is_broad = outline.mask[:end_row, np.abs(outline.across_mm) < WALL_MM].mean(axis=1) > 0.6
+    if is_broad[crest_row:].any():
+        end_row = int(np.flatnonzero(is_broad)[-1]) + 1
     end_mm = outline.point_mm(end_row - 0.5)
     if end_row == len(outline.mask) or jaw.field.depth_mm(end_mm) < EDGE_MM:
         return end_mm, _cut_off((end_row - crest_row) * STEP_MM)
@@ -235,18 +245,18 @@ def _down_the_mandible(
             inferred = ("the canal is only inferred there",) * (not seen[index])
             return "canal", crest_mm + height_mm * outline.axis, Caveats(marked=inferred)
     rows, columns = np.nonzero(outline.mask)
-    below_mm = (rows * STEP_MM) - (crest_mm - outline.point_mm(0)) @ outline.axis
-    reaches_mm = np.hypot(below_mm, outline.across_mm[columns])
-    is_furthest = reaches_mm > reaches_mm.max() - STEP_MM
-    toward_mm = (
-        outline.point_mm(rows[is_furthest].mean(), outline.across_mm[columns[is_furthest]].mean()) - crest_mm
+    deeper = place.axes[2]
+    depths_mm = rows * STEP_MM * (outline.axis @ deeper) + outline.across_mm[columns] * (
+        outline.outward @ deeper
     )
-    border_mm = crest_mm + toward_mm * (reaches_mm.max() + STEP_MM / 4) / np.linalg.norm(toward_mm)
+    is_lowest = depths_mm > depths_mm.max() - BORDER_MM
+    border_mm = outline.point_mm(rows[is_lowest].mean(), outline.across_mm[columns[is_lowest]].mean())
+    border_mm += (BORDER_MM / 2) * deeper
     is_near_the_end = bool(nearest_mm < 3 * CANAL_SLAB_MM)
     if place.kind >= 6 or (place.kind == 5 and not is_near_the_end) or (place.kind == 4 and not jaw.canal):
         return "canal", border_mm, Caveats(("the canal was not found here",))
     if rows.max() == len(outline.mask) - 1 or jaw.field.depth_mm(border_mm) < EDGE_MM:
-        return "lower border", border_mm, _cut_off(reaches_mm.max())
+        return "lower border", border_mm, _cut_off(float(np.linalg.norm(border_mm - crest_mm)))
     is_unsure = is_near_the_end or place.kind == 4
     return "lower border", border_mm, Caveats(marked=("the nerve may reach this far forward",) * is_unsure)
 

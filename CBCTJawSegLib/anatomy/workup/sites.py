@@ -14,7 +14,7 @@ from ..reliability import Caveats, caveats_of
 from .buried import buried_teeth
 from .chart import BONE_OF, tooth_chart
 from .ridge import HALF_WIDTH_MM, REACH_MM, Jaw, measure_section
-from .types import Place, RidgeSection, Site, Workup
+from .types import Chart, Place, RidgeSection, Site, Workup
 
 SECTION_STEP_MM = 2.0
 STEADY_MM = 1.0
@@ -27,7 +27,7 @@ CLOSED_MM = 3.0
 def work_up(result: Result) -> Workup:
     chart = tooth_chart(result)
     missing = [place for place in chart.values() if place.status == "missing" and place.kind < 8]
-    sites = thread_map(lambda place: measure_site(result, place), missing)
+    sites = thread_map(lambda place: measure_site(result, chart, place), missing)
     return Workup(chart, {site.place.number: site for site in sites}, buried_teeth(result, chart))
 
 
@@ -38,8 +38,8 @@ def region_of(place: Place) -> str:
     return "Chin" if place.kind <= 3 else f"{place.side} body"
 
 
-def measure_site(result: Result, place: Place) -> Site:
-    jaw = _jaw_around(result, place)
+def measure_site(result: Result, chart: Chart, place: Place) -> Site:
+    jaw = _jaw_around(result, chart, place)
     # Whether the ridge is in the field is decided for each line, which is more exact than for its region.
     held = [
         one.name for one in result.quality.regions if one.name == region_of(place) and one.status != "absent"
@@ -74,13 +74,15 @@ def _steady_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
     return replace(section, figures=figures)
 
 
-def _jaw_around(result: Result, place: Place) -> Jaw:
+def _jaw_around(result: Result, chart: Chart, place: Place) -> Jaw:
+    """What is left of a missing tooth counts as bone."""
     labels = Volume.view_of(result.labels)
     ends_mm = [place.crown_mm, place.crown_mm + 2 * REACH_MM * place.axes[2]]
     box = labels.grid.box_around(ends_mm, 2 * HALF_WIDTH_MM)
     part = labels.crop(box)
     is_jaw = mask_of(part.array, BONE_OF[place.jaw])
-    is_tooth = Volume.view_of(result.extras["teeth"]).array[box] > 0
+    numbers = Volume.view_of(result.extras["teeth"]).array[box]
+    is_tooth = (numbers > 0) & ~np.isin(numbers, [n for n in chart if chart[n].status == "missing"])
     canal = next((one for one in result.anatomy.canals if one.side == place.side), None)
     bone, teeth = (part.with_array(mask.view(np.uint8)) for mask in (is_jaw & ~is_tooth, is_jaw & is_tooth))
     return Jaw(bone, teeth, Field.of_result(result), canal)

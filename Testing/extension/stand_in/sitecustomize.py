@@ -1,5 +1,7 @@
 """Gives a real worker process a quick pipeline, which thresholds the phantom and notes what it was given.
 
+A scan of fine voxels is taken for the made-up mouth.
+
 A word in the file "behaviour" makes it hang, die, crash or fail instead. Its two functions have the
 signatures of the real ones, which test_extension_structure.py checks.
 """
@@ -96,6 +98,10 @@ def segment(
         scan_was_held=scan_was_held,
         earlier_runs=int(previous.state["runs"]) if previous else 0,
     )
+    if max(scan.GetSpacing()) < 1:
+        import made_up_mouth
+
+        return made_up_mouth.mouth(None, round(scan.GetSpacing()[0], 3)).result
     labels = jaw_phantom.labels_in(scan, parameters.teeth)
     found = jaw_phantom.landmarks_in(scan)
     if edits is not None:
