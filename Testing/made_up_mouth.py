@@ -8,6 +8,10 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from CBCTJawSegLib.anatomy.arch import arch_curve
 from CBCTJawSegLib.anatomy.numbering import usual_teeth
@@ -160,8 +164,6 @@ def mouth(motion_seed=None, voxel_mm=0.4):
 
 
 def motion_of(seed):
-    from scipy.spatial.transform import Rotation
-
     motion = np.eye(4)
     if seed is not None:
         rng = np.random.default_rng(seed)
@@ -173,8 +175,6 @@ def motion_of(seed):
 @cache
 def intraoral_scan(jaw, person=0):
     """Return the crowns with a gum around them as an open mesh, in the model's frame."""
-    from skimage.measure import marching_cubes
-
     sign = 1 if jaw == "upper" else -1
     grid = Grid.spanning((-42, -28, min(0, 11 * sign)), (42, 46, max(0, 11 * sign)), 0.25)
     points = grid.points_mm()
@@ -185,5 +185,11 @@ def intraoral_scan(jaw, person=0):
     for rods in solids:
         box = grid.box_around([end for rod in rods for end in rod[:2]], 6.5)
         away[box] = np.minimum(away[box], _to_rods_mm(points[box], rods))
-    vertices, triangles, *_ = marching_cubes(away, 0)
-    return Mesh(apply(grid.index_to_mm, vertices), triangles)
+    image = vtkImageData(dimensions=grid.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(away.ravel()))
+    contour = vtkFlyingEdges3D(input_data=image)
+    contour.SetValue(0, 0)
+    contour.Update()
+    vertices = vtk_to_numpy(contour.GetOutput().GetPoints().GetData())[:, ::-1]
+    triangles = vtk_to_numpy(contour.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    return Mesh(apply(grid.index_to_mm, vertices), triangles.astype(np.int32))

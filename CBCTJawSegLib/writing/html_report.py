@@ -89,9 +89,8 @@ def write_page(
     overview = [_regions(regions)] * bool(regions) + [_volumes(volumes)]
     parts += [f'<div class="tables">{"".join(overview)}</div>', *radiographs[:1]]
     if result and "teeth" in result.extras:
-        with suppress(
-            InputError
-        ):  # The scan is too coarse for single teeth, or the head's position is unknown.
+        # There is no chart if the scan is too coarse for single teeth, or the head's position is unknown.
+        with suppress(InputError):
             parts.append(chart_html(tooth_chart(result)))
     if result and result.extras:
         parts.append(_anatomy(scan, result, volumes))

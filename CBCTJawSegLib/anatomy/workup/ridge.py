@@ -19,14 +19,15 @@ STEP_MM = 0.1
 HALF_WIDTH_MM = 16.0
 REACH_MM = 30.0
 """A section reaches this far each way from a point that lies as deep in the jaw, less the crown's half."""
-SLAB_MM = 0.4
+SLAB_MM = 0.7
 """The bone is averaged over this distance before and behind the section, which smooths out the voxels."""
-SMOOTHING_MM = 0.2
+SMOOTHING_MM = 0.45
+"""The outline is blurred by this sigma, so that a rough crest gives the same figures in every scan."""
 CREST_WINDOW_MM = 5.0
 """The crest is sought this far to either side of the ridge's axis. Beyond it, the ramus may be higher."""
 SIDEWAYS_COST = 0.7
 """This is steeper than the slope from the last molars up to the ramus."""
-LEAST_CREST_MM = 1.0
+LEAST_CREST_MM = 2.0
 """A spur that is narrower than this is not the crest."""
 AXIS_DEPTHS_MM = (1.5, 9.0)
 """The ridge's axis is fitted to its middle between these depths."""
