@@ -20,7 +20,7 @@ class Context:
         later: Queues a slow step, so that the application can handle events before it runs.
         entered: Whether the user is in this module, rather than in another one.
         placer: Places points with the mouse.
-        choose: Makes a volume the panel's scan. The follower of the scan supplies it.
+        choose: Makes a volume the panel's scan. It is set by ``ScanFollower``.
         showGap: Shows the cross-section between a root and the canal. The section for the views supplies it.
     """
 
@@ -88,7 +88,7 @@ class Context:
         return {"atlases": library, "with_builtin": self.settings["with_builtin"]} if library else {}
 
     def isOpen(self, page: Any) -> bool:
-        """Whether the user has this step or page before them."""
+        """Whether this step or page is showing."""
         return self.entered and page.isVisibleTo(self.ui.steps)
 
     def open(self, step: Any, page: Any = None) -> None:

@@ -84,7 +84,7 @@ class ScanFollower:
         return [node for node in shown if node and references.is_scan(node) and node.GetImageData()]
 
     def _hideStrangers(self, scan: Any) -> None:
-        """A second scene, a script or a run on another scan may have added results that are not this one."""
+        """Hide the results of other scans, which a script or an imported scene may have added."""
         nodes = references.all_nodes(self.context.scene)
         if nodes != self._nodes:
             self._nodes = nodes

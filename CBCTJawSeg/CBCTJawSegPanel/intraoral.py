@@ -41,6 +41,8 @@ class IntraoralSection(Section):
         rows = []
         for model in intraoral.models_of(scan).values():
             teeth, doubt = intraoral.fit_of(model)
+            if intraoral.was_moved(scan, model):
+                doubt = "the scan was moved after this was measured"
             for number, tooth in teeth.items():
                 remark = doubt or tooth.remark
                 rows.append(Row((str(number), _(tooth.text), _(remark)), bool(remark)))

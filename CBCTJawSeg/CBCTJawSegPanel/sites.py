@@ -49,6 +49,8 @@ class SitesSection(Section):
             if not self.progress.busy:
                 self._measuredOn = self.context.live.result
                 self.context.later(self._measure)
+        if not isOpen and self._workup is None and not self.progress.busy:
+            self._measuredOn = None  # After an error or Cancel, opening the page again tries again.
         workup = self._workup if isOpen else None
         site = workup.sites.get(self._chosen) if workup and self._chosen else None
         self._offer(scan, cylinders.handle_of(scan, site.place.number) if site else None)
@@ -57,6 +59,8 @@ class SitesSection(Section):
         )
         fillTable(ui.siteTable, rows)
         setText(ui.chartText, " ".join(chart_lines(workup.chart)) if workup else "")
+        if isOpen and workup is None and not self.progress.busy:
+            setText(ui.chartText, _("The sites have not been measured. Open this page again to do so."))
         ui.cylinderBox.visible = site is not None
         ui.cylinderButton.text = _("Reset") if self._handle else _("Add a cylinder")
         if self._cylinder is not None:
@@ -71,6 +75,8 @@ class SitesSection(Section):
         def keep(findings: Findings) -> None:
             if measuredOn is self._measuredOn:
                 self._workup = findings.workup
+                assert self._workup is not None
+                cylinders.show_only(self.context.scan, self._workup.sites)
 
         if self.progress.busy:
             self._measuredOn = None

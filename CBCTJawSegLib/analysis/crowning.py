@@ -26,19 +26,20 @@ AROUND_MM = 1.2
 REACH_MM = 3.0
 """A crown of metal may look this much too large in the CBCT."""
 LEAST_INSIDE = 0.6
-"""The scan belongs to this CBCT only if it holds this share of the crowns that it covers."""
+"""At least this share of the covered crowns' voxels must lie inside the mesh, or it is not of this CBCT."""
 SLIDE_MM = 0.45
 """A vertex moves at most this far onto the scan."""
 
 
 class ScannedCrowns:
     def __init__(self, mesh: Mesh, result: Result, jaw: str) -> None:
-        self._scan = Cloud.on(mesh)
+        self._mesh = Cloud.on(mesh)
         self._deeper = deeper_in(result, jaw)
         covered = {}
         shares = []
         for number, voxels_mm in bare_crowns_mm(result, jaw, REPLACED_MM).items():
-            heights_mm, _, away_mm = self._scan.heights_mm(voxels_mm, 2 * REACH_MM)
+            heights_mm, _, away_mm = self._mesh.heights_mm(voxels_mm, 2 * REACH_MM)
+            # The mesh covers a crown if much of the crown lies straight under its surface.
             if np.mean((heights_mm < 0.3) & (away_mm + heights_mm < 0.5)) > 0.4:
                 covered[number] = voxels_mm
                 shares.append(np.mean(heights_mm < 0))
@@ -81,10 +82,10 @@ class ScannedCrowns:
     def _heights_mm(
         self, points_mm: np.ndarray, reach_mm: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the heights over the scan and its normals, and whether the scan says anything there.
+        """Return the heights over the mesh, its normals, and whether each height can be used.
 
-        It does not beyond its rim, nor under a cap that closes a crown at its neck.
+        The mesh gives no information beyond its rim, or under a cap that closes a crown at its neck.
         """
-        heights_mm, normals, away_mm = self._scan.heights_mm(points_mm, reach_mm)
+        heights_mm, normals, away_mm = self._mesh.heights_mm(points_mm, reach_mm)
         is_cap = (normals @ self._deeper > 0.6) & (heights_mm > -0.3)
         return heights_mm, normals, (away_mm < 1.2 * np.abs(heights_mm) + 0.3) & ~is_cap

@@ -45,6 +45,10 @@ def placed_mesh(jaw: str) -> str:
     return of_intraoral([jaw])[1]
 
 
+def placing_record(jaw: str) -> str:
+    return of_intraoral([jaw])[-1]
+
+
 def fit_map(jaw: str) -> str:
     """The name of the map of an intraoral scan's fit, in Slicer."""
     return f"{jaw} fit"

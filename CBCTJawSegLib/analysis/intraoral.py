@@ -15,7 +15,7 @@ from ..anatomy.cephalometry.placement import Placement
 from ..anatomy.intraoral.clouds import Cloud
 from ..anatomy.intraoral.crowns import find_crowns
 from ..anatomy.intraoral.fitting import COVERED_MM, Fit, fit_at
-from ..anatomy.intraoral.placing import place
+from ..anatomy.intraoral.placing import is_convincing, place
 from ..anatomy.intraoral.types import Arch
 from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
@@ -98,7 +98,8 @@ def measured_again(arches: Mapping[str, Arch], result: Result, scan: sitk.Image)
         fit = fit_at(find_crowns(result, scan, jaw), Cloud.on(arch.mesh), np.eye(4))
         if not fit.teeth:
             raise InputError(f"The {jaw} intraoral scan no longer lies on the teeth. Place it again.")
-        found.arches[jaw] = Arch(arch.mesh, arch.to_mesh, fit.teeth, arch.doubt)
+        doubt = arch.doubt or "too few crowns fit closely where it lies now" * (not is_convincing(fit))
+        found.arches[jaw] = Arch(arch.mesh, arch.to_mesh, fit.teeth, doubt)
         found.maps[jaw] = _map_of(fit, jaw)
     return found
 

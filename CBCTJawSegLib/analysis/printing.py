@@ -1,5 +1,6 @@
 """Models for a 3D printer: each jaw with its teeth, as one closed shell."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import product
@@ -17,7 +18,9 @@ from ..anatomy.intraoral.types import Arch
 from ..anatomy.workup.chart import BONE_OF
 from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
+from ..core.meshes.crossings import crossing_triangles
 from ..core.meshes.decimation import decimate
+from ..core.meshes.light_surfaces import forbid_decimating
 from ..core.meshes.mesh import Mesh
 from ..core.meshes.surfaces import Surface, mask_surface, triangle_normals
 from ..core.meshes.voxelising import voxelised
@@ -28,10 +31,11 @@ from ..core.structures import JAWS, MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import thread_map, using_threads
 from ..geometry import Grid, Volume, apply
 from ..model.coordinates import PRINTED_BOX_MM
+from ..reading.files import reading
 from ..reading.meshes import read_mesh
 from ..writing.meshes import write_surface
 from .crowning import ScannedCrowns
-from .files import PRINT, in_frame, of_printing, placed_mesh, printed_name
+from .files import PRINT, in_frame, of_printing, placed_mesh, placing_record, printed_name
 from .findings import Findings
 from .output import Output, write_record
 from .solids import Ball, printable_solid
@@ -86,9 +90,12 @@ class PrintModels:
     files: list[Path]
     backups: dict[str, str]
     quality: Quality
+    doubts: dict[str, str]
+    """By "upper" or "lower", why an intraoral scan's placement must be checked."""
 
     def summary(self) -> list[str]:
         lines = self.quality.warning()
+        lines += [f"Check the {jaw} intraoral scan, because {doubt}." for jaw, doubt in self.doubts.items()]
         for jaw in self.jaws.values():
             for file, surface in jaw.surfaces.items():
                 parts = [part for part in jaw.parts if part.file == file]
@@ -131,6 +138,7 @@ def print_models(
     to_frame = np.eye(4)
     if frame is not None:
         to_frame = head_frame(with_cephalometric_points(edited), frame, edited).scan_to_head
+    meshes, doubts = _placed_scans(intraoral)
     steps = Progress(progress, cancel)
     with using_threads(threads):
         jaws = printable_jaws(
@@ -140,7 +148,7 @@ def print_models(
             wall_mm=wall_mm,
             max_triangles=max_triangles,
             crop=crop,
-            scans=_placed_meshes(intraoral),
+            scans=meshes,
         )
     record = {
         "frame": frame or "scan",
@@ -149,6 +157,7 @@ def print_models(
         "cropped": crop,
         "verdict": edited.quality.verdict,
         "concerns": edited.quality.concerns,
+        "intraoral_doubts": doubts,
     }
     with output.writing() as path_for:
         for bone, jaw in jaws.items():
@@ -171,6 +180,7 @@ def print_models(
         output.files,
         output.backups,
         edited.quality,
+        doubts,
     )
 
 
@@ -200,13 +210,24 @@ def printable_jaws(
     return jaws
 
 
-def _placed_meshes(intraoral: str | PathLike[str] | Mapping[str, Arch] | None) -> dict[str, Mesh]:
+def _placed_scans(
+    intraoral: str | PathLike[str] | Mapping[str, Arch] | None,
+) -> tuple[dict[str, Mesh], dict[str, str]]:
+    """Return the placed meshes by jaw, and the doubts about their placement."""
     if intraoral is None or isinstance(intraoral, Mapping):
-        return {jaw: arch.mesh for jaw, arch in (intraoral or {}).items()}
-    paths = {jaw: Path(intraoral, placed_mesh(jaw)) for jaw in JAWS}
-    if not any(path.exists() for path in paths.values()):
-        raise InputError("The folder of intraoral scans holds no placed mesh. Run intraoral first.")
-    return {jaw: read_mesh(path, f"placed {jaw} mesh") for jaw, path in paths.items() if path.exists()}
+        meshes = {jaw: arch.mesh for jaw, arch in (intraoral or {}).items()}
+        doubts = {jaw: arch.doubt for jaw, arch in (intraoral or {}).items()}
+    else:
+        meshes = {}
+        doubts = {}
+        for jaw in JAWS:
+            if (path := Path(intraoral, placed_mesh(jaw))).exists():
+                meshes[jaw] = read_mesh(path, f"placed {jaw} mesh")
+                with reading(path.with_name(placing_record(jaw)), f"file {placing_record(jaw)}") as record:
+                    doubts[jaw] = json.loads(record.read_bytes())["doubt"]
+        if not meshes:
+            raise InputError("The folder of intraoral scans holds no placed mesh. Run intraoral first.")
+    return meshes, {jaw: doubt for jaw, doubt in doubts.items() if doubt}
 
 
 def _check_limits(wall_mm: float, max_triangles: int) -> None:
@@ -317,13 +338,30 @@ def _decimated(surface: Surface, max_triangles: int, is_scanned: np.ndarray) -> 
     """
     error_mm = FIRST_ERROR_MM * max(1.0, len(surface.triangles) / (3 * max_triangles))
     while error_mm < WALL_RANGE_MM[1]:
-        light = decimate(surface, np.where(is_scanned, error_mm / 5, error_mm))
+        tolerances_mm = np.where(is_scanned, error_mm / 5, error_mm)
+        light = decimate(surface, tolerances_mm)
+        # Neighbouring crowns nearly touch, so there a larger triangle may pass through another.
+        while forbid_decimating(
+            surface, tolerances_mm, _crossings_mm(light, surface.vertices_mm[is_scanned])
+        ):
+            light = decimate(surface, tolerances_mm)
         if len(light.triangles) <= max_triangles:
             return light, error_mm
         error_mm *= 1.15 * len(light.triangles) / max_triangles
     raise InputError(
         f"A jaw of this shape needs more than {max_triangles} triangles. Allow more, or crop it."
     )
+
+
+def _crossings_mm(surface: Surface, region_mm: np.ndarray) -> np.ndarray:
+    """Return the corners of the triangles that cross each other in the box around some points."""
+    if not len(region_mm):
+        return region_mm
+    is_inside = (surface.vertices_mm >= region_mm.min(axis=0)) & (
+        surface.vertices_mm <= region_mm.max(axis=0)
+    )
+    part = surface.keeping(surface.triangles[is_inside.all(axis=1)[surface.triangles].any(axis=1)])
+    return part.vertices_mm[part.triangles[crossing_triangles(part, part)].ravel()]
 
 
 def _position_in_words(placement: Placement, centre_mm: np.ndarray) -> str:

@@ -81,7 +81,7 @@ def save_sites(
         "sites": {
             tooth: {
                 "limit": site.middle.limit,
-                "crest_mm": site.middle.crest_mm.round(2).tolist(),
+                "crest_mm": site.middle.crest_mm.round(2).tolist() if site.middle.has_ridge else None,
                 "axis": site.middle.axis.round(4).tolist(),
                 "figures": describe_measurements(site.figures | cylinders.get(tooth, {})),
             }

@@ -1,12 +1,14 @@
 """A cylinder at an implant site: a line whose two ends the user drags, and a model that follows it."""
 
+from collections.abc import Container
+
 import numpy as np
 import slicer.util
 import vtk
 
 from ..anatomy.workup.implants import Cylinder
 from ..anatomy.workup.types import Site
-from ..core.errors import InputError
+from ..core.structures import FDI
 from ..geometry import apply
 from . import references
 from .volumes import Node, node_to_lps
@@ -27,10 +29,15 @@ def handles_of(volume: Node) -> list[Node]:
     ]
 
 
+def show_only(volume: Node, teeth: Container[int]) -> None:
+    """Hide the cylinders at places that are no longer sites, as after a tooth has been renumbered."""
+    for tooth in (*FDI["upper"], *FDI["lower"]):
+        if model := references.current(volume, f"{references.CYLINDER}{tooth}"):
+            model.SetDisplayVisibility(tooth in teeth)
+
+
 def cylinder_of(handle: Node) -> Cylinder:
     """Return the cylinder as it stands now, in the library's coordinates."""
-    if handle.GetNumberOfControlPoints() != 2:
-        raise InputError("The cylinder has lost one of its ends. Reset it.")
     top_mm, tip_mm = apply(node_to_lps(handle), slicer.util.arrayFromMarkupsControlPoints(handle))
     record = references.record(handle)
     axis = (tip_mm - top_mm) / max(np.linalg.norm(tip_mm - top_mm), 1e-9)
@@ -47,6 +54,7 @@ def show_cylinder(volume: Node, tooth: int, cylinder: Cylinder) -> Node:
             if index == handle.GetNumberOfControlPoints():
                 handle.AddControlPoint(end)
             handle.SetNthControlPointPosition(index, *end)
+    handle.SetFixedNumberOfControlPoints(True)
     _draw(volume, tooth, ends, cylinder.diameter_mm)
     return handle
 

@@ -6,7 +6,10 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+import slicer.util
+from numpy.typing import ArrayLike
 
+from ..anatomy.intraoral.pairs import pose_of_pairs
 from ..anatomy.intraoral.types import Arch, ToothFit
 from ..core.errors import InputError
 from ..core.meshes.mesh import Mesh
@@ -21,7 +24,7 @@ from .volumes import RAS_TO_LPS, Node, in_world, node_to_lps
 
 _COLOUR = (0.95, 0.55, 0.6)
 _TRACKED = 12
-"""So many vertices are recorded with their places in the file. They give the transform after any move."""
+"""This many vertices are stored with their coordinates in the file, to recover the transform after a move."""
 _ASIDE_MM = np.array([0, 0, -85.0])
 """While points are picked on a mesh, it is shown this far from the teeth."""
 
@@ -41,10 +44,22 @@ def show_arches(volume: Node, arches: Mapping[str, Arch], to_lps: np.ndarray) ->
             model,
             tracked=tracked.tolist(),
             in_file=apply(arch.to_mesh, arch.mesh.vertices_mm[tracked]).tolist(),
+            as_placed=_tracked_in_scan(volume, model, tracked).tolist(),
             teeth={number: astuple(tooth) for number, tooth in arch.teeth.items()},
             doubt=arch.doubt,
         )
     references.hide_others(volume)
+
+
+def _tracked_in_scan(volume: Node, model: Node, tracked: ArrayLike) -> np.ndarray:
+    points = slicer.util.arrayFromModelPoints(model).take(tracked, axis=0, mode="clip")
+    return apply(np.linalg.inv(node_to_lps(volume)) @ node_to_lps(model), points.astype(float))
+
+
+def was_moved(volume: Node, model: Node) -> bool:
+    """Whether a scan no longer lies where its fit was measured."""
+    record = references.record(model)
+    return not np.allclose(_tracked_in_scan(volume, model, record["tracked"]), record["as_placed"], atol=0.02)
 
 
 def fit_of(model: Node) -> tuple[dict[int, ToothFit], str]:
@@ -91,10 +106,11 @@ class Guide:
         """Return the pairs (3, 2, 3) of a point in the mesh's own space and the same one in the CBCT."""
         points_mm = apply(RAS_TO_LPS, np.array(self.sketch.points_ras()).reshape(-1, 3))
         if len(points_mm) != 6:
-            raise InputError(
-                f"Six points are needed, and there are {len(points_mm)}. Right-click one to delete it."
-            )
-        return np.stack([points_mm[:3] - self._shift_mm, points_mm[3:]], axis=1)
+            advice = " Right-click one to delete it." * (len(points_mm) > 6)
+            raise InputError(f"Six points are needed, and there are {len(points_mm)}.{advice}")
+        pairs = np.stack([points_mm[:3] - self._shift_mm, points_mm[3:]], axis=1)
+        pose_of_pairs(pairs, self.jaw)  # Points that do not match are refused while they can still be moved.
+        return pairs
 
     def end(self) -> None:
         self.sketch.end()

@@ -7,7 +7,14 @@ import SimpleITK as sitk
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from CBCTJawSegLib import InputError, export_result, place_intraoral, print_models, save_result
+from CBCTJawSegLib import (
+    InputError,
+    export_result,
+    place_intraoral,
+    print_models,
+    save_intraoral,
+    save_result,
+)
 from CBCTJawSegLib.cli.main import main
 from CBCTJawSegLib.core.meshes.crossings import crossing_triangles
 from CBCTJawSegLib.core.meshes.mesh import Mesh
@@ -86,7 +93,7 @@ def test_a_wrong_mesh_is_refused_by_name(jaw, person, change, cause):
         place(lower=known.intraoral_scan(jaw, person).moved(pose_of(5) @ change))
 
 
-def test_pairs_of_points_place_two_teeth_with_a_doubt_but_never_a_mirrored_arch():
+def test_pairs_of_points_place_two_teeth_with_a_doubt_but_never_a_mirrored_arch(tmp_path):
     mesh = known.intraoral_scan("lower")
     middles_mm = np.array([known.balls_of(number)[0][0] for number in (36, 37)])
     two = part_of(mesh, lambda x, y, z: (x > 0) & (y > middles_mm[0, 1] - 4.5)).moved(pose_of(6))
@@ -94,7 +101,11 @@ def test_pairs_of_points_place_two_teeth_with_a_doubt_but_never_a_mirrored_arch(
         place(lower=two)
     in_scan_mm = np.array([*middles_mm, middles_mm[0] + (4, 0, -4)])
     pairs = np.stack([apply(pose_of(6), in_scan_mm + 0.6), in_scan_mm], axis=1)
-    arch = place(lower=two, pairs={"lower": pairs}).arches["lower"]
+    placed = place(lower=two, pairs={"lower": pairs})
+    arch = placed.arches["lower"]
+    save_intraoral(placed, tmp_path / "placed")
+    printed = print_models(placed.result, tmp_path / "print", intraoral=tmp_path / "placed")
+    assert arch.doubt in " ".join(printed.summary())
     assert error_mm(arch, pose_of(6), middles_mm) < 0.1 and "too few crowns" in arch.doubt
     with pytest.raises(InputError, match="mirrored"):
         place(

@@ -151,3 +151,43 @@ def test_an_export_holds_the_same_table_and_an_edited_table_is_kept(found, tmp_p
 def test_a_result_without_numbered_teeth_is_refused(case):
     with pytest.raises(InputError, match="no numbered teeth"):
         find_sites(case.result)
+
+
+def test_a_tooth_whose_crown_is_cut_off_is_not_called_unerupted():
+    chart = find_sites(cropped(known.mouth().result, known.CREST_MM + 1)).chart
+    assert (chart[14].status, chart[14].doubt) == ("present", "its crown is outside the scan")
+
+
+def test_a_cylinder_that_stands_far_into_the_sinus_is_marked(found):
+    inside, through = (
+        found.distances_of(16, found.cylinder_at(16, 4, mm))["to_surface_mm"] for mm in (9, 12)
+    )
+    assert inside.value == pytest.approx(known.SINUS_MM - 9, abs=0.3) and not inside.doubtful
+    assert through.value < -1.6 and through.doubtful and "further" in through.note
+
+
+def with_teeth(result, change):
+    teeth = Volume.of(result.extras["teeth"])
+    return replace(
+        result, extras=result.extras | {"teeth": teeth.with_array(change(teeth.array.copy())).to_image()}
+    )
+
+
+def test_a_speck_of_an_erased_tooth_is_no_tooth():
+    def erase(teeth):
+        teeth.ravel()[np.flatnonzero(teeth == known.BURIED)[1:]] = 0
+        return teeth
+
+    found = find_sites(with_teeth(known.mouth().result, erase))
+    assert found.chart[known.BURIED].status == "missing" and not found.buried
+
+
+def test_an_implant_does_not_take_a_distant_number():
+    def without_a_place(teeth):
+        # Tooth 24 is split, and one half takes the implant's number.
+        voxels = np.flatnonzero(teeth == 24)
+        teeth.ravel()[voxels[::2]] = known.IMPLANT
+        return teeth
+
+    chart = find_sites(with_teeth(known.mouth().result, without_a_place)).chart
+    assert chart[27].status == "missing" and any("implant without" in one.doubt for one in chart.values())

@@ -72,6 +72,7 @@ def test_a_cylinder_is_dragged_in_its_sites_section_and_is_saved_with_the_scene(
     app.settle()
     app.finish()
     assert "Site 47" in app.rows("siteTable") and "Site 46" not in app.rows("siteTable")
+    assert not references.current(app.ui.scanSelector.currentNode(), "Cylinder46").GetDisplayVisibility()
 
 
 def test_a_guided_scan_is_placed_and_exported_with_its_transform(app, scan, mesh, folder):
@@ -98,6 +99,13 @@ def test_a_guided_scan_is_placed_and_exported_with_its_transform(app, scan, mesh
     transform = sitk.ReadTransform(folder / "export" / "lower.tfm")
     assert transform.TransformPoint(CUSPS_MM[0].tolist()) == pytest.approx(apply(POSE, CUSPS_MM[0]), abs=0.1)
     assert (folder / "export" / "sites.html").exists()
+    (model,) = intraoral.models_of(app.ui.scanSelector.currentNode()).values()
+    app.reveal("fitTable")
+    assert "moved" not in str(app.rows("fitTable"))
+    slicer.util.arrayFromModelPoints(model)[:, 2] += 1
+    app.reveal("exportButton")
+    app.reveal("fitTable")
+    assert "moved" in str(app.rows("fitTable"))
 
 
 def test_the_console_gives_sites_and_places_a_scan(load, mesh):

@@ -35,7 +35,8 @@ class Cloud:
         weights = rng.dirichlet(np.ones(3), count)
         points_mm = np.einsum("ij,ijk->ik", weights, mesh.vertices_mm[mesh.triangles[chosen]])
         cloud = cls(points_mm, unit(normals[chosen].astype(float)))
-        # Teeth have sharp peaks, but no hollows that are as deep and as open.
+        # Cusps stand out further than fissures sink in, so the cubed bulges sum to a positive number if the
+        # normals point outward.
         is_outward = (cloud.thinned(1.0).bulges_mm() ** 3).sum() > 0
         return cloud if is_outward else cls(points_mm, -cloud.normals)
 

@@ -7,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from ...core.errors import InputError
 from ...core.meshes.mesh import Mesh
-from ...core.numerics.rotations import fit_rigid
 from ...core.system.threads import thread_map
-from ...geometry import apply
 from .clouds import Cloud
 from .crowns import Crowns
 from .fitting import Fit, best_fit
+from .pairs import pose_of_pairs
 from .voting import PairTable
 
 EXTENT_MM = (15.0, 160.0)
@@ -25,18 +24,16 @@ _UNITS_MM = {
     "micrometres": 0.001,
 }
 MISFITS_MM = {3: 0.12, 9: 0.24}
-"""The largest mean of the crowns' distances that is accepted, by their number. Under three are too few.
+"""By the number of clean crowns: the largest accepted mean of their median distances. Two are too few.
 
 Three teeth of another patient can fit to 0.16 mm, but a whole row only to 0.35 mm.
 """
 GUIDED_MISFIT_MM = 0.3
 """Up to this, a fit that the user has guided is accepted with a doubt."""
 CHANGED_MM = 0.5
-"""A crown that fits worse counts only as this, because it may have been restored between the scans."""
+"""Each crown's distance is capped at this, so that one restored tooth cannot reject the mesh."""
 MIRROR_LEAD = 1.3
-"""The mesh's score must be this many times its mirror image's. Another patient's scores about the same."""
-PAIRS_MM = 3.0
-"""The points of a guiding pair may miss each other by this much."""
+"""The mesh must score this many times its mirror image. For another patient's mesh, the two are alike."""
 
 
 def place(
@@ -49,7 +46,7 @@ def place(
         pairs: An array (n, 2, 3) of at least three points on the mesh, each with the same point in the CBCT.
     """
     _check_units(mesh, jaw)
-    start = None if pairs is None else _pose_of_pairs(np.asarray(pairs, float), jaw)
+    start = None if pairs is None else pose_of_pairs(np.asarray(pairs, float), jaw)
     crowns = crowns_of(jaw)
     cloud = Cloud.on(mesh)
 
@@ -60,9 +57,9 @@ def place(
 
     # A row of teeth is nearly symmetric, so a good fit alone does not show that the mesh is not mirrored.
     fit, mirrored = thread_map(search, [crowns, crowns.mirrored()])
-    if _is_convincing(fit) and fit.score > MIRROR_LEAD * mirrored.score:
+    if is_convincing(fit) and fit.score > MIRROR_LEAD * mirrored.score:
         return fit, ""
-    if _is_convincing(mirrored) and mirrored.score > MIRROR_LEAD * fit.score:
+    if is_convincing(mirrored) and mirrored.score > MIRROR_LEAD * fit.score:
         raise InputError(
             f"The {jaw} mesh is mirrored: it fits only with left and right exchanged. Export it again."
         )
@@ -90,7 +87,8 @@ def _medians_mm(fit: Fit) -> list[float]:
     return [min(one.median_mm, CHANGED_MM) for one in fit.teeth.values() if one.median_mm is not None]
 
 
-def _is_convincing(fit: Fit) -> bool:
+def is_convincing(fit: Fit) -> bool:
+    """Whether enough crowns fit closely enough to show that the mesh lies in its right place."""
     medians_mm = _medians_mm(fit)
     limit_mm = np.interp(len(medians_mm), list(MISFITS_MM), list(MISFITS_MM.values()))
     return len(medians_mm) >= min(MISFITS_MM) and bool(np.mean(medians_mm) < limit_mm)
@@ -98,7 +96,7 @@ def _is_convincing(fit: Fit) -> bool:
 
 def _fits_jaw(jaw: str, crowns_of: Callable[[str], Crowns], search: Callable[[Crowns], Fit]) -> bool:
     try:
-        return _is_convincing(search(crowns_of(jaw)))
+        return is_convincing(search(crowns_of(jaw)))
     except InputError:  # That jaw has no crowns in the CBCT.
         return False
 
@@ -113,19 +111,3 @@ def _check_units(mesh: Mesh, jaw: str) -> None:
             f"The {jaw} mesh is {extent:.4g} units across, so its units are not millimetres, or it is not "
             f"a row of teeth.{guess} Export it in millimetres."
         )
-
-
-def _pose_of_pairs(pairs: np.ndarray, jaw: str) -> np.ndarray:
-    if pairs.shape[1:] != (2, 3) or len(pairs) < 3 or not np.isfinite(pairs).all():
-        raise InputError(f"The {jaw} mesh needs three pairs of points, each on the mesh and in the CBCT.")
-    on_mesh_mm, in_scan_mm = pairs[:, 0], pairs[:, 1]
-    if np.linalg.svd(in_scan_mm - in_scan_mm.mean(axis=0), compute_uv=False)[1] < 2:
-        raise InputError(f"The points for the {jaw} mesh lie nearly on one line. Spread them over the teeth.")
-    pose = fit_rigid(in_scan_mm, on_mesh_mm)
-    missed_mm = np.linalg.norm(apply(pose, in_scan_mm) - on_mesh_mm, axis=1).max()
-    if missed_mm > PAIRS_MM:
-        raise InputError(
-            f"The points on the {jaw} mesh miss those in the CBCT by {missed_mm:.0f} mm. "
-            "Give the same places, in the same order."
-        )
-    return pose

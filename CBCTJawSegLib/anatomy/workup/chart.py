@@ -26,12 +26,22 @@ UNERUPTED_MM = 5.0
 """A tooth whose top lies further than this from the plane of its row's tips has not erupted."""
 UNCLEAR_MM = 1.0
 """Within this distance of that limit, the status is marked."""
-COVERED = (0.2, 0.45)
-"""If bone covers over the second share of a tooth's top, it has not erupted. Over the first, it is marked."""
+PARTLY_COVERED_SHARE = 0.2
+"""If bone covers over this share of a tooth's top, its status is marked."""
+COVERED_SHARE = 0.45
+"""If bone covers over this share of a tooth's top, it has not erupted."""
+EDGE_MM = 2.0
+"""A tooth that comes this near the edge of the field may be cut off by it."""
+SPECK_MM3 = 20.0
+"""Less than this is no tooth, but what is left after one was erased."""
 REMNANT_SHARES = dict.fromkeys(range(1, 7), 0.55) | {7: 0.3, 8: 0.0}
-"""By kind of tooth: what lies below the row, with less than this share of the usual volume, is a root or
-dense bone, and the tooth counts as missing. The last molars may be germs, and so may one under a milk tooth.
+"""A tooth below the row with less than this share of its usual volume is a root remnant or dense bone.
+
+It is charted as missing. The share is lower for the last molars, which may be germs. A germ under a milk
+tooth is exempt.
 """
+IMPLANT_REACH_MM = 9.0
+"""An implant takes the number of an empty place only if it stands this near to it."""
 NECK_MM = 9.0
 """The ridge of a missing tooth begins about this far from the middle of its crown."""
 _CURVE_STEP = 8
@@ -100,6 +110,8 @@ def tooth_chart(result: Result) -> Chart:
     voxels_mm = voxels_of_teeth(result)
     if max(result.labels.GetSpacing()) > COARSEST_VOXEL_MM:
         raise InputError(f"Teeth cannot be told apart on voxels over {COARSEST_VOXEL_MM} mm.")
+    voxel_mm3 = np.prod(result.labels.GetSpacing())
+    voxels_mm = {value: own for value, own in voxels_mm.items() if len(own) * voxel_mm3 >= SPECK_MM3}
     return {place.number: place for jaw in JAWS for place in _Row(result, jaw, voxels_mm).places()}
 
 
@@ -125,7 +137,7 @@ class _Row:
         }
 
     def places(self) -> list[Place]:
-        implants = self._place_implants()
+        implants, strays_mm = self._place_implants()
         gaps = self._gaps()
         places = []
         for number in self.numbers:
@@ -135,6 +147,10 @@ class _Row:
                 places.append(self._at(number, "implant", self.standing[number].crown_mm.mean(axis=0)))
             else:
                 places.append(self._of_gap(gaps[number]))
+        places_mm = self.curve.along_mm(np.array([place.crown_mm for place in places]))
+        for along_mm in strays_mm:
+            slot = int(np.abs(places_mm - along_mm).argmin())
+            places[slot] = replace(places[slot], doubt="an implant without a number stands here")
         return [replace(place, is_guess=self._is_guess(place)) for place in places]
 
     def _is_remnant(self, number: int) -> bool:
@@ -144,7 +160,7 @@ class _Row:
             len(voxels_mm) * np.prod(self.result.labels.GetSpacing())
             < REMNANT_SHARES[number % 10] * usual_mm3
         )
-        is_whole = self.field.depth_mm(voxels_mm[::10]).min() > UNCLEAR_MM
+        is_whole = self.field.depth_mm(voxels_mm[::10]).min() > EDGE_MM / 2
         return (
             is_small
             and is_whole
@@ -181,17 +197,19 @@ class _Row:
         }
         plane = plane_of_row(self.jaw, list(self.teeth.values()), {})
         if plane is None:
-            # There are too few teeth for a plane. The highest stands for it, unless that is buried itself.
+            # There are too few teeth for a plane. Use the level of the most erupted tooth, but go no
+            # deeper than UNERUPTED_MM from the model's bite.
             bite_mm = placement.to_scan((0, 0, 0)) + UNERUPTED_MM * self.deeper
             point_mm = min([bite_mm, *tops_mm.values()], key=lambda one: one @ self.deeper)
             return {number: float((top_mm - point_mm) @ self.deeper) for number, top_mm in tops_mm.items()}
         deeper = plane[1] * np.sign(plane[1] @ self.deeper)
         sunk_mm = {number: float((top_mm - plane[0]) @ deeper) for number, top_mm in tops_mm.items()}
-        # The row curves away from its plane at the back, so a molar is also held against the one before.
-        for number in (
-            n for n in sorted(sunk_mm) if n % 10 > 6 and sunk_mm.get(n - 1, np.inf) <= UNERUPTED_MM
-        ):
-            sunk_mm[number] -= max(sunk_mm[number - 1], 0)
+        # The row curves away from its plane at the back, so the second and third molars are measured from the
+        # tooth in front of them, if that has erupted.
+        from_plane_mm = dict(sunk_mm)
+        for number in sorted(sunk_mm):
+            if number % 10 > 6 and sunk_mm.get(number - 1, np.inf) <= UNERUPTED_MM:
+                sunk_mm[number] -= max(from_plane_mm[number - 1], 0)
         return sunk_mm
 
     def _arch(self, placement: Placement, crowns_mm: list[np.ndarray]) -> tuple[_Curve, np.ndarray]:
@@ -212,21 +230,27 @@ class _Row:
         along_mm = self.curve.along_mm(crown_mm)
         return _Standing(crown_mm, *np.percentile(along_mm, (0.5, 99.5)))
 
-    def _place_implants(self) -> set[int]:
-        """Give each implant the number of the empty place that is nearest to it, and return those numbers."""
+    def _place_implants(self) -> tuple[set[int], list[float]]:
+        """Give each implant the number of the nearest empty place.
+
+        Returns those numbers, and the arc lengths of the implants that have no empty place nearby.
+        """
         implants = [self._standing(value) for value in IMPLANTS[self.jaw] if value in self.voxels_mm]
-        expected_mm = {number: gap.along_mm for number, gap in self._gaps().items()}
+        middles_mm = [(one.start_mm + one.end_mm) / 2 for one in implants]
+        unerupted = self.sunk_mm.keys() - self.remnants
+        expected_mm = {n: gap.along_mm for n, gap in self._gaps().items() if n not in unerupted}
         pairs = [
-            (abs((one.start_mm + one.end_mm) / 2 - along_mm), number, index)
-            for index, one in enumerate(implants)
+            (abs(middle_mm - along_mm), number, index)
+            for index, middle_mm in enumerate(middles_mm)
             for number, along_mm in expected_mm.items()
+            if abs(middle_mm - along_mm) < IMPLANT_REACH_MM
         ]
         taken: dict[int, int] = {}
         for _, number, index in sorted(pairs):
             if number not in taken and index not in taken.values():
                 taken[number] = index
         self.standing |= {number: implants[index] for number, index in taken.items()}
-        return set(taken)
+        return set(taken), [mm for index, mm in enumerate(middles_mm) if index not in taken.values()]
 
     def _gaps(self) -> dict[int, "_Gap"]:
         """Share each stretch of the arch without a standing tooth among the teeth that belong there."""
@@ -272,22 +296,18 @@ class _Row:
 
     def _of_tooth(self, number: int) -> Place:
         sunk_mm = self.sunk_mm[number]
-        is_sunk = sunk_mm > UNERUPTED_MM
         voxels_mm = self.voxels_mm[number]
         top_mm = voxels_mm[(voxels_mm @ self.deeper).argmin()]
-        doubt = ""
-        if is_sunk and self.field.depth_mm(top_mm) < 2 * UNCLEAR_MM:
-            is_sunk = False
-            doubt = "its crown is outside the scan"
-        elif abs(sunk_mm - UNERUPTED_MM) < UNCLEAR_MM:
-            doubt = "it may have erupted only in part"
+        middle_mm = self._crown_mm(number).mean(axis=0)
         covered = self._covered_share(number)
-        if not is_sunk and covered > COVERED[0]:
-            is_sunk = covered > COVERED[1]
-            doubt = "it may have erupted only in part" * (not is_sunk)
-        return self._at(
-            number, "unerupted" if is_sunk else "present", self._crown_mm(number).mean(axis=0), doubt
+        is_buried = sunk_mm > UNERUPTED_MM or covered > COVERED_SHARE
+        if is_buried and self.field.depth_mm(top_mm) < EDGE_MM:
+            return self._at(number, "present", middle_mm, "its crown is outside the scan")
+        is_unclear = abs(sunk_mm - UNERUPTED_MM) < UNCLEAR_MM or (
+            not is_buried and covered > PARTLY_COVERED_SHARE
         )
+        doubt = "it may have erupted only in part" * (is_unclear and covered <= COVERED_SHARE)
+        return self._at(number, "unerupted" if is_buried else "present", middle_mm, doubt)
 
     def _of_gap(self, gap: "_Gap") -> Place:
         crown_mm = self.curve.at(gap.along_mm)

@@ -25,6 +25,7 @@ COLLAR_MM = 2.0
 AROUND_MM = 35.0
 """The surfaces within this distance of a site's crest are kept."""
 _EDGE_MM = 1.0
+_AXIS_MM = 0.4
 
 
 @dataclass(frozen=True)
@@ -100,14 +101,20 @@ class Surroundings:
             return Measurement("To the canal", "mm", None, note="the canal was not found")
         line_mm, seen = centre_line(self._canal)
         seen[[0, -1]] = False  # Beyond either end of its line, the canal may come closer.
-        away_mm = cylinder.distances_mm(line_mm) - self._canal.radius_mm
+        away_mm = cylinder.distances_mm(line_mm)
         inferred = Caveats(marked=("the canal is only inferred there",) * (not seen[away_mm.argmin()]))
-        return self._figure("To the canal", cylinder, away_mm, inferred)
+        return self._figure("To the canal", cylinder, away_mm, inferred, self._canal.radius_mm)
 
     def _figure(
-        self, name: str, cylinder: Cylinder, away_mm: np.ndarray, caveats: Caveats | None = None
+        self,
+        name: str,
+        cylinder: Cylinder,
+        away_mm: np.ndarray,
+        caveats: Caveats | None = None,
+        radius_mm: float = 0.0,
     ) -> Measurement:
-        least_mm = float(away_mm.min(initial=np.inf))
+        """``away_mm`` are the distances of points on a surface, or on the axis of a tube of this radius."""
+        least_mm = float(away_mm.min(initial=np.inf)) - radius_mm
         ends_mm = np.array([cylinder.top_mm, cylinder.tip_mm])
         room_mm = self._field.depth_mm(ends_mm).min() - cylinder.diameter_mm / 2
         withheld = {
@@ -117,8 +124,12 @@ class Surroundings:
             > AROUND_MM - NEAR_MM,
             f"none was found within {NEAR_MM:.0f} mm": least_mm > NEAR_MM,
         }
-        marked = ("the edge of the scan is as near",) * bool(room_mm < least_mm + _EDGE_MM)
-        own = Caveats(tuple(filter(withheld.get, withheld))[:1], marked)
+        marked = {
+            "the scan ends nearby, so something closer may lie outside it": room_mm < least_mm + _EDGE_MM,
+            # No point can lie deeper in the cylinder than its axis.
+            "it may cut in further than this": least_mm + radius_mm < _AXIS_MM - cylinder.diameter_mm / 2,
+        }
+        own = Caveats(tuple(filter(withheld.get, withheld))[:1], tuple(filter(marked.get, marked)))
         return Measurement.with_caveats(
             name, "mm", least_mm, self._site.caveats + own + (caveats or Caveats())
         )

@@ -18,7 +18,7 @@ from .types import WIDTH_DEPTHS_MM, Place, RidgeSection
 STEP_MM = 0.1
 HALF_WIDTH_MM = 16.0
 REACH_MM = 30.0
-"""A section reaches this far each way from a point that lies as deep in the jaw, less the crown's half."""
+"""A section starts at the middle of the missing crown, and runs twice this distance into the jaw."""
 SLAB_MM = 0.7
 """The bone is averaged over this distance before and behind the section, which smooths out the voxels."""
 SMOOTHING_MM = 0.45
@@ -26,7 +26,7 @@ SMOOTHING_MM = 0.45
 CREST_WINDOW_MM = 5.0
 """The crest is sought this far to either side of the ridge's axis. Beyond it, the ramus may be higher."""
 SIDEWAYS_COST = 0.7
-"""This is steeper than the slope from the last molars up to the ramus."""
+"""In finding the ridge's top, a millimetre to the side counts as this much lower, so the ramus never wins."""
 LEAST_CREST_MM = 2.0
 """A spur that is narrower than this is not the crest."""
 AXIS_DEPTHS_MM = (1.5, 9.0)
@@ -39,6 +39,8 @@ SOCKET_MM = 2.5
 WIDEST_SOCKET_MM = 10.0
 WALL_MM = 2.0
 """A wall of the sinus or the nose that is thinner than about this adds nothing to the height."""
+HOLLOW_MM = 8.0
+"""If thick bone follows within this distance, the line has ended at a canal or a cyst, and not at a floor."""
 CANAL_SLAB_MM = 2.0
 """A canal that comes this near the section counts, since an implant is as thick."""
 BORDER_MM = 0.4
@@ -130,7 +132,7 @@ def measure_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
     if outline.crest_row is None or span is None:
         no_ridge = caveats + Caveats(withheld=("no ridge was found here",))
         figures = {key: Measurement.with_caveats(name, "mm", 0, no_ridge) for key, name in NAMES.items()}
-        return RidgeSection(offset_mm, upright.point_mm(0), deeper, limit, figures, {})
+        return RidgeSection(offset_mm, upright.point_mm(0), deeper, limit, figures, {}, has_ridge=False)
 
     crest_row = outline.crest_row
     crest_mm = outline.point_mm(crest_row - 0.5)
@@ -143,30 +145,33 @@ def measure_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
         caveats += Caveats(marked=("a tooth or a root lies in this section",))
 
     if place.jaw == "lower":
-        limit, end_mm, own = _down_the_mandible(jaw, place, outline, crest_mm)
+        limit, end_mm, of_height = _down_the_mandible(jaw, place, outline, crest_mm)
+        is_past_bone = (end_mm - outline.point_mm(span[1])) @ outline.axis > EDGE_MM
+        if limit == "canal" and is_past_bone and not of_height.withheld:
+            of_height += Caveats(marked=("the line leaves the bone above the canal",))
     else:
-        end_mm, own = _up_the_maxilla(jaw, outline, crest_row, span[1])
+        end_mm, of_height = _up_the_maxilla(jaw, outline, crest_row, span[1])
     height_mm = float(np.linalg.norm(end_mm - crest_mm))
-    values = {"height_mm": (height_mm, own)}
+    values = {"height_mm": (height_mm, of_height)}
     lines_mm = {"height_mm": np.array([crest_mm, end_mm])}
     for depth_mm in WIDTH_DEPTHS_MM:
         row = crest_row + round(depth_mm / STEP_MM)
         edges_mm = outline.edges_mm(row) or (0.0, 0.0)
         line_mm = lines_mm[f"width_{depth_mm}_mm"] = np.array([outline.point_mm(row, mm) for mm in edges_mm])
         withheld = {
-            "the ridge is not so high": place.jaw == "upper" and depth_mm > height_mm,
+            "the ridge is lower than this depth": place.jaw == "upper" and depth_mm > height_mm,
             "the ridge runs into the bone beside it": np.abs(edges_mm).max() > HALF_WIDTH_MM - 1,
             "the scan cuts the ridge off": jaw.field.depth_mm(line_mm).min() < EDGE_MM,
         }
         values[f"width_{depth_mm}_mm"] = (
             edges_mm[1] - edges_mm[0],
-            Caveats(tuple(filter(withheld.get, withheld))),
+            Caveats(withheld=tuple(filter(withheld.get, withheld))),
         )
     if place.jaw == "lower":
         # Near the lower border, every jaw curves inward.
         lowest_mm = end_mm if limit == "canal" else 0.4 * crest_mm + 0.6 * end_mm
         line_mm = lines_mm["undercut_mm"] = _undercut(upright, crest_mm, lowest_mm)
-        values["undercut_mm"] = float(np.linalg.norm(line_mm[1] - line_mm[0])), Caveats(own.withheld)
+        values["undercut_mm"] = float(np.linalg.norm(line_mm[1] - line_mm[0])), Caveats(of_height.withheld)
     figures = {
         key: Measurement.with_caveats(NAMES[key], "mm", mm, caveats + own)
         for key, (mm, own) in values.items()
@@ -219,7 +224,14 @@ def _up_the_maxilla(jaw: Jaw, outline: _Outline, crest_row: int, end_row: int) -
     # A floor has bone beside it on both sides. Without that, the axis has left through the side of the jaw.
     edges_mm = outline.edges_mm(max(end_row - round(1.5 / STEP_MM), crest_row))
     is_floor = edges_mm is not None and edges_mm[0] < -1.5 and edges_mm[1] > 1.5
-    return end_mm, Caveats(marked=("the line ends at the side of the bone",) * (not is_floor))
+    beyond = outline.mask[end_row : end_row + round(HOLLOW_MM / STEP_MM), np.abs(outline.across_mm) < WALL_MM]
+    marked = {
+        "the line ends at the side of the bone": not is_floor,
+        "the line ends at a hollow in the bone, such as the incisive canal": (
+            np.count_nonzero(beyond.mean(axis=1) > 0.6) * STEP_MM > WALL_MM
+        ),
+    }
+    return end_mm, Caveats(marked=tuple(filter(marked.get, marked)))
 
 
 def _down_the_mandible(
@@ -233,8 +245,8 @@ def _down_the_mandible(
     nearest_mm = np.inf
     if jaw.canal is not None:
         line_mm, seen = centre_line(jaw.canal)
-        before_mm, depths_mm, across_mm = outline.block.axes @ (line_mm - crest_mm).T
-        away_mm = np.where(np.abs(across_mm) < HALF_WIDTH_MM, np.abs(before_mm), np.inf)
+        along_mm, depths_mm, across_mm = outline.block.axes @ (line_mm - crest_mm).T
+        away_mm = np.where(np.abs(across_mm) < HALF_WIDTH_MM, np.abs(along_mm), np.inf)
         nearest_mm = away_mm.min()
         if nearest_mm < CANAL_SLAB_MM:
             crossing = np.flatnonzero(away_mm < nearest_mm + 0.3)
@@ -255,7 +267,7 @@ def _down_the_mandible(
     border_mm += (BORDER_MM / 2) * deeper
     is_near_the_end = bool(nearest_mm < 3 * CANAL_SLAB_MM)
     if place.kind >= 6 or (place.kind == 5 and not is_near_the_end) or (place.kind == 4 and not jaw.canal):
-        return "canal", border_mm, Caveats(("the canal was not found here",))
+        return "canal", border_mm, Caveats(withheld=("the canal was not found here",))
     if rows.max() == len(outline.mask) - 1 or jaw.field.depth_mm(border_mm) < EDGE_MM:
         return "lower border", border_mm, _cut_off(float(np.linalg.norm(border_mm - crest_mm)))
     is_unsure = is_near_the_end or place.kind == 4
@@ -263,7 +275,7 @@ def _down_the_mandible(
 
 
 def _cut_off(shown_mm: float) -> Caveats:
-    return Caveats((f"the bone goes on beyond the scan, which shows {shown_mm:.0f} mm of it",))
+    return Caveats(withheld=(f"the bone goes on beyond the scan, which shows {shown_mm:.0f} mm of it",))
 
 
 def _undercut(upright: _Outline, crest_mm: np.ndarray, lowest_mm: np.ndarray) -> np.ndarray:

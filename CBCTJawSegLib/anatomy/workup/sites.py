@@ -1,11 +1,13 @@
 """The work-up of a result: its chart, a site for each missing tooth, and its unerupted and wisdom teeth."""
 
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
 from ...core.numerics.labels import mask_of
 from ...core.result import Result
+from ...core.structures import FDI
 from ...core.system.threads import thread_map
 from ...geometry import Volume
 from ..cephalometry.field import Field
@@ -41,21 +43,31 @@ def region_of(place: Place) -> str:
 def measure_site(result: Result, chart: Chart, place: Place) -> Site:
     jaw = _jaw_around(result, chart, place)
     # Whether the ridge is in the field is decided for each line, which is more exact than for its region.
-    held = [
+    in_scan = [
         one.name for one in result.quality.regions if one.name == region_of(place) and one.status != "absent"
     ]
-    of_region = caveats_of(held, result.quality)
+    of_region = caveats_of(in_scan, result.quality)
     caveats = of_region + Caveats(marked=(place.doubt,) * bool(place.doubt))
     if place.room_mm < CLOSED_MM:
         caveats += Caveats(marked=("the gap has closed",))
     reach = int(min(place.room_mm, 10) / 2 // SECTION_STEP_MM)
     offsets_mm = SECTION_STEP_MM * np.arange(-reach, reach + 1)
     sections = tuple(_steady_section(jaw, place, offset_mm, caveats) for offset_mm in offsets_mm.tolist())
-    gap = Caveats(
-        ("no tooth bounds the gap at one end",) * (place.gap_mm is None), (place.doubt,) * bool(place.doubt)
+    middle = sections[reach]
+    of_gap = of_region + Caveats(
+        withheld=("no tooth bounds the gap at one end",) * (place.gap_mm is None),
+        marked=tuple(one.doubt for one in _gap_around(chart, place) if one.doubt),
     )
-    length = Measurement.with_caveats("Length of the gap", "mm", place.gap_mm or 0.0, gap)
-    return Site(place, sections[reach], sections, sections[reach].figures | {"gap_mm": length}, of_region)
+    length = Measurement.with_caveats("Length of the gap", "mm", place.gap_mm or 0.0, of_gap)
+    caveats += Caveats(withheld=("no ridge was found here",) * (not middle.has_ridge))
+    return Site(place, middle, sections, middle.figures | {"gap_mm": length}, caveats)
+
+
+def _gap_around(chart: Chart, place: Place) -> list[Place]:
+    """Return the run of missing teeth that a place belongs to."""
+    row = (chart[number] for number in FDI[place.jaw])
+    runs = (list(run) for _, run in groupby(row, lambda one: one.status == "missing"))
+    return next(run for run in runs if place.number in [one.number for one in run])
 
 
 def _steady_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) -> RidgeSection:
@@ -69,13 +81,15 @@ def _steady_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
     for key, figure in section.figures.items():
         values = [figure.value, *(other[key].value for other in others if key in other)]
         if figure.value is not None and (None in values or np.ptp(np.array(values)) > STEADY_MM):
-            note = "; ".join(filter(None, [figure.note, "it changes quickly with the place of the line"]))
+            note = "; ".join(
+                filter(None, [figure.note, "it changes by over 1 mm if the section is moved slightly"])
+            )
             figures[key] = replace(figure, doubtful=(figure.name,), note=note)
     return replace(section, figures=figures)
 
 
 def _jaw_around(result: Result, chart: Chart, place: Place) -> Jaw:
-    """What is left of a missing tooth counts as bone."""
+    """Crop the bone and the teeth around a site. The remnant of a root counts as bone."""
     labels = Volume.view_of(result.labels)
     ends_mm = [place.crown_mm, place.crown_mm + 2 * REACH_MM * place.axes[2]]
     box = labels.grid.box_around(ends_mm, 2 * HALF_WIDTH_MM)

@@ -81,6 +81,7 @@ class RidgeSection:
         limit: What the height is measured to: "canal", "sinus", "nose" or "lower border".
         figures: The height, the widths and the undercut, by their columns in ``sites.csv``.
         lines_mm: The two ends (2, 3) of each line that was measured, by the same keys.
+        has_ridge: If no ridge was found, ``crest_mm`` is only where the crown would be.
     """
 
     offset_mm: float
@@ -89,6 +90,7 @@ class RidgeSection:
     limit: str
     figures: Measurements
     lines_mm: dict[str, np.ndarray]
+    has_ridge: bool = True
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Site:
 
     Attributes:
         figures: Those of its ``middle`` section, and the gap's length.
-        caveats: What the verdict on its region means for every figure there.
+        caveats: Why every figure there is marked or withheld, including those of a cylinder.
     """
 
     place: Place

@@ -29,15 +29,13 @@ def lightened(surfaces: Surfaces, *, threads: int | None = None) -> Surfaces:
             light |= zip(redo, thread_map(lambda v: decimate(surfaces[v], tolerances[v]), redo), strict=True)
             parted, stuck_mm = drawn_apart(list(light.values()))
             redo = [
-                value
-                for value in surfaces
-                if _forbid_decimating(surfaces[value], tolerances[value], stuck_mm)
+                value for value in surfaces if forbid_decimating(surfaces[value], tolerances[value], stuck_mm)
             ]
             if not redo:
                 return dict(zip(surfaces, parted, strict=True))
 
 
-def _forbid_decimating(surface: Surface, tolerances_mm: np.ndarray, places_mm: np.ndarray) -> bool:
+def forbid_decimating(surface: Surface, tolerances_mm: np.ndarray, places_mm: np.ndarray) -> bool:
     """Sets the tolerances around the places to 0, in place. Returns whether any of them changed."""
     if not len(places_mm):
         return False
