@@ -174,6 +174,7 @@ def score(result: Result, truth: Painted) -> Figures:
         "teeth": len(given),
         "wrong": {n: value for n, value in given.items() if value != n},
         "wrong_and_no_guess": sum(value != n and value not in guessed for n, value in given.items()),
+        "unmarked": [n for n, value in given.items() if value != n and value not in guessed],
         "dice": [round(dice(found == n, true == n), 3) for n in given],
         "canals": [],
     }

@@ -11,11 +11,12 @@ from CBCTJawSegLib.anatomy.quality.regions import is_judged_skull
 from CBCTJawSegLib.anatomy.teeth import COARSEST_VOXEL_MM
 from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.numerics.labels import dice
-from CBCTJawSegLib.core.sampling import Resampler
+from CBCTJawSegLib.core.sampling import Resampler, sample
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.geometry import Volume
 from tools.generator.fields import smoothly
 from tools.generator.generate import HELD_OUT_SEEDS, Generated, generate
+from tools.generator.rows import teeth_of
 from tools.generator.truth import CANAL, UNKNOWN
 
 from .anatomy import Painted, score
@@ -57,13 +58,22 @@ def flaws_of_jaws(result: Result, made: Generated) -> dict[str, dict[str, float]
     return flaws
 
 
+def teeth_mostly_outside(made: Generated) -> list[int]:
+    """Return the teeth whose middle the scan has not seen. The faults in those are counted by themselves."""
+    seen = Volume(made.seen.astype(np.float32), made.truth.grid)
+    teeth = teeth_of(made.person)
+    shares = sample(seen, [tooth.at(0, 0, tooth.length_mm / 2) for tooth in teeth], outside=0)
+    return [int(tooth.number) for tooth, share in zip(teeth, shares, strict=True) if share < LEAST_SEEN]
+
+
 def faults(row: Figures, largest_piece_mm3: float) -> list[str]:
     """Name what is wrong in the judged regions."""
     found = []
     for jaw, flaws in row["jaws"].items():
         found += [f"{jaw} Dice"] * (flaws["dice"] < LEAST_DICE)
         found += [f"{jaw} piece"] * (max(flaws["missing_mm3"], flaws["invented_mm3"]) > largest_piece_mm3)
-    found += ["tooth number"] * bool(row["wrong_and_no_guess"])
+    found += ["tooth number"] * bool(set(row["unmarked"]) - set(row["cut_off"]))
+    found += ["piece of a tooth"] * bool(set(row["unmarked"]) & set(row["cut_off"]))
     return found + ["canal"] * any(off_mm > CANAL_MM for *_, off_mm in row["canals"])
 
 
@@ -75,14 +85,14 @@ def run(bench: Bench) -> Figures:
         except InputError as error:
             return {"verdict": "refused", "why": str(error)}
         row = score(result, Painted.of(made))
-        if (
-            made.scan.grid.spacing_mm.max() > COARSEST_VOXEL_MM
-        ):  # The result says that it has no single teeth.
-            row["wrong_and_no_guess"] = 0
+        if made.scan.grid.spacing_mm.max() > COARSEST_VOXEL_MM:
+            row["unmarked"] = []  # The result says that it has no single teeth.
         quality = result.quality
         return row | {
             "verdict": quality.verdict,
             "why": quality.concerns,
+            "cut_off": teeth_mostly_outside(made),
+            "scores": quality.scores,
             "jaws": flaws_of_jaws(result, made),
         }
 
@@ -94,7 +104,7 @@ def run(bench: Bench) -> Figures:
         figures[f"pieces over {piece_mm3:.0f} mm3"] = {
             "outcomes": Counter(f"{verdict}, {'wrong' if found else 'right'}" for verdict, found in judged),
             "faults of the good": Counter(
-                one for verdict, found in judged if verdict == "good" for one in found
+                " + ".join(found) for verdict, found in judged if verdict == "good" and found
             ),
         }
     return figures

@@ -13,12 +13,12 @@ from ..core.intensity import METAL, Normalised
 from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, doubted
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler, sample
-from ..core.structures import IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
+from ..core.structures import FDI, IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
 from ..geometry import Volume, apply
 from ..model.distances import model_distances_mm
 from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
-from .numbering import number_row, usual_length_mm
+from .numbering import number_row, usual_length_mm, usual_teeth
 from .parting import ROWS, VOXEL_MM, teeth_in_row
 from .tooth_points import GUESSED, LANDMARKS, apex_mm
 
@@ -43,6 +43,8 @@ RIDGE_MM = 6.0
 """An implant stands this close to the arch. A plate lies further out."""
 MILK_LENGTH = 0.8
 """A milk tooth is shorter than this share of a premolar's usual length."""
+BEFORE_MOLAR_MM = 3.5
+"""It stands at least this far in front of the first molar's usual place."""
 BUD_MM = 5.0
 """The bud of its successor lies within this distance of its root's tip."""
 PINNING_MM = 2.5
@@ -67,21 +69,21 @@ def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: 
     shapes, implants = _with_their_crowns(shapes, implants)
     implants = sorted(implants + _metal_rooted(shapes, scan), key=lambda one: one.along_mm)
     shapes = [shape for shape in shapes if shape not in implants]
-    unnumbered = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
-    shapes = [shape for shape in shapes if shape not in unnumbered]
+    guessed = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
+    shapes = [shape for shape in shapes if shape not in guessed]
     whole = [shape.length_mm > CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan) for shape in shapes]
     numbered = number_row(shapes, whole, _pinned(shapes, jaw, users))
     found = [Found(shape, value, 1.0) for shape, value in zip(implants, IMPLANTS[jaw], strict=False)]
-    surplus = []
+    pontics = []
     for shape, one in zip(shapes, numbered, strict=True):
         if _is_pontic(shape, scan):
-            unnumbered.append(shape)
+            pontics.append(shape)
         elif one.number is None:
-            surplus.append(shape)
+            guessed.append(shape)
         else:
             found.append(Found(shape, one.number, one.probability))
-    # A tooth for which no number is left is more often misjudged than supernumerary, so it is a guess.
-    others = [(shape, 1.0) for shape in unnumbered] + [(shape, 0.5) for shape in surplus]
+    # What seems to be a milk tooth or a supernumerary one is often a permanent tooth, so it is a guess.
+    others = [(shape, 1.0) for shape in pontics] + [(shape, 0.5) for shape in guessed]
     return found + [
         Found(shape, value, p) for (shape, p), value in zip(others, UNNUMBERED[jaw], strict=False)
     ]
@@ -211,6 +213,10 @@ def _with_their_crowns(shapes: list[Shape], implants: list[Shape]) -> tuple[list
 
 def _is_milk_tooth(shape: Shape, shapes: list[Shape]) -> bool:
     if shape.length_mm > MILK_LENGTH * usual_length_mm(14 if shape.jaw == "upper" else 44):
+        return False
+    # A young molar is short too, and has the next one's bud beside its roots. But no milk tooth stands there.
+    first_molar_mm = usual_teeth(shape.jaw)[0][FDI[shape.jaw].index(26 if shape.jaw == "upper" else 36)]
+    if abs(shape.along_mm) > first_molar_mm - BEFORE_MOLAR_MM:
         return False
     top_mm = shape.crown_mm.mean(axis=0) @ shape.frame[2]
     return any(

@@ -90,6 +90,14 @@ def test_a_milk_tooth_over_its_successor_gets_no_number():
     bud = tooth(35, down_mm=14) & (POINTS[..., 2] > -25)
     found, _ = found_in([milk, bud, *map(tooth, (32, 33, 34, 36))])
     assert is_at(found[121], milk) and is_at(found[35], bud)
+    assert found[121].probability < teeth.SURE
+
+
+def test_a_short_molar_over_the_next_ones_bud_keeps_its_number():
+    molar = tooth(36, length_mm=13)
+    bud = tooth(37, shift_mm=-7, down_mm=15) & (POINTS[..., 2] > -25)
+    found, _ = found_in([molar, bud, *map(tooth, (32, 33, 34, 35))])
+    assert is_at(found[36], molar)
 
 
 def test_a_lone_molar_between_two_places_is_a_guess_until_a_landmark_settles_it():

@@ -36,8 +36,8 @@ class Recipe:
 
 RECIPES = {
     "locating": Recipe(locating.task, shipped_locating.WEIGHTS_FILE, steps=11_000, scans=90, heads=100),
-    "tooth": Recipe(single_tooth.task, shipped_tooth.WEIGHTS_FILE, steps=14_000, scans=400),
-    "tissues": Recipe(tissues.task, tissue_network.WEIGHTS_FILE, steps=14_000, scans=400),
+    "tooth": Recipe(single_tooth.task, shipped_tooth.WEIGHTS_FILE, steps=38_000, scans=400),
+    "tissues": Recipe(tissues.task, tissue_network.WEIGHTS_FILE, steps=40_000, scans=400),
     "parting": Recipe(parting.task, shipped_parting.WEIGHTS_FILE, steps=6000),
 }
 STATISTICS = "tooth-statistics"
@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("--scans", type=int, help="how many scans to generate")
     parser.add_argument("--start", type=Path, help="exported weights to go on from")
     parser.add_argument("--workers", type=int, default=0, help="processes that generate scans and batches")
+    parser.add_argument("--bfloat16", action="store_true", help="quicker, if the processor has this format")
     parser.add_argument("-o", "--output", type=Path, help="by default, the library's own file")
     args = parser.parse_args()
     sources = prepare_sources(args.data, args.work)
@@ -74,7 +75,7 @@ def main() -> None:
     with using_threads(1):
         # The limit is for the library's work on the batches, and must not hold PyTorch back too.
         torch.set_num_threads(cores)
-        trained = train(task, network, checkpoint, steps, workers=args.workers)
+        trained = train(task, network, checkpoint, steps, workers=args.workers, bfloat16=args.bfloat16)
     write_onnx(trained, steps.stop, args.output or recipe.weights)
 
 

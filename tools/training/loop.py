@@ -23,7 +23,7 @@ WARM_UP_STEPS = 100
 DECAY_SHARE = 0.5
 """Over this last share of the steps, the learning rate falls to nothing."""
 SAVE_EVERY = 250
-VALIDATE_EVERY = 1000
+VALIDATE_EVERY = 2000
 
 
 @dataclass(frozen=True)
@@ -89,12 +89,15 @@ def validate(task: Task, network: UNet, workers: int = 0) -> dict[str, float]:
     return {name: round(float(total / count), 3) for name, (total, count) in sums.items()}
 
 
-def train(task: Task, network: UNet, checkpoint: Path, steps: range, *, workers: int = 0) -> UNet:
+def train(
+    task: Task, network: UNet, checkpoint: Path, steps: range, *, workers: int = 0, bfloat16: bool = False
+) -> UNet:
     """The running mean of the weights after the last step. The held-out figures choose nothing.
 
     Args:
         steps: Their numbers seed the batches. Training that goes on from shipped weights starts past theirs.
         workers: Processes that draw batches beside this one. A GPU needs several.
+        bfloat16: Whether the layers compute in 16 bits. The weights and the loss keep 32.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
@@ -114,7 +117,9 @@ def train(task: Task, network: UNet, checkpoint: Path, steps: range, *, workers:
     ):
         done = step + 1 - steps.start
         pace = min(done / WARM_UP_STEPS, 1, (steps.stop - step) / (DECAY_SHARE * len(steps)))
-        losses.append(_learn(task, network, optimisers, batch, pace))
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+            scores = scores_of(network, batch)
+        losses.append(_learn(network, optimisers, task.loss(batch, scores.float()), pace))
         for averaged, current in zip(mean.parameters(), network.parameters(), strict=True):
             averaged.data.lerp_(current.data, max(0.01, 10 / (done + 9)))
         if done % SAVE_EVERY == 0 or done == len(steps):
@@ -131,10 +136,7 @@ def train(task: Task, network: UNet, checkpoint: Path, steps: range, *, workers:
     return mean.cpu()
 
 
-def _learn(
-    task: Task, network: UNet, optimisers: list[torch.optim.Optimizer], batch: Batch, pace: float
-) -> float:
-    loss = task.loss(batch, scores_of(network, batch))
+def _learn(network: UNet, optimisers: list[torch.optim.Optimizer], loss: Tensor, pace: float) -> float:
     network.zero_grad()
     loss.backward()
     torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)

@@ -35,6 +35,11 @@ MOLAR_WEIGHT = 2.2
 """Molars are drawn more often: their roots vary most, and lie nearest to the nerve."""
 APICAL_MM = 6.0
 TIP_MM = 2.0
+SHORTFALL_WEIGHT = 8.0
+"""At a root's tip, drawing too little costs this many times as much as drawing too much.
+
+A root that is drawn short seems further from the nerve than it is. The weight falls to 1 over twice TIP_MM.
+"""
 
 
 def task(work: Path) -> Task:
@@ -84,9 +89,11 @@ def _example(scan: Example, tooth: ToothExample, rng: np.random.Generator, *, va
     }
 
 
-def _dice(found: Tensor, true: Tensor) -> Tensor:
-    """For each example."""
-    return (2 * (found * true).flatten(1).sum(1) + 1) / ((found**2 + true**2).flatten(1).sum(1) + 1)
+def _dice(found: Tensor, true: Tensor, shortfall_weights: Tensor | float = 1.0) -> Tensor:
+    """Return each example's Dice. Where less is found than is true, the error counts with the weight."""
+    shared = 2 * (found * true).flatten(1).sum(1) + 1
+    errors = (found - true) ** 2 * torch.where(found < true, shortfall_weights, 1.0)
+    return shared / (shared + errors.flatten(1).sum(1))
 
 
 def _loss(batch: Batch, scores: Tensor) -> Tensor:
@@ -95,12 +102,14 @@ def _loss(batch: Batch, scores: Tensor) -> Tensor:
     true = batch["shares"][..., THIS_TOOTH, :]
     # The apical Dice counts what is drawn beside and beyond the root too, so fat roots gain nothing.
     apical = batch["to_apex_mm"] < APICAL_MM
+    near_tip = (2 - batch["to_apex_mm"] / TIP_MM).clamp(0, 1)
+    shortfall_weights = 1 + (SHORTFALL_WEIGHT - 1) * near_tip
     weights = 1 + 4 * torch.maximum(found.detach(), true)
     cross_entropy = -((log_chances * batch["shares"]).sum(dim=-2) * weights).mean()
     return (
         2 * cross_entropy
         + (1 - _dice(found, true)).mean()
-        + 0.4 * (1 - _dice(found * apical, true * apical)).mean()
+        + 0.4 * (1 - _dice(found * apical, true * apical, shortfall_weights)).mean()
     )
 
 

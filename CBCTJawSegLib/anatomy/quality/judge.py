@@ -28,7 +28,7 @@ from .places import pieces
 from .regions import REST, region_at, share_in_scan
 
 LEAST_FIT = 0.6
-LEAST_SURENESS = {"upper": 0.9, "lower": 0.93}
+LEAST_SURENESS = {"upper": 0.91, "lower": 0.93}
 """A lower fit or sureness makes the result doubtful."""
 SIZES = (0.7, 1.3)
 """The plausible sizes of a jaw relative to the model's, from a young child to well over any adult."""
@@ -227,7 +227,8 @@ def _confirms(found: Landmark, given: Landmark) -> bool:
 
 
 def _is_sliver(evidence: Evidence, jaw: str) -> bool:
-    either = evidence.found(jaw) | (evidence.expected[jaw] > 0.5)
+    """Whether the scan holds hardly anything of the judged part of a jaw."""
+    either = (evidence.found(jaw) | (evidence.expected[jaw] > 0.5)) & evidence.judged[jaw]
     return bool(np.count_nonzero(either) * VOXEL_MM**3 < LEAST_JAW_MM3)
 
 

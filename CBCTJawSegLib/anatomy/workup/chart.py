@@ -319,7 +319,10 @@ class _Row:
     def _doubt_about(self, gap: "_Gap") -> str:
         if self._has_unnumbered_at(gap.along_mm, max(gap.room_mm, 6)):
             return "a tooth without a number, or a bridge, stands here"
-        return "a root or dense bone lies here" * (gap.number in self.remnants)
+        if gap.number in self.remnants:
+            return "a root or dense bone lies here"
+        is_cut_off = self.field.depth_mm(self.curve.at(gap.along_mm)) < 0
+        return "its crown would lie outside the scan" * bool(is_cut_off)
 
     def _has_unnumbered_at(self, along_mm: float, room_mm: float) -> bool:
         crowns_mm = [
