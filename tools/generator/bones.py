@@ -17,6 +17,8 @@ FAINT_MM = {"upper": [(23, 20, 14), (22, 50, 45), (49, 52, 47)], "lower": [(47, 
 BARE_MM = (49, 56, 41)
 """In many young people, the condyle has no cortex around this point."""
 CORTEX_MM = {"upper": (0.5, 1.7), "lower": (1.0, 3.2), "spine": (0.5, 1.3)}
+FATTY_SHARE = 0.15
+"""So many people have plain, fatty marrow. It is as dark as soft tissue, and only its cortex shows it."""
 
 
 @cache
@@ -74,6 +76,8 @@ def paint_bone(
     pattern = noise if rng.random() < 0.5 else 1.33 - 1.66 * np.abs(noise)
     contrast = rng.uniform(0.15, 0.65) * (rng.random() < 0.85)
     marrow = np.maximum(marrow + pattern * contrast * (marrow + 200), -120)
+    if (fat := person.rng("fatty marrow")).random() < FATTY_SHARE:
+        marrow = marrow * fat.uniform(0, 0.12) + fat.uniform(-70, 50)
     if teeth_mm is not None:
         to_root_mm = teeth_mm[at]
         # Bone is denser where it carries teeth, at times as dense as their roots.
