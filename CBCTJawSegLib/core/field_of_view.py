@@ -21,11 +21,14 @@ class FieldOfView:
     Attributes:
         inside: The field of view, which is usually a cylinder. The rest of the grid is padding.
         measured: The same without its blanked voxels, which have the padding's value. Air often has.
+        bones: Set only if the grey window hides soft tissue: the convex prism around what it does show.
+            The field is then only estimated, but no bone lies beyond this prism.
     """
 
     grid: Grid
     inside: np.ndarray
     measured: np.ndarray
+    bones: np.ndarray | None = None
 
     @classmethod
     def filling(cls, grid: Grid) -> "FieldOfView":
@@ -55,8 +58,9 @@ class FieldOfView:
         return self._resampled(~dilate(padding, (0, 1, 1)), onto)
 
     def including_the_rim(self, grid: Grid) -> np.ndarray:
-        """Return the voxels that may be in the field of view, on a finer grid with the scan's axes."""
-        return enlarged(Volume(dilate(self.inside, 1), self.grid), grid)
+        """Return the voxels in which the scan may show bone, on a finer grid with the scan's axes."""
+        inside = self.inside if self.bones is None else self.bones
+        return enlarged(Volume(dilate(inside, 1), self.grid), grid)
 
     @cached_property
     def weight(self) -> Volume:

@@ -130,14 +130,16 @@ def find_field_of_view(scan: Volume) -> FieldOfView:
 def _field_of(sparse: Volume, lowest: float, padding: float) -> FieldOfView:
     """The arguments are those that :func:`_padded_with_lowest` returns."""
     blank = _blanked(sparse.array == lowest)
+    bones = None
     if blank.any() and _hides_soft_tissue(sparse, lowest, _convex_prism(~blank)):
-        blank = ~dilate(_convex_prism(~blank), 3)
+        bones = _convex_prism(~blank)
+        blank = ~dilate(bones, 3)
     elif blank.any() and not blank.all():
         # JPEG and resampling leave ripples in the padding, up to a few millimetres from the rim.
         ripple = RIPPLE * (np.percentile(sparse.array[~blank], 75) - lowest)
         if abs(padding - lowest) < ripple:
             blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (sparse.array < padding + ripple)
-    return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank)
+    return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank, bones)
 
 
 def with_bone_at(grey: Volume, level: float) -> Volume:

@@ -21,8 +21,12 @@ def scan(app, load):
 
 
 def test_every_step_fits_a_laptop_even_with_a_long_error(app, scan):
-    app.widget.panel.progress.fail(InputError("A" * 300 + " very long error." * 30))
     for name in PAGES:
+        # Opening the sites starts their measurement, whose progress would replace the error.
+        app.reveal(name)
+        app.finish()
+        app.widget.panel.progress.fail(InputError("A" * 300 + " very long error." * 30))
+        app.widget.panel.progress.refresh()
         assert app.reveal(name).visible and not app.needs_scrolling(), name
         assert app.ui.copyDetailsButton.visible and "very long error" in app.said
 
