@@ -44,8 +44,8 @@ RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
 """A shorter stretch does not count as seen."""
-LEAST_LIKELY = 0.25
-"""A canal is not drawn if the log-odds are above LUMEN along a smaller share of it."""
+LEAST_LIKELY = 0.2
+"""A canal is not drawn if the log-odds are positive along a smaller share of it."""
 UNLIKELY = -2.5
 """Ends with lower log-odds are cut off. On generated scans, such stretches were mostly over 3 mm wrong."""
 LUMEN = 1.0
@@ -95,7 +95,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > LUMEN) < LEAST_LIKELY:
+    if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > 0) < LEAST_LIKELY:
         return None
     kept = first + _sections_to_keep(seen[first : last + 1])
     points = line_mm[kept].tolist()

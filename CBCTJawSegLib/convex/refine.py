@@ -53,7 +53,7 @@ JOINT_GREY = 0.4
 """The disc is darker than this, even when it is blurred."""
 SMALLEST_TOOTH_MM3 = 45.0
 """A smaller piece is no tooth of its own, but a root's tip or a bracket."""
-SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 80.0, UPPER_TEETH: SMALLEST_TOOTH_MM3, LOWER_TEETH: SMALLEST_TOOTH_MM3}
+SPECK_MM3 = {MAXILLA: 25.0, MANDIBLE: 60.0, UPPER_TEETH: SMALLEST_TOOTH_MM3, LOWER_TEETH: SMALLEST_TOOTH_MM3}
 """Smaller loose pieces are dropped. They are calcified glands and vessels, or the remains of streaks."""
 
 

@@ -1,6 +1,7 @@
 """Changes to a patch of normalised grey values. None reads the labels, so none can give them away."""
 
 import numpy as np
+from scipy import ndimage
 
 
 def varied_greys(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -28,7 +29,9 @@ def with_a_slab_painted_out(
     normal /= np.linalg.norm(normal)
     z, y, x = np.ix_(*(np.arange(n, dtype=np.float32) - n * rng.uniform(0.2, 0.8) for n in grey.shape))
     depth = np.float32(rng.uniform(3, 30)) - np.abs(normal[0] * z + normal[1] * y + normal[2] * x)
-    noise = rng.standard_normal(grey.shape, np.float32)
-    soft = np.float32(rng.normal(0, 0.04)) + np.float32(rng.uniform(0, 0.04)) * noise
+    # Its grain may be as coarse as that of marrow, so that the grain alone is no sign of bone.
+    noise = ndimage.gaussian_filter(rng.standard_normal(grey.shape, np.float32), rng.uniform(0, 1.6))
+    noise /= noise.std()
+    soft = np.float32(rng.normal(0.02, 0.07)) + np.float32(rng.uniform(0, 0.05)) * noise
     share = np.clip(depth / 2 + 0.5, 0, 1, dtype=np.float32)
     return grey + share * (soft - grey), labels * (depth <= 0)

@@ -133,7 +133,7 @@ def _example(scan: Example, size: int, rng: np.random.Generator, *, varied: bool
     grey = Resampler(grid).values(downsample(part, VOXEL_MM[0]), outside=-1).array
     labels = _labels_on(grid, scan, box)
     if varied:
-        if rng.random() < 0.06:
+        if rng.random() < 0.2:
             grey, labels = with_a_slab_painted_out(grey, labels, rng)
         grey = varied_greys(grey, rng)
     in_model_mm = _in_model_mm(scan, grid.scaled(network.PLACE_STEP), is_mirrored, rng)

@@ -28,7 +28,7 @@ from .places import pieces
 from .regions import REST, region_at, share_in_scan
 
 LEAST_FIT = 0.6
-LEAST_SURENESS = {"upper": 0.89, "lower": 0.93}
+LEAST_SURENESS = {"upper": 0.9, "lower": 0.93}
 """A lower fit or sureness makes the result doubtful."""
 SIZES = (0.7, 1.3)
 """The plausible sizes of a jaw relative to the model's, from a young child to well over any adult."""
