@@ -33,9 +33,7 @@ def swallowed(monkeypatch):
     vtk.vtkOutputWindow.SetInstance(usual)
     if errors:
         raise errors[0]
-    # Slicer itself reports this whenever it reads a scene in which a slice view is oblique.
-    messages = [one for one in window.GetOutput().split("\n\n") if "preset name: Reformat" not in one]
-    assert not [message for message in messages if "ERROR" in message]
+    assert "ERROR" not in window.GetOutput()
 
 
 @pytest.fixture

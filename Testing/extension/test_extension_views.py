@@ -2,6 +2,7 @@
 
 import pytest
 import slicer.util
+import vtk
 from scene_tools import ras
 
 from CBCTJawSegLib import InputError, scene
@@ -10,7 +11,7 @@ from CBCTJawSegLib.scene.volumes import in_world
 
 pytestmark = pytest.mark.usefixtures("worker")
 PAGES = ("demoButton", "doubtList", "toothTable", "canalText", "landmarkTable", "paintButton")
-PAGES += ("measurementTable", "siteTable", "fitTable", "compareButton", "exportButton", "libraryEdit")
+PAGES += ("measurementTable", "fitTable", "compareButton", "exportButton", "libraryEdit")
 
 
 @pytest.fixture
@@ -21,14 +22,18 @@ def scan(app, load):
 
 
 def test_every_step_fits_a_laptop_even_with_a_long_error(app, scan):
+    error = InputError("A" * 300 + " very long error." * 30)
+    app.widget.panel.progress.fail(error)
     for name in PAGES:
-        # Opening the sites starts their measurement, whose progress would replace the error.
-        app.reveal(name)
-        app.finish()
-        app.widget.panel.progress.fail(InputError("A" * 300 + " very long error." * 30))
-        app.widget.panel.progress.refresh()
         assert app.reveal(name).visible and not app.needs_scrolling(), name
         assert app.ui.copyDetailsButton.visible and "very long error" in app.said
+    # Opening the sites starts their measurement, whose progress replaces the error.
+    app.reveal("siteTable")
+    app.finish()
+    app.widget.panel.progress.fail(error)
+    app.widget.panel.progress.refresh()
+    assert app.ui.siteTable.visible and not app.needs_scrolling()
+    assert app.ui.copyDetailsButton.visible and "very long error" in app.said
 
 
 def test_a_failed_export_does_not_look_like_a_successful_one(app, scan, folder):
@@ -76,6 +81,16 @@ def test_the_teeth_and_the_canal_open_with_the_mouth(app, scan):
     assert not mouth.copies(jaws) and teeth.GetSegmentVisibility3D("tooth_31")
 
 
+def reopen_with_oblique_views(app, path):
+    """Slicer itself logs one error for each oblique view in a scene that it reads. No other is allowed."""
+    usual = vtk.vtkOutputWindow.GetInstance()
+    window = vtk.vtkStringOutputWindow()
+    vtk.vtkOutputWindow.SetInstance(window)
+    app.core.reopen(path)
+    vtk.vtkOutputWindow.SetInstance(usual)
+    assert window.GetOutput().count("ERROR") == window.GetOutput().count("preset name: Reformat")
+
+
 def test_a_cross_section_goes_along_a_canal_beside_the_panorama_until_the_step_is_left(app, scan, folder):
     before = [app.core.pose(name)[:3, :3] for name in ("Green", "Yellow")]
     app.pick("routeSelector", 2)
@@ -97,7 +112,7 @@ def test_a_cross_section_goes_along_a_canal_beside_the_panorama_until_the_step_i
             assert app.core.pose(name)[:3, :3] == pytest.approx(axes)
         shown = app.core.slices["Green"].GetSliceCompositeNode().GetBackgroundVolumeID()
         assert shown == app.ui.scanSelector.currentNode().GetID()
-        app.core.reopen(folder / "scene.mrb")
+        reopen_with_oblique_views(app, folder / "scene.mrb")
         app.settle()
 
 
