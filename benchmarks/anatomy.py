@@ -173,7 +173,6 @@ def score(result: Result, truth: Painted) -> Figures:
     figures: Figures = {
         "teeth": len(given),
         "wrong": {n: value for n, value in given.items() if value != n},
-        "wrong_and_no_guess": sum(value != n and value not in guessed for n, value in given.items()),
         "unmarked": [n for n, value in given.items() if value != n and value not in guessed],
         "dice": [round(dice(found == n, true == n), 3) for n in given],
         "canals": [],
@@ -216,7 +215,7 @@ def run(bench: Bench) -> Figures:
             "refused": len(every) - len(rows),
             "teeth": sum(row["teeth"] for row in rows),
             "wrong": sum(len(row["wrong"]) for row in rows),
-            "wrong_and_no_guess": sum(row["wrong_and_no_guess"] for row in rows),
+            "wrong_and_no_guess": sum(len(row["unmarked"]) for row in rows),
             "dice": float(np.mean([one for row in rows for one in row["dice"]])),
             "canals_drawn": len(canals),
             "canal_mean_mm": float(canals[:, 0].mean()),

@@ -20,7 +20,7 @@ from ..case.folder import ResultLike, open_case
 from ..core.errors import InputError
 from ..core.meshes.crossings import crossing_triangles
 from ..core.meshes.decimation import decimate
-from ..core.meshes.light_surfaces import forbid_decimating
+from ..core.meshes.light_surfaces import forbid_decimating, in_box_around
 from ..core.meshes.mesh import Mesh
 from ..core.meshes.surfaces import Surface, mask_surface, triangle_normals
 from ..core.meshes.voxelising import voxelised
@@ -357,10 +357,8 @@ def _crossings_mm(surface: Surface, region_mm: np.ndarray) -> np.ndarray:
     """Return the corners of the triangles that cross each other in the box around some points."""
     if not len(region_mm):
         return region_mm
-    is_inside = (surface.vertices_mm >= region_mm.min(axis=0)) & (
-        surface.vertices_mm <= region_mm.max(axis=0)
-    )
-    part = surface.keeping(surface.triangles[is_inside.all(axis=1)[surface.triangles].any(axis=1)])
+    inside = in_box_around(surface.vertices_mm, region_mm, 0)
+    part = surface.keeping(surface.triangles[np.isin(surface.triangles, inside).any(axis=1)])
     return part.vertices_mm[part.triangles[crossing_triangles(part, part)].ravel()]
 
 

@@ -215,20 +215,20 @@ def _along_the_ridge(jaw: Jaw, outline: _Outline, along: np.ndarray) -> _Outline
 
 def _up_the_maxilla(jaw: Jaw, outline: _Outline, crest_row: int, end_row: int) -> tuple[np.ndarray, Caveats]:
     """Return where the axis leaves the bone, which should be the floor of the sinus or the nose."""
-    is_broad = outline.mask[:end_row, np.abs(outline.across_mm) < WALL_MM].mean(axis=1) > 0.6
-    if is_broad[crest_row:].any():
-        end_row = int(np.flatnonzero(is_broad)[-1]) + 1
+    is_broad = outline.mask[:, np.abs(outline.across_mm) < WALL_MM].mean(axis=1) > 0.6
+    if is_broad[crest_row:end_row].any():
+        end_row = int(np.flatnonzero(is_broad[:end_row])[-1]) + 1
     end_mm = outline.point_mm(end_row - 0.5)
     if end_row == len(outline.mask) or jaw.field.depth_mm(end_mm) < EDGE_MM:
         return end_mm, _cut_off((end_row - crest_row) * STEP_MM)
     # A floor has bone beside it on both sides. Without that, the axis has left through the side of the jaw.
     edges_mm = outline.edges_mm(max(end_row - round(1.5 / STEP_MM), crest_row))
     is_floor = edges_mm is not None and edges_mm[0] < -1.5 and edges_mm[1] > 1.5
-    beyond = outline.mask[end_row : end_row + round(HOLLOW_MM / STEP_MM), np.abs(outline.across_mm) < WALL_MM]
+    beyond = is_broad[end_row : end_row + round(HOLLOW_MM / STEP_MM)]
     marked = {
         "the line ends at the side of the bone": not is_floor,
         "the line ends at a hollow in the bone, such as the incisive canal": (
-            np.count_nonzero(beyond.mean(axis=1) > 0.6) * STEP_MM > WALL_MM
+            np.count_nonzero(beyond) * STEP_MM > WALL_MM
         ),
     }
     return end_mm, Caveats(marked=tuple(filter(marked.get, marked)))

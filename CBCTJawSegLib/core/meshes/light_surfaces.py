@@ -58,8 +58,8 @@ def _gaps_mm(surface: Surface, others: list[Surface]) -> np.ndarray:
     gaps = np.full(len(surface.vertices_mm), np.inf)
     reach_mm = _mean_edge_mm(surface)
     for other in others:
-        here = _within(points, other.vertices_mm, reach_mm)
-        there = _within(other.vertices_mm, points, reach_mm)
+        here = in_box_around(points, other.vertices_mm, reach_mm)
+        there = in_box_around(other.vertices_mm, points, reach_mm)
         if len(here) and len(there):
             tree = KDTree(other.vertices_mm[there], balanced_tree=False, compact_nodes=False)
             distances, nearest = tree.query(points[here], distance_upper_bound=reach_mm)
@@ -71,7 +71,7 @@ def _gaps_mm(surface: Surface, others: list[Surface]) -> np.ndarray:
     return gaps
 
 
-def _within(points: np.ndarray, others: np.ndarray, margin_mm: float) -> np.ndarray:
+def in_box_around(points: np.ndarray, others: np.ndarray, margin_mm: float) -> np.ndarray:
     """Returns the indices of the points that lie in the bounding box of the others, plus a margin."""
     inside = np.ones(len(points), bool)
     for mine, theirs in zip(points.T, others.T, strict=True):
