@@ -23,6 +23,8 @@ STEP_MM = 0.5
 WALL_MM = 0.45
 COVER_MM = 1.2
 """Where the jaw is thick enough, so much bone lies between the canal and the surface."""
+ROOFLESS_SHARE = 0.35
+"""In so many people, the wall fades toward the canal's roof, so that little but its floor is seen."""
 INCISIVE_MM = np.array([(14.0, -12.0, -23.5), (7.0, -15.0, -25.0)])
 """The course in the model of the thin branch that goes on toward the incisors. It counts as bone."""
 
@@ -112,6 +114,9 @@ def paint_canals(canvas: Canvas, person: Person) -> None:
     wall_hu = np.exp(rng.uniform(np.log(130), np.log(1100)))
     patches = drift(rng, 9.0)
     incisive_radius_mm = rng.uniform(0.3, 0.9)
+    roof = person.rng("canal roofs")
+    fading = roof.uniform(0.6, 1.6) * (roof.random() < ROOFLESS_SHARE)
+    up = person.axes[:, 2]
     for canal in canals_of(person):
         branches = (
             (canal.incisive_mm, incisive_radius_mm, MANDIBLE),
@@ -121,8 +126,11 @@ def paint_canals(canvas: Canvas, person: Person) -> None:
             part = canvas.crop(canvas.grid.box_around(line, 3))
             at = np.nonzero(part.labels == MANDIBLE)
             points = points_at(part.grid, at)
-            away_mm = _away_mm(line, points) - radius_mm
+            away_mm, nearest = KDTree(line).query(points, distance_upper_bound=6)
+            away_mm = away_mm.clip(0, 6) - radius_mm
             here_hu = wall_hu * (1 + 0.4 * sample(patches, points)).clip(0)
+            above_mm = (points - line.take(nearest, axis=0, mode="clip")) @ up
+            here_hu *= np.clip(1 - fading * np.clip(0.7 + 0.7 * above_mm / radius_mm, 0, 1), 0, 1)
             part.hu[at] += part.inside(away_mm - WALL_MM) * np.maximum(here_hu - part.hu[at], 0)
             part.paint(at, away_mm, 40.0, label)
 
