@@ -10,7 +10,7 @@ from ..core.landmark_types import Point
 from ..core.numerics.rotations import rigid_part
 from ..core.sampling import Resampler
 from ..core.structures import PHARYNX, SINUSES
-from ..geometry import Grid, Volume, apply
+from ..geometry import Grid, Volume, apply, bounding_box
 from ..model.coordinates import AIR_SEARCH_BOX_MM
 from ..model.head_model import head_model
 from ..networks import tissue_input as network
@@ -32,8 +32,8 @@ END_MM = 4.0
 class AirSpaces:
     """The sinuses and the pharynx.
 
-    ``share`` is how much of each voxel is air, and ``zones`` says which structure any air there belongs to.
-    The narrowest section of the pharynx is horizontal in the head's own frame.
+    ``share`` is how much of each voxel is air, from 0 to 255. ``zones`` says which structure any air there
+    belongs to. The narrowest section of the pharynx is horizontal in the head's own frame.
     """
 
     share: Volume
@@ -58,7 +58,7 @@ def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces:
     box, grid = _search_grids(head)
     onto = Resampler(grid)
     fine_share = tissues.air(grid)
-    share = onto.values(downsample(fine_share, 0.7 * VOXEL_MM), outside=0).array
+    share = onto.values(downsample(fine_share, 0.7 * VOXEL_MM), outside=0).array / 255
     # The padding looks like air, so the rim of the field of view is left out.
     measured = head.whole_scan.field.clear_of_the_rim(onto)
     air = (share > 0.5) & measured
@@ -97,10 +97,12 @@ def _without_specks(mask: Volume) -> np.ndarray:
 
 
 def draw_air(spaces: AirSpaces, canvas: Volume) -> None:
-    part = canvas.crop(canvas.grid.box_around(spaces.zones.grid.corners_mm(), 0))
+    if (box := bounding_box(spaces.zones.array, 1)) is None:
+        return
+    part = canvas.crop(canvas.grid.box_around(spaces.zones.grid.crop(box).corners_mm(), 0))
     onto = Resampler(part.grid)
     zones = onto.labels(spaces.zones).array
-    part.array[...] = zones * (onto.values(spaces.share, where=zones > 0).array > 0.5)
+    part.array[...] = zones * (onto.values(spaces.share, where=zones > 0).array > 127)
 
 
 def draw_skin(grey: Volume, canvas: Volume) -> None:

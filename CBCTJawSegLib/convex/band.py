@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.filters import dilate
 from ..core.numerics.union_find import find_root
-from ..core.sampling import gather
+from ..core.sampling import sample
 from ..core.system.threads import in_chunks, kernel
-from ..geometry import Volume, apply
+from ..geometry import Grid, Volume
 
 CHUNK = 200_000
 PLANES = 64
@@ -68,9 +67,9 @@ class Band:
 
     def sample(self, coarse: Volume) -> np.ndarray:
         """Interpolate a volume on any grid at the band's voxels, and return the values (n, components)."""
-        array = np.ascontiguousarray(coarse.array.reshape(*coarse.grid.shape, -1))
-        to_coarse = coarse.grid.mm_to_index @ self.grey.grid.index_to_mm
-        return self.by_parts(lambda part: gather(array, apply(to_coarse, part.voxels.astype(np.float32))))
+        in_voxels = Grid(coarse.grid.shape, self.grey.grid.mm_to_index @ coarse.grid.index_to_mm)
+        source = Volume(np.ascontiguousarray(coarse.array.reshape(*coarse.grid.shape, -1)), in_voxels)
+        return self.by_parts(lambda part: sample(source, part.voxels))
 
     def edges(self) -> np.ndarray:
         """Return the magnitude of the grey value gradient, per millimetre."""
@@ -94,11 +93,7 @@ class Band:
 
         Each voxel gets the position of its component's first.
         """
-        return _pieces(self._ahead, labels)
-
-    @cached_property
-    def _ahead(self) -> np.ndarray:
-        return self.neighbours()[0]
+        return _pieces(self.voxels, self.flat, np.array(self.grey.grid.shape), labels)
 
 
 @kernel
@@ -137,15 +132,26 @@ def _neighbours(voxels: np.ndarray, flat: np.ndarray, shape: np.ndarray) -> tupl
 
 
 @kernel
-def _pieces(ahead: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    parents = np.arange(len(labels)).astype(np.int32)
-    for n in range(len(labels)):
-        for axis in range(3):
-            other = np.int64(ahead[n, axis])
-            if labels[other] == labels[n]:
-                a = find_root(parents, n)
-                b = find_root(parents, other)
+def _pieces(voxels: np.ndarray, flat: np.ndarray, shape: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """First joins the voxels along x into runs. Two runs that touch then have to be joined only once."""
+    count = len(labels)
+    parents = np.empty(count, np.int32)
+    for n in range(count):
+        goes_on = voxels[n, 2] > 0 and n > 0 and flat[n - 1] == flat[n] - 1 and labels[n - 1] == labels[n]
+        parents[n] = parents[n - 1] if goes_on else n
+    runs = parents.copy()
+    for axis, stride in enumerate((shape[1] * shape[2], shape[2])):
+        other = 0
+        joined = -1, -1
+        for n in range(count):
+            while other < count - 1 and flat[other] < flat[n] + stride:
+                other += 1
+            touches = flat[other] == flat[n] + stride and voxels[n, axis] < shape[axis] - 1
+            if touches and labels[other] == labels[n] and (runs[n], runs[other]) != joined:
+                joined = runs[n], runs[other]
+                a = find_root(parents, runs[n])
+                b = find_root(parents, runs[other])
                 parents[max(a, b)] = min(a, b)
-    for n in range(len(labels)):
+    for n in range(count):
         parents[n] = parents[parents[n]]
     return parents

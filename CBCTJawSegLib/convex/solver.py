@@ -1,10 +1,11 @@
 """Solves Eq. 10 with the memberships on a simplex, which makes it convex for any number of labels."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from ..core.system.threads import in_chunks, kernel
+from ..core.system.threads import in_chunks, inlined, kernel
 from .band import Band
 
 CHUNK = 100_000
@@ -39,9 +40,9 @@ def solve_memberships(
         edge_weights: (n,), the cost of a boundary between two labels, in millimetres.
         tolerance: Stop when the gap per voxel is under this.
     """
-    costs = np.ascontiguousarray(costs - costs.min(axis=1, keepdims=True), np.float32)
+    costs = np.ascontiguousarray(costs - reduce(np.minimum, costs.T)[:, None], np.float32)
     count, labels = costs.shape
-    u = np.eye(labels, dtype=np.float32)[costs.argmin(axis=1)]
+    u = np.eye(labels, dtype=np.float32).take(costs.argmin(axis=1), axis=0)
     if not count:
         return Solution(u, 0.0, 0.0)
     ahead, behind = band.neighbours()
@@ -54,10 +55,14 @@ def solve_memberships(
     balance = max(2 * float(limits.mean()), 1e-3)
     up = np.float32(balance / norm)
     down = np.float32(1 / (balance * norm))
+    # numba compiles a tuple's length into the kernel, and can then unroll the loops over the labels.
+    each = tuple(range(labels))
     energy = gap = np.inf
     for step in range(1, iterations + 1):
-        in_chunks(lambda a, b: _ascend(leading, flows, ahead, per_mm, limits, up, a, b), count, CHUNK)
-        in_chunks(lambda a, b: _descend(u, leading, flows, costs, behind, per_mm, down, a, b), count, CHUNK)
+        in_chunks(lambda a, b: _ascend(leading, flows, ahead, per_mm, limits, up, each, a, b), count, CHUNK)
+        in_chunks(
+            lambda a, b: _descend(u, leading, flows, costs, behind, per_mm, down, each, a, b), count, CHUNK
+        )
         if step % CHECK_EVERY == 0 or step == iterations:
             parts = in_chunks(
                 lambda a, b: _bounds(u, flows, costs, ahead, behind, per_mm, limits, a, b), count, CHUNK
@@ -72,11 +77,11 @@ def solve_memberships(
 @kernel
 def _ascend(
     u: np.ndarray, flows: np.ndarray, ahead: np.ndarray, per_mm: np.ndarray, limits: np.ndarray,
-    step: np.float32, start: int, stop: int,
+    step: np.float32, each: tuple[int, ...], start: int, stop: int,
 ) -> None:  # fmt: skip
     """Take one gradient step on the dual variables, and project them on to their limits."""
-    for n in range(start, stop):
-        for label in range(u.shape[1]):
+    for n in range(np.uint32(start), np.uint32(stop)):
+        for label in range(len(each)):
             here = u[n, label]
             z = flows[n, label, 0] + step * per_mm[0] * (u[ahead[n, 0], label] - here)
             y = flows[n, label, 1] + step * per_mm[1] * (u[ahead[n, 1], label] - here)
@@ -87,7 +92,7 @@ def _ascend(
             flows[n, label, 2] = x * scale
 
 
-@kernel
+@inlined
 def _divergence(flows: np.ndarray, behind: np.ndarray, per_mm: np.ndarray, n: int, label: int) -> np.float32:
     return (
         per_mm[0] * (flows[n, label, 0] - flows[behind[n, 0], label, 0])
@@ -99,12 +104,12 @@ def _divergence(flows: np.ndarray, behind: np.ndarray, per_mm: np.ndarray, n: in
 @kernel
 def _descend(
     u: np.ndarray, leading: np.ndarray, flows: np.ndarray, costs: np.ndarray, behind: np.ndarray,
-    per_mm: np.ndarray, step: np.float32, start: int, stop: int,
+    per_mm: np.ndarray, step: np.float32, each: tuple[int, ...], start: int, stop: int,
 ) -> None:  # fmt: skip
     """Take one gradient step on the memberships, and write the extrapolated ones to ``leading``."""
-    labels = u.shape[1]
+    labels = len(each)
     moved = np.empty(labels, np.float32)
-    for n in range(start, stop):
+    for n in range(np.uint32(start), np.uint32(stop)):
         level = np.float32(-1e30)
         for label in range(labels):
             moved[label] = u[n, label] - step * (

@@ -38,13 +38,30 @@ def _filter_middle_axis(source: np.ndarray, first: np.ndarray, taps: np.ndarray,
 
 @kernel
 def _filter_last_axis(source: np.ndarray, first: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    """Computes out[n, m] = sum over t of taps[m, t] source[n, first[m] + t], where each term is a voxel."""
-    for n in range(out.shape[0]):
+    """Computes out[n, m] = sum over t of taps[m, t] source[n, first[m] + t], where each term is a voxel.
+
+    It takes four rows at a time, whose sums need not wait for each other.
+    """
+    last = len(out) - 1
+    for n in range(0, len(out), 4):
+        rows = (
+            np.uint32(n),
+            np.uint32(min(n + 1, last)),
+            np.uint32(min(n + 2, last)),
+            np.uint32(min(n + 3, last)),
+        )
         for m in range(out.shape[1]):
-            total = np.float32(0)
+            a = b = c = d = np.float32(0)
             for t in range(taps.shape[1]):
-                total += taps[m, t] * source[n, first[m] + t]
-            out[n, m] = total
+                at = np.uint32(first[m] + t)
+                a += taps[m, t] * source[rows[0], at]
+                b += taps[m, t] * source[rows[1], at]
+                c += taps[m, t] * source[rows[2], at]
+                d += taps[m, t] * source[rows[3], at]
+            out[rows[0], m] = a
+            out[rows[1], m] = b
+            out[rows[2], m] = c
+            out[rows[3], m] = d
 
 
 def _taps(count: int, size: int, factor: float, sigma: float) -> Taps | None:

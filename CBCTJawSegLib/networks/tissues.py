@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.filters import blur
+from ..core.filters import blur, in_slabs
 from ..core.intensity import Normalised
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
@@ -75,14 +75,29 @@ class Tissues:
         return TissueOdds(grid, dense, tooth, Volume(jaw_classes, cells))
 
     def air(self, grid: Grid) -> Volume:
-        """Return the probability of air around a grid. Far from bone, the grey values alone decide it."""
+        """Return the probability of air, from 0 to 255, around a grid.
+
+        Far from bone, the grey values alone decide it.
+        """
         box = self.tiling.grid.box_around(grid.corners_mm(), 1)
-        air = np.clip(-self.tiling.greys(box), 0, 1)
-        for tile in self._tiles_at(region_of(grid), box):
+        air = np.empty(self.tiling.grid.crop(box).shape, np.uint8)
+
+        def by_darkness(start: int, stop: int) -> None:
+            greys = self.tiling.greys((slice(box[0].start + start, box[0].start + stop), *box[1:]))
+            air[start:stop] = np.clip(0.5 - 255 * greys, 0, 255)
+
+        def by_network(tile: Tile) -> None:
             both = overlap(tile.box, box)
             part = air[within(both, box)]
-            by_network = to_probability(tile.odds[OF_AIR][within(both, tile.box)])
-            part[...] = np.minimum(by_network, part / (2 * LEAST_DARKNESS))
+            is_dark = part > 0
+            steps = tile.odds[OF_AIR][within(both, tile.box)][is_dark]
+            part[is_dark] = (
+                np.minimum(255 * to_probability(steps), part[is_dark] / np.float32(2 * LEAST_DARKNESS)) + 0.5
+            )
+
+        if air.size:
+            in_slabs(by_darkness, air.shape)
+        thread_map(by_network, self._tiles_at(region_of(grid), box))
         return Volume(air, self.tiling.grid.crop(box))
 
     def air_spaces(self, grid: Grid) -> Volume:

@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 
 from ..core.numerics.radial_basis import RadialBasis, by_mode, separable, shape_field
 from ..core.numerics.warp import Warp
-from ..core.sampling import gather, sample, scatter
-from ..geometry import Grid, Volume, apply
+from ..core.sampling import sample, scatter
+from ..geometry import Grid, Volume
 from .matching import Anchors, Mismatch, Samples, Target
 
 _NO_ANCHORS = Anchors()
@@ -36,7 +36,6 @@ def fit_deformation(
     mismatch = Mismatch(samples, target, anchors)
     points = mismatch.points_mm
     grid = Grid.spanning(points.min(axis=0) - 1, points.max(axis=0) + 1, min(displacements_mm) / 2)
-    index = apply(grid.mm_to_index, points)
     placed = start.to_scan(points)
     gain = min(max(mismatch.gain(placed), 0.5), 1.5)
     linear = start.matrix[:3, :3].astype(np.float32)
@@ -58,11 +57,10 @@ def fit_deformation(
         field = sum(
             separable(c.reshape(b.shape), m) for c, b, m in zip(parts, radial_bases, bases, strict=True)
         )
-        moves = gather(field, index) + (shapes @ amounts).reshape(-1, 3)
+        moves = sample(Volume(np.asarray(field), grid), points) + (shapes @ amounts).reshape(-1, 3)
         cost, slope = mismatch.difference(placed + moves @ linear.T, gain)
         slope = slope @ linear
-        by_field = np.zeros((*grid.shape, 3), np.float32)
-        scatter(slope, index, by_field)
+        by_field = scatter(slope, points, grid)
         by_part = [separable(by_field, [m.T for m in matrices]).ravel() for matrices in bases]
         gradient = np.concatenate([*by_part, slope.ravel() @ shapes]) + coefficients
         return cost + float(coefficients @ coefficients) / 2, gradient * scale

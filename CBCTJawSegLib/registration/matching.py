@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.filters import blur, downsample
 from ..core.intensity import METAL, Normalised
-from ..core.sampling import Resampler, cell, sample
+from ..core.sampling import Resampler, between, corners, cube_of, locate, sample, transformed
 from ..core.system.threads import kernel, side_by_side
 from ..geometry import Volume, apply
 
@@ -124,14 +124,14 @@ class Mismatch:
         self._samples = samples
         self._anchors = anchors
         self._feature = target.feature.array
-        self._to_index = target.feature.grid.mm_to_index
+        self._to_index = target.feature.grid.mm_to_index.astype(np.float32)
         self._share = samples.weights / max(float(samples.weights.sum()), 1e-6)
         self._centred = samples.values - self._share @ samples.values
         self._spread = float(self._share @ self._centred**2) + 1e-6
 
     def _features_at(self, scan_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        index = apply(self._to_index, scan_mm[: len(self._share)])
-        return _with_slopes(self._feature, index, self._samples.floor)
+        points_mm = scan_mm[: len(self._share)].astype(np.float32, copy=False)
+        return _with_slopes(self._feature, points_mm, self._to_index, np.float32(self._samples.floor))
 
     def _with_anchors(
         self, cost: float, slopes: np.ndarray, scan_mm: np.ndarray, weight: float
@@ -139,7 +139,7 @@ class Mismatch:
         """Add the anchors' cost, and convert the slopes from voxel indices to millimetres."""
         miss = scan_mm[len(self._share) :] - self._anchors.scan_mm
         weight /= self._anchors.tolerance_mm**2
-        both = [slopes @ self._to_index[:3, :3].astype(np.float32), miss * weight]
+        both = [slopes @ self._to_index[:3, :3], miss * weight]
         return cost + weight * float((miss**2).sum()) / 2, np.concatenate(both, dtype=np.float32)
 
     def gain(self, scan_mm: np.ndarray) -> float:
@@ -169,31 +169,31 @@ class Mismatch:
 
 
 @kernel
-def _with_slopes(feature: np.ndarray, index: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Trilinear values, no lower than ``floor``, and their derivatives by index."""
-    values = np.empty(len(index), np.float32)
-    slopes = np.zeros((len(index), 3), np.float32)
-    for n in range(len(index)):
-        k, k1, c = cell(index[n, 0], feature.shape[0])
-        j, j1, b = cell(index[n, 1], feature.shape[1])
-        i, i1, a = cell(index[n, 2], feature.shape[2])
-        d00 = feature[k, j, i1] - feature[k, j, i]
-        d01 = feature[k, j1, i1] - feature[k, j1, i]
-        d10 = feature[k1, j, i1] - feature[k1, j, i]
-        d11 = feature[k1, j1, i1] - feature[k1, j1, i]
-        v00 = feature[k, j, i] + a * d00
-        v01 = feature[k, j1, i] + a * d01
-        v10 = feature[k1, j, i] + a * d10
-        v11 = feature[k1, j1, i] + a * d11
-        near = v00 + b * (v01 - v00)
-        far = v10 + b * (v11 - v10)
-        values[n] = max(near + c * (far - near), floor)
-        if values[n] > floor:
-            slopes[n, 0] = (far - near) * (index[n, 0] > 0)
-            slopes[n, 1] = (v01 - v00 + c * (v11 - v10 - v01 + v00)) * (index[n, 1] > 0)
-            below = d00 + b * (d01 - d00)
-            above = d10 + b * (d11 - d10)
-            slopes[n, 2] = (below + c * (above - below)) * (index[n, 2] > 0)
+def _with_slopes(
+    feature: np.ndarray, points_mm: np.ndarray, to_index: np.ndarray, floor: np.float32
+) -> tuple[np.ndarray, np.ndarray]:
+    """Trilinear values, no lower than ``floor``, and their derivatives by index, or 0 beyond the grid."""
+    values = np.empty(len(points_mm), np.float32)
+    slopes = np.empty((len(points_mm), 3), np.float32)
+    flat = feature.reshape(feature.size)
+    cube = cube_of(feature.shape, 1)
+    for n in range(len(points_mm)):
+        index = transformed(to_index, points_mm[n, 0], points_mm[n, 1], points_mm[n, 2])
+        first, (c, b, a) = locate(feature.shape, *index)
+        v = corners(flat, first, cube)
+        v00 = between(v[0], v[1], a)
+        v01 = between(v[2], v[3], a)
+        v10 = between(v[4], v[5], a)
+        v11 = between(v[6], v[7], a)
+        near = between(v00, v01, b)
+        far = between(v10, v11, b)
+        value = between(near, far, c)
+        along_x = between(between(v[1] - v[0], v[3] - v[2], b), between(v[5] - v[4], v[7] - v[6], b), c)
+        by_axis = far - near, between(v01 - v00, v11 - v10, c), along_x
+        values[n] = max(value, floor)
+        for axis in range(3):
+            is_sloping = (value > floor) & (index[axis] > 0) & (index[axis] < feature.shape[axis] - 1)
+            slopes[n, axis] = by_axis[axis] * is_sloping
     return values, slopes
 
 

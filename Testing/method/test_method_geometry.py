@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.core.filters import blur, dilate, downsample, enlarged, rescale
-from CBCTJawSegLib.core.sampling import Resampler, by_plane, gather, sample, scatter
+from CBCTJawSegLib.core.sampling import Resampler, by_plane, sample, scatter
 from CBCTJawSegLib.core.system.threads import thread_map, using_threads
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 
@@ -80,14 +80,16 @@ def test_labels_take_the_heaviest_of_their_neighbours(seed):
     assert np.take_along_axis(weights, chosen[None], 0)[0] == pytest.approx(weights.max(axis=0), abs=1e-3)
 
 
-def test_scatter_is_the_adjoint_of_gather():
+def test_scatter_is_the_adjoint_of_sample():
     rng = np.random.default_rng(0)
     field = rng.normal(size=(5, 6, 7, 3)).astype("f4")
     values = rng.normal(size=(50, 3)).astype("f4")
-    index = rng.uniform(-1, 7, (50, 3)).astype("f4")
-    back = np.zeros_like(field)
-    scatter(values, index, back)
-    assert np.vdot(back, field) == pytest.approx(np.vdot(values, gather(field, index)), rel=1e-4)
+    points = rng.uniform(-1, 14, (50, 3)).astype("f4")
+    grid = Grid.spanning((0, 0, 0), (12, 10, 8), 2.0)
+    back = scatter(values, points, grid)
+    assert np.vdot(back, field) == pytest.approx(
+        np.vdot(values, sample(Volume(field, grid), points)), rel=1e-4
+    )
 
 
 @seeds

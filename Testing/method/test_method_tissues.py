@@ -88,7 +88,7 @@ def test_air_that_scatter_has_fogged_is_air_and_marrow_and_cropped_flesh_are_not
         Resampler(grey.grid)
         .values(classify_tissues(as_scan(grey), region_of(grey.grid)).air(grey.grid))
         .array
-        > 0.5
+        > 127
     )
     assert air[(pocket_mm < -2) & (away_mm > 2.5)].mean() > 0.9 and air[pocket_mm > 1].mean() < 0.001
 

@@ -62,6 +62,13 @@ class WinogradConvolution(PlaneConvolution):
         return fours.view(-1, len(self.bias), rows, columns)[:planes]
 
 
+class CellProduct(PlaneConvolution):
+    """One of size 1, on (cells, channels). The scores are wanted in that order, so none has to be moved."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight.float().flatten(1), self.bias)
+
+
 class PlaneEnlargement(nn.Module):
     """A transposed convolution that doubles the size, on (z, channels, y, x)."""
 
@@ -82,18 +89,22 @@ class Exported(nn.Module):
     def __init__(self, network: UNet) -> None:
         super().__init__()
         self.network = deepcopy(network)
+        head = self.network.hidden, self.network.from_cells, self.network.scores
         for parent in list(self.network.modules()):
             for name, layer in list(parent.named_children()):
                 if isinstance(layer, nn.Conv3d):
                     kind = WinogradConvolution if layer.kernel_size[0] == 3 else PlaneConvolution
-                    parent.add_module(name, kind(layer))
+                    parent.add_module(name, CellProduct(layer) if layer in head else kind(layer))
                 elif isinstance(layer, nn.ConvTranspose3d):
                     parent.add_module(name, PlaneEnlargement(layer))
 
     def forward(self, cells: Tensor) -> Tensor:
         margin = self.network.design.margin
-        kept = slice(margin, -margin or None)
-        return self.network(cells.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[kept, kept, kept]
+        features = self.network.features(cells.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        if margin:
+            features, cells = (functional.pad(x, (0, 0, *[-margin] * 6)) for x in (features, cells))
+        scores = self.network.head(features.flatten(0, 2), cells.flatten(0, 2))
+        return scores.view(*cells.shape[:3], -1)
 
 
 def write_onnx(network: UNet, steps: int, output: Path) -> None:

@@ -24,10 +24,13 @@ LEAST_SHAPE = (0.02, 0.09)
 
 The measure is twice the area over the sum of the squared sides, which is 0.29 for an equilateral triangle.
 """
-_TOLERANCE_SHARES = (0.4, 0.4, 1.0, 1.0, 1.0, 1.0, 1.0)
-"""The share of the tolerance that each sweep may use. Cheap merges come first, which leaves fewer triangles.
-"""
+SWEEPS = 5
+"""More sweeps over the vertices would remove under 1% of the triangles."""
 _RING = 2 * MOST_NEIGHBOURS
+_ZERO, _ONE, _TINY = np.array([0, 1, 1e-30], np.float32)
+"""Plain numbers would make numba compute in 64 bits."""
+Limits = tuple[tuple[float, float, float], float, float]
+"""A unit normal, the least cosine with it, and the least shape."""
 
 
 def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
@@ -43,17 +46,14 @@ def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
     first = np.full(len(triangles), -1, np.int32)
     following = np.full(len(points), -1, np.int32)
     waiting = np.ones(len(points), bool)
-    before = 0.0
-    for share in _TOLERANCE_SHARES:
-        waiting |= share != before
-        _sweep(points, tolerances * np.float32(share), triangles, around, counts, first, following, waiting)
-        before = share
+    for _ in range(SWEEPS):
+        _sweep(points, tolerances, triangles, around, counts, first, following, waiting)
     return surface.keeping(triangles[triangles[:, 0] >= 0])
 
 
 @kernel
 def _triangles_around(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    around = np.empty((count, _RING), np.int32)
+    around = np.empty((count, _RING), np.uint32)
     counts = np.zeros(count, np.int32)
     for number in range(len(triangles)):
         for corner in range(3):
@@ -61,6 +61,14 @@ def _triangles_around(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np
             around[vertex, min(counts[vertex], _RING - 1)] = number
             counts[vertex] += 1
     return around, counts
+
+
+@inlined
+def _opposite(triangles: np.ndarray, number: int, vertex: int) -> tuple[np.uint32, np.uint32]:
+    """Returns the two other corners of a triangle, in their order after the vertex."""
+    a, b, c = triangles[number, 0], triangles[number, 1], triangles[number, 2]
+    first = b if a == vertex else c if b == vertex else a
+    return np.uint32(first), np.uint32(a + b + c - vertex - first)
 
 
 @inlined
@@ -85,18 +93,18 @@ def _squared_distance(p: np.ndarray, a: int, b: int, c: int, x: float, y: float,
     vv = vx * vx + vy * vy + vz * vz
     pu = x * ux + y * uy + z * uz
     pv = x * vx + y * vy + z * vz
-    scale = 1 / (uu * vv - uv * uv)
+    scale = _ONE / (uu * vv - uv * uv)
     s = (pu * vv - pv * uv) * scale
     t = (pv * uu - pu * uv) * scale
     if s < 0:
-        s = 0.0
-        t = min(max(pv / vv, 0.0), 1.0)
+        s = _ZERO
+        t = min(max(pv / vv, _ZERO), _ONE)
     elif t < 0:
-        s = min(max(pu / uu, 0.0), 1.0)
-        t = 0.0
+        s = min(max(pu / uu, _ZERO), _ONE)
+        t = _ZERO
     elif s + t > 1:
-        t = min(max((pv - pu - uv + uu) / (uu + vv - 2 * uv), 0.0), 1.0)
-        s = 1 - t
+        t = min(max((pv - pu - uv + uu) / (uu + vv - uv - uv), _ZERO), _ONE)
+        s = _ONE - t
     return (x - s * ux - t * vx) ** 2 + (y - s * uy - t * vy) ** 2 + (z - s * uz - t * vz) ** 2
 
 
@@ -105,41 +113,56 @@ def _normal(p: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, float,
     """A triangle's normal, as long as twice its area, and the sum of its squared sides."""
     ux, uy, uz = _edge(p, a, b)
     vx, vy, vz = _edge(p, a, c)
-    sides = 2 * (ux * (ux - vx) + uy * (uy - vy) + uz * (uz - vz) + vx * vx + vy * vy + vz * vz)
+    sides = np.float32(2) * (ux * (ux - vx) + uy * (uy - vy) + uz * (uz - vz) + vx * vx + vy * vy + vz * vz)
     return uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx, sides
 
 
-@kernel
-def _keeps_shape(points: np.ndarray, vertex: int, rim: np.ndarray, count: int, target: int) -> bool:
-    """Tells whether merging ``vertex`` into ``target`` leaves no sliver and no crease.
+@inlined
+def _facing_and_shape(
+    points: np.ndarray, a: int, b: int, c: int, mean: tuple[float, float, float]
+) -> tuple[float, float]:
+    """Returns the measures of a triangle that LEAST_FACING and LEAST_SHAPE limit."""
+    x, y, z, sides = _normal(points, a, b, c)
+    area = np.sqrt(x * x + y * y + z * z + _TINY)
+    return (x * mean[0] + y * mean[1] + z * mean[2]) / area, area / sides
+
+
+@inlined
+def _limits(points: np.ndarray, vertex: int, rim: np.ndarray, count: int) -> Limits:
+    """Returns what is asked of the triangles that replace those around a vertex.
 
     ``rim`` holds, for each triangle around the vertex, the edge opposite the vertex.
     """
-    mx = my = mz = 0.0
+    mx = my = mz = _ZERO
     for n in range(count):
         x, y, z, _ = _normal(points, vertex, rim[n, 0], rim[n, 1])
-        mx = mx + x
-        my = my + y
-        mz = mz + z
-    scale = 1 / np.sqrt(mx * mx + my * my + mz * mz + 1e-30)
+        mx += x
+        my += y
+        mz += z
+    scale = _ONE / np.sqrt(mx * mx + my * my + mz * mz + _TINY)
+    mean = mx * scale, my * scale, mz * scale
     least_facing = LEAST_FACING[1]
     least_shape = LEAST_SHAPE[1]
-    for hub in (vertex, target):
-        for n in range(count):
-            if rim[n, 0] != hub and rim[n, 1] != hub:
-                x, y, z, sides = _normal(points, hub, rim[n, 0], rim[n, 1])
-                area = np.sqrt(x * x + y * y + z * z + 1e-30)
-                facing = (x * mx + y * my + z * mz) * scale / area
-                shape = area / sides
-                if hub == vertex:
-                    least_facing = min(least_facing, facing)
-                    least_shape = min(least_shape, shape)
-                elif facing < max(least_facing, LEAST_FACING[0]) or shape < max(least_shape, LEAST_SHAPE[0]):
-                    return False
-    return True
+    for n in range(count):
+        facing, shape = _facing_and_shape(points, vertex, rim[n, 0], rim[n, 1], mean)
+        least_facing = min(least_facing, facing)
+        least_shape = min(least_shape, shape)
+    return mean, max(least_facing, LEAST_FACING[0]), max(least_shape, LEAST_SHAPE[0])
 
 
-@kernel
+@inlined
+def _keeps_shape(points: np.ndarray, rim: np.ndarray, count: int, target: int, limits: Limits) -> bool:
+    """Tells whether a merge into ``target`` leaves no sliver and no crease."""
+    mean, least_facing, least_shape = limits
+    is_kept = True
+    for n in range(count):
+        facing, shape = _facing_and_shape(points, target, rim[n, 0], rim[n, 1], mean)
+        is_gone = (rim[n, 0] == target) | (rim[n, 1] == target)
+        is_kept &= is_gone | (facing >= least_facing) & (shape >= least_shape)
+    return is_kept
+
+
+@inlined
 def _keeps_topology(
     triangles: np.ndarray, around: np.ndarray, counts: np.ndarray, rim: np.ndarray, count: int, target: int
 ) -> bool:
@@ -149,15 +172,14 @@ def _keeps_topology(
     """
     shared = 0
     for n in range(counts[target]):
-        corners = triangles[around[target, n]]
-        neighbour = corners[1] if corners[0] == target else corners[2] if corners[1] == target else corners[0]
+        neighbour = _opposite(triangles, around[target, n], target)[0]
+        weight = 1 if counts[neighbour] > 3 else 3
         for m in range(count):
-            if rim[m, 0] == neighbour:
-                shared += 1 if counts[neighbour] > 3 else 3
+            shared += weight * (rim[m, 0] == neighbour)
     return shared == 2
 
 
-@kernel
+@inlined
 def _reassign_removed(
     points: np.ndarray, tolerances: np.ndarray, rim: np.ndarray, count: int, target: int,
     removed: np.ndarray, total: int,
@@ -193,8 +215,8 @@ def _sweep(
     counts: np.ndarray, first: np.ndarray, following: np.ndarray, waiting: np.ndarray,
 ) -> None:  # fmt: skip
     """Tries to merge each ``waiting`` vertex into a neighbour. A merge makes its neighbours wait again."""
-    rim = np.empty((_RING, 2), np.int64)
-    removed = np.empty((len(points), 2), np.int64)
+    rim = np.empty((_RING, 2), np.uint32)
+    removed = np.empty((len(points), 2), np.uint32)
     lengths = np.empty(_RING, np.float32)
     disturbed = np.zeros(len(points), np.bool_)
     for vertex in range(len(points)):
@@ -207,18 +229,16 @@ def _sweep(
         total = 1
         for n in range(count):
             number = around[vertex, n]
-            corner = 0 if triangles[number, 0] == vertex else 1 if triangles[number, 1] == vertex else 2
-            rim[n, 0] = triangles[number, (corner + 1) % 3]
-            rim[n, 1] = triangles[number, (corner + 2) % 3]
-            lengths[n] = 0
-            for axis in range(3):
-                lengths[n] += (points[rim[n, 0], axis] - points[vertex, axis]) ** 2
+            rim[n, 0], rim[n, 1] = _opposite(triangles, number, vertex)
+            x, y, z = _edge(points, vertex, rim[n, 0])
+            lengths[n] = x * x + y * y + z * z
             earlier = first[number]
             while earlier >= 0:
                 removed[total, 0] = earlier
                 removed[total, 1] = n
                 earlier = following[earlier]
                 total = total + 1
+        limits = _limits(points, vertex, rim, count)
         for _ in range(min(count, 4)):
             nearest = 0
             for n in range(count):
@@ -227,7 +247,7 @@ def _sweep(
             lengths[nearest] = 1e30
             if (
                 counts[target] + count - 4 <= MOST_NEIGHBOURS
-                and _keeps_shape(points, vertex, rim, count, target)
+                and _keeps_shape(points, rim, count, target, limits)
                 and _keeps_topology(triangles, around, counts, rim, count, target)
                 and _reassign_removed(points, tolerances, rim, count, target, removed, total)
             ):
@@ -243,7 +263,7 @@ def _sweep(
                 break
 
 
-@kernel
+@inlined
 def _merge(
     triangles: np.ndarray, around: np.ndarray, counts: np.ndarray, vertex: int, rim: np.ndarray, target: int
 ) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ...geometry import Arrays, Grid, Volume, apply
 from ..filters import blur
-from ..sampling import add_trilinear, sample
+from ..sampling import cube_of, locate, sample, transformed, trilinear
 from ..system.threads import in_chunks, kernel
 
 SETTLED_MM = 0.03
@@ -38,7 +38,7 @@ class Warp:
         goal = apply(np.linalg.inv(self.matrix), np.asarray(scan_mm, np.float32).reshape(-1, 3))
         field = np.ascontiguousarray(self.field.array)
         to_index = self.field.grid.mm_to_index.astype(np.float32)
-        parts = in_chunks(lambda a, b: _invert_displacement(goal[a:b], field, to_index), len(goal), 30_000)
+        parts = in_chunks(lambda a, b: _invert_displacement(goal[a:b], field, to_index), len(goal), 8000)
         return np.concatenate(parts).reshape(np.shape(scan_mm))
 
     @cached_property
@@ -66,27 +66,26 @@ class Warp:
 
 @kernel
 def _invert_displacement(goal: np.ndarray, field: np.ndarray, to_index: np.ndarray) -> np.ndarray:
-    """Finds for each goal the point p at which p + field(p) equals the goal."""
+    """Finds for each goal the point p at which p + field(p) equals the goal.
+
+    All points take each step together, since one point's steps would have to wait for each other.
+    """
     points = goal.copy()
-    shift = np.empty((1, 3), np.float32)
-    for n in range(len(goal)):
-        for step in range(31):
-            x = points[n, 0]
-            y = points[n, 1]
-            z = points[n, 2]
-            shift[:] = 0
-            add_trilinear(
-                field,
-                to_index[0, 0] * x + to_index[0, 1] * y + to_index[0, 2] * z + to_index[0, 3],
-                to_index[1, 0] * x + to_index[1, 1] * y + to_index[1, 2] * z + to_index[1, 3],
-                to_index[2, 0] * x + to_index[2, 1] * y + to_index[2, 2] * z + to_index[2, 3],
-                shift, 0,
-            )  # fmt: skip
-            square = 0.0
+    flat = field.reshape(field.size)
+    cube = cube_of(field.shape, 3)
+    unsettled = np.arange(len(goal))
+    count = len(goal)
+    for step in range(31):
+        pace = np.float32(0.65 if step else 1)
+        before, count = count, 0
+        for n in unsettled[:before]:
+            z, y, x = transformed(to_index, points[n, 0], points[n, 1], points[n, 2])
+            first, shares = locate(field.shape, z, y, x)
+            square = np.float32(0)
             for axis in range(3):
-                error = goal[n, axis] - points[n, axis] - shift[0, axis]
-                points[n, axis] += error * (0.65 if step else 1.0)
+                error = goal[n, axis] - points[n, axis] - trilinear(flat, 3 * first + axis, cube, shares)
+                points[n, axis] += error * pace
                 square += error * error
-            if step and square < SETTLED_MM**2:
-                break
+            unsettled[count] = n
+            count += int((step == 0) | (square >= SETTLED_MM**2))
     return points

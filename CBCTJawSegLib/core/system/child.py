@@ -14,7 +14,7 @@ from pathlib import Path
 from ..errors import Cancelled
 from ..progress import ProgressCallback
 from . import messages
-from .memory import share_one_heap
+from .memory import return_free_memory, share_one_heap
 from .process import POLL_SECONDS, failure_from
 from .scratch import sweep_scratch
 
@@ -45,6 +45,7 @@ def serve(scratch: str, within: str, parent_pid: int, idle_seconds: float) -> No
                 return
             time.sleep(POLL_SECONDS)
         _answer(request, answer, _reporter(folder))
+        return_free_memory()
 
 
 def _answer(request: Path, answer: Path, progress: ProgressCallback) -> None:

@@ -1,15 +1,26 @@
-"""Keeps freed memory from piling up."""
+"""Has the C library reuse freed memory, where that library is glibc."""
 
 import ctypes
 import platform
 
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
+_OPTIONS = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 30 << 20, _M_TRIM_THRESHOLD: 200 << 20}
 
 
 def share_one_heap() -> None:
-    """Lets each thread reuse what the others have freed, which saves 0.3 GB with glibc.
+    """Lets each thread reuse what the others have freed, which saves 0.3 GB.
 
-    The setting affects the whole process, so call this only in a process that we started.
+    Blocks of up to 30 MB also stay with the process, or the system would have to clear them each time that
+    they are taken. The settings affect the whole process, so call this only in a process that we started.
     """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        for option, value in _OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def return_free_memory() -> None:
+    """Gives the system what :func:`share_one_heap` has kept. Call it before the process waits."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
