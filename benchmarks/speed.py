@@ -6,10 +6,10 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,13 @@ from .openkbp import first_atlases
 from .real_cbct import CT
 
 VOXEL_MM = 0.4
+SCANS = {
+    "400": ((400, 400, 400), (0.4, 0.4, 0.4)),
+    "600": ((600, 600, 600), (0.2, 0.2, 0.2)),
+    "1000": ((800, 1000, 1000), (0.2, 0.16, 0.16)),
+}
+"""The shape of each scan, and the size of its voxels in millimetres, along z, y and x."""
+TURNS = 3
 
 
 def _timed(output: Path | None, *arguments: str | Path, variables: dict[str, str] | None = None) -> Figures:
@@ -73,39 +80,53 @@ def _corrections(scan: sitk.Image) -> Figures:
     return seconds
 
 
+def scan_file(bench: Bench, name: str) -> Path:
+    """Return one of SCANS, which is made if need be. They all show one person."""
+    path = bench.file("speed", f"{name}.nii.gz")
+    if not path.exists():
+        shape, voxel_mm = SCANS[name]
+        half_mm = (np.multiply(shape, voxel_mm) - VOXEL_MM) / 2
+        painted = demo_scan(seed=7, voxel_mm=VOXEL_MM, half_field_mm=half_mm[::-1]).image
+        grid = Grid.of(painted).scaled(np.divide(voxel_mm, VOXEL_MM))
+        grid = grid.crop(tuple(slice(0, n) for n in shape))
+        grey = Resampler(grid).values(Volume.of(painted)).array.astype(np.int16)
+        write_image(Volume(grey, grid).to_image(), path)
+    return path
+
+
 def run(bench: Bench) -> Figures:
-    out = bench.file("speed", "first").parent
-    scan = out / "400.nii.gz"
-    fine = out / "1000.nii.gz"
-    if not fine.exists():
-        image = demo_scan(seed=7, voxel_mm=VOXEL_MM, half_field_mm=[399 * VOXEL_MM / 2] * 3).image
-        write_image(image, scan)
-        grid = Grid.of(image).scaled((0.5, 0.4, 0.4))
-        write_image(
-            Volume(Resampler(grid).values(Volume.of(image)).array.astype(np.int16), grid).to_image(), fine
-        )
+    """The peer's time varies, so it takes turns with the default run, and their medians are compared."""
+    scan = scan_file(bench, "400")
+    out = scan.parent
     shutil.rmtree(out / "cache", ignore_errors=True)
-    cold = dict.fromkeys(("CBCTJAWSEG_CACHE", "NUMBA_CACHE_DIR"), str(out / "cache"))
-    timed = partial(_timed, variables=cold)
-    jobs: dict[str, Callable[[], Figures]] = {
-        "first": partial(timed, out / "first", "segment", scan),
-        "400": partial(timed, out / "result", "segment", scan),
-        "all": partial(timed, out / "all", "segment", scan, "--structures", "all"),
-        "one_thread": partial(timed, out / "one", "segment", scan, "--threads", "1"),
-        "1000": partial(timed, out / "fine", "segment", fine),
-        "corrections": lambda: _corrections(read_scan(scan)),
+    timed = partial(
+        _timed, variables=dict.fromkeys(("CBCTJAWSEG_CACHE", "NUMBA_CACHE_DIR"), str(out / "cache"))
+    )
+    figures = {"first": timed(out / "first", "segment", scan)}
+    ours = []
+    peers = []
+    for _ in range(TURNS):
+        ours.append(timed(out / "result", "segment", scan))
+        peers.append(float(subprocess.check_output([sys.executable, "-m", "benchmarks.peer_cost", scan])))
+    figures["400"] = sorted(ours, key=lambda one: one["seconds"])[TURNS // 2]
+    figures["jaws alone"] = timed(out / "jaws", "segment", scan, "--structures", "none")
+    figures["one thread"] = timed(out / "one", "segment", scan, "--threads", "1")
+    for name in ("600", "1000"):
+        figures[name] = timed(out / name, "segment", scan_file(bench, name))
+    hashes = {sitk.Hash(load_result(out / name).labels) for name in ("result", "one")}
+    return figures | {
+        "corrections": _corrections(read_scan(scan)),
+        "same_labels_on_one_thread": len(hashes) == 1,
+        "our_seconds": [one["seconds"] for one in ours],
+        "peer_seconds": peers,
+        "times_faster": round(median(peers) / figures["400"]["seconds"]),
     }
-    figures = {name: job() for name, job in jobs.items()}
-    same = sitk.Hash(load_result(out / "result").labels) == sitk.Hash(load_result(out / "one").labels)
-    peer = float(subprocess.check_output([sys.executable, "-m", "benchmarks.peer_cost", scan]))
-    faster = {name: round(peer / figures[name]["seconds"]) for name in ("400", "all")}
-    return {**figures, "same_labels_on_one_thread": same, "peer_seconds": peer, "times_faster": faster}
 
 
 def commands(bench: Bench) -> Figures:
     """The other commands, on the scan and the result that ``run`` has left."""
-    out = bench.file("speed", "first").parent
-    scan = out / "400.nii.gz"
+    scan = scan_file(bench, "400")
+    out = scan.parent
     result = out / "result"
     library = out / "library"
     if not result.exists():
@@ -120,10 +141,10 @@ def commands(bench: Bench) -> Figures:
     again = "--first-result", result, "--second-result", out / "one"
     return {
         "inspect a DICOM zip": _timed(None, "inspect", archive),
-        **{name: _timed(out / name, name, result, "--scan", scan) for name in ("measure", "export")},
+        **{name: _timed(out / name, name, result, "--scan", scan) for name in ("measure", "export", "sites")},
         "print": _timed(out / "print", "print", result),
         "compare": _timed(out / "compare", "compare", scan, scan, *again),
-        "evaluate": _timed(out / "evaluate", "evaluate", result, out / "all" / "labels.nii.gz"),
+        "evaluate": _timed(out / "evaluate", "evaluate", result, out / "one" / "labels.nii.gz"),
         "atlas add": _timed(None, "atlas", "add", library, scan, result / "labels.nii.gz"),
     }
 

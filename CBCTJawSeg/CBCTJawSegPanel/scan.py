@@ -56,12 +56,17 @@ class ScanSection(Section):
         scan = settings.scan
         options = self.context.atlasOptions()
         options |= {"parameters": settings.parameters(), "probabilities": settings["probabilities"]}
+        options |= {"later": self.context.later, "on_preview": self._previewed}
         previous = references.current(scan, results.ROLE)
         self.context.closeMouth()
         self.progress.start(
-            lambda: segmenting.start_segment(scan, later=self.context.later, **options),
+            lambda: segmenting.start_segment(scan, **options),
             lambda node: self._segmented(node, previous),
         )
+
+    def _previewed(self, jaws: Any) -> None:
+        if references.scan_of(jaws) is self.context.scan:
+            views.look_at_jaws(jaws)
 
     def _segmented(self, segmentation: Any, previous: Any) -> None:
         context = self.context

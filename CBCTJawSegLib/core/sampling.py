@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..geometry import Grid, Volume, about, apply
-from .system.threads import in_chunks, inlined, kernel
+from .system.threads import in_chunks, inlined, kernel, subroutine
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 LATTICE_MM = 2.5
@@ -111,7 +111,7 @@ def _offset_of(corner: int, cube: Cube) -> np.uint64:
     )
 
 
-@kernel
+@subroutine
 def _heaviest_label(
     labels: np.ndarray, confidence: np.ndarray, first: int, cube: Cube, shares: Shares, votes: np.ndarray
 ) -> int:
@@ -204,7 +204,7 @@ def _scatter(
                 )
 
 
-@kernel
+@subroutine
 def _row_indices(
     lattice: np.ndarray, step: np.ndarray, z: int, y: int, knots: np.ndarray, row: np.ndarray
 ) -> None:
@@ -226,7 +226,7 @@ def _row_indices(
                 row[m, np.uint64(i * width + x)] = first + np.float32(np.int32(x)) * slope
 
 
-@kernel
+@subroutine
 def _locate_row(shape: tuple[int, ...], clamp: bool, row: np.ndarray, firsts: np.ndarray) -> None:
     """Replaces a row's indices with their shares, and fills ``firsts``, with -1 beyond the source.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.system.threads import kernel
+from ..core.system.threads import kernel, subroutine
 
 MOST_ATOMS = 512
 """The largest number of atoms in one code. Real codes hold a few dozen."""
@@ -23,15 +23,14 @@ def sparse_code(atoms: np.ndarray, patch: np.ndarray, *, lambda1: float, lambda2
     return code
 
 
-@kernel
 def workspace(atoms: int) -> tuple[np.ndarray, np.ndarray]:
     """Allocate the Gram rows and the Cholesky factor that :func:`solve` needs."""
     size = min(atoms, MOST_ATOMS)
     return np.empty((size, atoms), np.float32), np.empty((size, size))
 
 
-@kernel
-def dots(atoms: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+@subroutine
+def _dots(atoms: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     for n in range(len(atoms)):
         total = np.float32(0)
         for i in range(len(vector)):
@@ -39,7 +38,7 @@ def dots(atoms: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
         out[n] = total
 
 
-@kernel
+@subroutine
 def _extend(gram: np.ndarray, active: np.ndarray, row: int, lambda2: float, factor: np.ndarray) -> None:
     """Compute one more row of the Cholesky factor of the active atoms' Gram matrix plus lambda2 I."""
     for column in range(row + 1):
@@ -52,7 +51,7 @@ def _extend(gram: np.ndarray, active: np.ndarray, row: int, lambda2: float, fact
             factor[row, row] = np.sqrt(max(total + lambda2, 1e-7))
 
 
-@kernel
+@subroutine
 def _substitute(factor: np.ndarray, count: int, x: np.ndarray) -> None:
     """Solve the factored system for ``x``, in place."""
     for row in range(count):
@@ -79,10 +78,11 @@ def solve(
     gain = np.empty(total, np.float32)
     slack = np.empty(total, np.float32)
     active = np.empty(len(gram), np.int64)
-    goal = np.empty(len(gram))
-    amounts = np.empty(len(gram))
-    dots(atoms, patch, gain)
-    gain -= np.float32(lambda1)
+    goal = np.empty(len(gram), np.float64)
+    amounts = np.empty(len(gram), np.float64)
+    _dots(atoms, patch, gain)
+    for n in range(total):
+        gain[n] -= np.float32(lambda1)
     count = 0
     for _ in range(4 * len(gram)):
         for n in range(total):
@@ -99,7 +99,7 @@ def solve(
             break
         active[count] = best
         amounts[count] = 0.0
-        dots(atoms, atoms[best], gram[count])
+        _dots(atoms, atoms[best], gram[count])
         _extend(gram, active, count, lambda2, factor)
         count += 1
         while count:

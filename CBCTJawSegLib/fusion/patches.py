@@ -4,8 +4,8 @@ import numpy as np
 
 from ..core.intensity import STEPS
 from ..core.structures import NO_DATA
-from ..core.system.threads import kernel
-from .elastic_net import dots, solve, workspace
+from ..core.system.threads import kernel, subroutine
+from .elastic_net import solve, workspace
 
 BRIGHTNESS = 0.35
 """Each patch gets one more, constant coordinate of this grey value.
@@ -14,7 +14,7 @@ Otherwise, scaling a patch to unit norm would lose its brightness.
 """
 
 
-@kernel
+@subroutine
 def _cut(volume: np.ndarray, centre: np.ndarray, reach: np.ndarray, out: np.ndarray) -> None:
     """Copy the block around a centre. Beyond the volume, its edge repeats."""
     nz, ny, nx = volume.shape
@@ -27,7 +27,7 @@ def _cut(volume: np.ndarray, centre: np.ndarray, reach: np.ndarray, out: np.ndar
                 out[k, j, i] = volume[z, y, min(max(left + i, 0), nx - 1)]
 
 
-@kernel
+@subroutine
 def _flatten(block: np.ndarray, corner: np.ndarray, offsets: np.ndarray, unit: bool, out: np.ndarray) -> None:
     """Write one patch of a flattened block of stored grey values to ``out``, with soft tissue at zero."""
     size = len(offsets)
@@ -44,28 +44,26 @@ def _flatten(block: np.ndarray, corner: np.ndarray, offsets: np.ndarray, unit: b
             out[n] *= scale
 
 
-@kernel
 def _offsets(shape: np.ndarray, block: np.ndarray) -> np.ndarray:
     """Return the flat positions of a box of ``shape`` that lies in the first corner of a block."""
-    out = np.empty(shape[0] * shape[1] * shape[2], np.uint32)
-    for n in range(len(out)):
-        k, rest = divmod(n, shape[1] * shape[2])
-        out[n] = (k * block[1] + rest // shape[2]) * block[2] + rest % shape[2]
-    return out
+    positions = np.arange(block.prod(), dtype=np.uint32).reshape(block)
+    return positions[: shape[0], : shape[1], : shape[2]].flatten()
 
 
-@kernel
+@subroutine
 def _similarity_weights(atoms: np.ndarray, patch: np.ndarray, code: np.ndarray) -> None:
     """Conventional patch fusion: exp(-SSD / h), with h the smallest SSD."""
-    dots(atoms, patch, code)
+    smallest = np.float32(1e30)
     for n in range(len(atoms)):
-        code[n] = max(np.sum(atoms[n] * atoms[n]) - 2 * code[n] + np.sum(patch * patch), 0)
-    smallest = code.min() + 1e-4
+        square = np.float32(0)
+        for i in range(len(patch)):
+            square += (atoms[n, i] - patch[i]) * (atoms[n, i] - patch[i])
+        code[n] = square
+        smallest = min(smallest, square)
     for n in range(len(atoms)):
-        code[n] = np.exp(-code[n] / smallest)
+        code[n] = np.exp(-code[n] / (smallest + 1e-4))
 
 
-@kernel
 def vote_with_patches(
     scan: np.ndarray, greys: np.ndarray, labels: np.ndarray, centres: np.ndarray, patch: np.ndarray,
     search: np.ndarray, taper: np.ndarray, keep: int, sparse: bool, lambda1: float, lambda2: float,
@@ -76,25 +74,39 @@ def vote_with_patches(
     ``patch`` and ``search`` are radii in voxels. Each code votes on its whole patch, weighted by the flat
     ``taper``. Only the ``keep`` atlases that look most like the scan around a centre enter its dictionary.
     """
-    reach = patch + search
-    side = 2 * reach + 1
-    width = 2 * patch + 1
-    inside = _offsets(width, side)
+    side = 2 * (patch + search) + 1
+    inside = _offsets(2 * patch + 1, side)
     corners = _offsets(2 * search + 1, side)
+    blocks = np.empty((1 + len(greys) + keep, *side), np.uint8)
+    atoms = np.zeros((keep * len(corners) + 1, (len(inside) + 16) // 16 * 16), np.float32)
+    _vote(
+        scan, greys, labels, centres, patch, patch + search, taper, sparse, lambda1, lambda2, first_plane,
+        tally, inside, corners, blocks, blocks.reshape(len(blocks), -1), atoms[1:], atoms[0],
+        *workspace(len(atoms) - 1),
+    )  # fmt: skip
+
+
+@kernel
+def _vote(
+    scan: np.ndarray, greys: np.ndarray, labels: np.ndarray, centres: np.ndarray, patch: np.ndarray,
+    reach: np.ndarray, taper: np.ndarray, sparse: bool, lambda1: float, lambda2: float, first_plane: int,
+    tally: np.ndarray, inside: np.ndarray, corners: np.ndarray, cubes: np.ndarray, rows: np.ndarray,
+    atoms: np.ndarray, wanted: np.ndarray, gram: np.ndarray, factor: np.ndarray,
+) -> None:  # fmt: skip
+    """The loop of :func:`vote_with_patches`, which makes its working arrays so that there is less to compile.
+
+    ``inside`` and ``corners`` are the flat positions, in the block around a centre, of a patch's voxels and
+    of each patch's first voxel. ``cubes`` holds that block of the scan, of each atlas, and of the kept
+    atlases' labels; ``rows`` is its flat view. ``atoms`` is the dictionary, and ``wanted`` the scan's patch.
+    """
+    keep = len(atoms) // len(corners)
     middle = corners[len(corners) // 2]
-    size = side[0] * side[1] * side[2]
-    own = np.empty((side[0], side[1], side[2]), np.uint8)
-    blocks = np.empty((len(greys), side[0], side[1], side[2]), np.uint8)
-    marks = np.empty((keep, side[0], side[1], side[2]), np.uint8)
-    flat_own = own.reshape(size)
-    flat_blocks = blocks.reshape(-1, size)
-    flat_marks = marks.reshape(-1, size)
-    length = (len(inside) + 16) // 16 * 16
-    atoms = np.zeros((keep * len(corners), length), np.float32)
-    wanted = np.zeros(length, np.float32)
+    size = rows.shape[1]
+    width = 2 * patch[0] + 1, 2 * patch[1] + 1, 2 * patch[2] + 1
+    own, blocks, marks = cubes[0], cubes[1:], cubes[1 + len(greys) :]
+    flat_own, flat_blocks, flat_marks = rows[0], rows[1:], rows[1 + len(greys) :]
     code = np.empty(len(atoms), np.float32)
     unlike = np.empty(len(greys), np.int64)
-    gram, factor = workspace(len(atoms))
     votes = np.empty((len(inside), len(tally)), np.float32)
     for centre in centres:
         _cut(scan, centre, reach, own)

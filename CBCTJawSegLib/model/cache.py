@@ -10,6 +10,7 @@ from uuid import uuid4
 import numpy as np
 from platformdirs import user_cache_path
 
+from ..core.formats.archives import write_arrays
 from ..core.system.code import imported_code_digest
 
 UNUSED_SECONDS = 30 * 24 * 3600
@@ -34,7 +35,7 @@ def cached(
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            np.savez_compressed(partial, allow_pickle=False, **arrays)
+            write_arrays(arrays, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

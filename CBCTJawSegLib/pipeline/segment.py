@@ -1,6 +1,6 @@
 """The whole method, from a scan to a result."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import SimpleITK as sitk
@@ -19,6 +19,8 @@ from .stages import Stages
 from .steps import CachedSteps, region_to_classify
 from .workbench import Workbench
 
+PREVIEW_VOXEL_MM = 0.8
+
 
 def segment(
     scan: sitk.Image | FilePath,
@@ -36,6 +38,7 @@ def segment(
     threads: int | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCheck | None = None,
+    preview: Callable[[sitk.Image], object] | None = None,
     **overrides: Any,
 ) -> Result:
     """Find the mandible and the maxilla in a head scan, with the numbered teeth, the canals and the air.
@@ -61,6 +64,8 @@ def segment(
         threads: How many cores to use; all by default. The labels do not depend on it.
         progress: Called with the stage's name and the share done.
         cancel: Called often; return true to stop with :class:`Cancelled`.
+        preview: Called with coarse labels of the jaws as soon as those are drawn. They are for display
+            only, and hold neither the teeth's final outlines nor any correction.
 
     Raises:
         InputError: An input cannot be used. Its subclass AnatomyError: no jaws were found, or the head
@@ -96,6 +101,8 @@ def segment(
         region_mm = region_to_classify(head, atlas, parameters)
         tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
         automatic = steps.draw_labels(head, atlas, tissues)
+        if preview is not None:
+            preview(automatic.labels.subsampled(PREVIEW_VOXEL_MM).to_image())
         by_library = steps.apply_library(head, steps.outline_teeth(head, automatic))
         labelled = steps.apply_corrections(head, by_library.labelled)
 

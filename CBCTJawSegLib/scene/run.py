@@ -8,6 +8,7 @@ from ..core.errors import Cancelled
 from ..core.progress import CancelCheck, ProgressCallback
 from ..core.system.process import POLL_SECONDS
 from ..worker.job import Job
+from .preview import Preview
 from .volumes import Node
 
 _MIN_PROGRESS = 0.05
@@ -18,7 +19,7 @@ class Run:
     """A running job, which the panel polls and scripts wait for.
 
     ``finish`` takes the job's value, puts it in the scene, and returns the outcome. Closing ``scene`` or
-    deleting ``volume`` cancels the job.
+    deleting ``volume`` cancels the job. A ``preview`` shows what the job sends ahead, until the job ends.
     """
 
     def __init__(
@@ -28,7 +29,9 @@ class Run:
         *,
         scene: Node | None = None,
         volume: Node | None = None,
+        preview: Preview | None = None,
     ) -> None:
+        self._preview = preview
         self._job = job
         self._finish = finish
         self._volume = volume
@@ -59,15 +62,17 @@ class Run:
         running = self._job.running()
         if self._first_report is None and self.fraction:
             self._first_report = time.monotonic(), self.fraction
+        if running and self._preview and (labels := self._job.process.sent_ahead()) is not None:
+            self._preview.show(labels)
         return running
 
     def result(self) -> Any:
         """Once the job has stopped, put its outcome in the scene and return it, or raise its error."""
-        self._stop_observing()
+        self._tidy_up()
         return self._finish(self._job.result())
 
     def cancel(self) -> None:
-        self._stop_observing()
+        self._tidy_up()
         self._job.cancel()
 
     def wait(self, progress: ProgressCallback | None = None, cancel: CancelCheck | None = None) -> Any:
@@ -85,7 +90,9 @@ class Run:
             progress(self.stage, 1.0)
         return outcome
 
-    def _stop_observing(self) -> None:
+    def _tidy_up(self) -> None:
+        if self._preview:
+            self._preview.remove()
         if self._observer:
             self._scene.RemoveObserver(self._observer)
             self._observer = None

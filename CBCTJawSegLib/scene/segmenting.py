@@ -1,6 +1,7 @@
 """Starts segmenting a scan, or finding its landmarks, in the worker that stays between runs."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from operator import call
 from os import PathLike
@@ -31,6 +32,7 @@ from . import (
     reruns,
     results,
 )
+from .preview import Preview
 from .probabilities import add_probabilities
 from .run import Run
 from .strokes import painted_strokes
@@ -107,9 +109,15 @@ def start_segment(
     probabilities: bool = False,
     threads: int | None = None,
     later: results.Later = call,
+    on_preview: Callable[[Node], object] | None = None,
     **overrides: Any,
 ) -> Run:
-    """Start segmenting. :func:`.scripting.segment_volume` describes the arguments."""
+    """Start segmenting. :func:`.scripting.segment_volume` describes the other arguments.
+
+    Args:
+        on_preview: If given, a scan without a result shows its jaws as soon as they are known. It is called
+            with the node that holds them until the run ends.
+    """
     parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
     given = _checked_landmarks(volume, landmarks)
     to_lps = node_to_lps(volume)
@@ -152,9 +160,11 @@ def start_segment(
         presets.show_preset(volume, presets.preset_of(previous))
         return node
 
+    preview = Preview(volume, to_lps, on_preview) if on_preview and previous is None else None
     job = _resident_job(
         tasks.SEGMENT,
         volume,
+        with_preview=preview is not None,
         landmarks=given or None,
         strokes=None if painted is None else image_on_grid(painted, volume, to_lps),
         edits=None if edited is None else image_on_grid(edited, volume, to_lps),
@@ -163,7 +173,7 @@ def start_segment(
         parameters=parameters,
         threads=threads,
     )
-    return Run(job, finish, volume=volume)
+    return Run(job, finish, volume=volume, preview=preview)
 
 
 def start_detect(volume: Node, *, threads: int | None = None) -> Run:

@@ -12,7 +12,7 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ..core.numerics.labels import structure_boxes
 from ..core.structures import Structures
-from ..geometry import bounding_box
+from ..geometry import apply, bounding_box
 from .volumes import Node, ijk_to_ras, voxels_of
 
 LABELMAP = "Binary labelmap"
@@ -36,15 +36,18 @@ def names(node: Node) -> dict[str, str]:
 def fill(node: Node, volume: Node, labels: np.ndarray, structures: Structures) -> None:
     """Give the node a segment for each structure in ``labels`` (k, j, i), in place of those it has."""
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    fill_on_grid(node, ijk_to_ras(volume), labels, structures)
+
+
+def fill_on_grid(node: Node, to_ras: np.ndarray, labels: np.ndarray, structures: Structures) -> None:
+    """Like :func:`fill`, for labels whose indices (i, j, k) the matrix ``to_ras`` puts in place."""
     segmentation = node.GetSegmentation()
     segmentation.RemoveRepresentation(SURFACE)
     remove(node, [structure.key for structure in structures.values()])
     if (box := bounding_box(labels, 1)) is None:
         return
     voxels = labels[box].astype(np.uint8, order="C")
-    labelmap = _labelmap(
-        voxels, [side.start for side in box], slicer.util.vtkMatrixFromArray(ijk_to_ras(volume))
-    )
+    labelmap = _labelmap(voxels, [side.start for side in box], slicer.util.vtkMatrixFromArray(to_ras))
     counts = np.bincount(voxels[voxels > 0], minlength=256)
     for structure in (structure for value, structure in structures.items() if counts[value]):
         segment = slicer.vtkSegment()
@@ -115,6 +118,17 @@ def _pieces(node: Node) -> dict[str, _Piece]:
                 start = np.add([side.start for side in box], labelmap.GetExtent()[4::-2])
                 pieces[segment_id] = _Piece(voxels[box] == value, start, labelmap)
     return pieces
+
+
+def corners_of(node: Node) -> dict[str, np.ndarray]:
+    """Return two opposite corners of each segment's box, in the node's own RAS coordinates."""
+    return {
+        segment_id: apply(
+            slicer.util.arrayFromVTKMatrix(_to_world(piece.labelmap)),
+            np.array([piece.start, piece.start + piece.mask.shape])[:, ::-1],
+        )
+        for segment_id, piece in _pieces(node).items()
+    }
 
 
 def voxel_counts(node: Node) -> dict[str, int]:

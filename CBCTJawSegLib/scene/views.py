@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import slicer.util
 
-from ..core.structures import MANDIBLE
-from ..geometry import bounding_box
-from . import references, results
-from .volumes import Node, ijk_to_ras
+from ..core.structures import MANDIBLE, STRUCTURES
+from . import references, segments
+from .volumes import Node
 
 _FROM_FRONT_RIGHT = np.array([0.5, 0.85, 0.15])
 """The RAS direction from the jaws to the camera."""
@@ -42,15 +41,13 @@ def jump_to(scene: Node, point_ras: Sequence[float]) -> None:
 def look_at_jaws(jaws: Node) -> None:
     """Fill the 3D view and the slice views with the jaws."""
     scene = jaws.GetScene()
-    volume = results.scan_of(jaws)
-    labels = results.labels_of(jaws)
-    box = bounding_box(labels == MANDIBLE) or bounding_box(labels)
-    if box is None:
+    boxes = segments.corners_of(jaws)
+    if not boxes:
         return
+    own = boxes.get(STRUCTURES[MANDIBLE].key, np.concatenate([*boxes.values()]))
     corners = np.zeros((2, 3))
-    for corner, end in zip(corners, ("start", "stop"), strict=True):
-        index = [getattr(side, end) for side in box[::-1]]
-        volume.TransformPointToWorld((ijk_to_ras(volume) @ [*index, 1])[:3], corner)
+    for corner, end in zip(corners, (own.min(axis=0), own.max(axis=0)), strict=True):
+        jaws.TransformPointToWorld(end, corner)
     centre = corners.mean(axis=0)
     radius_mm = _MARGIN * np.linalg.norm(corners[1] - corners[0]) / 2
     for view in scan_views(scene):

@@ -108,14 +108,18 @@ def grid_of(volume: Node, to_lps: np.ndarray) -> Grid:
     return Grid(voxels_of(volume).shape, ijk_to_lps[:, _REVERSED])
 
 
+def image_to_ras(image: sitk.Image, to_lps: np.ndarray) -> np.ndarray:
+    """Return the matrix from an image's index (i, j, k) to the coordinates of a node."""
+    return np.linalg.inv(to_lps) @ Grid.of(image).index_to_mm[:, _REVERSED]
+
+
 def add_volume(scene: Node, image: sitk.Image, name: str, to_lps: np.ndarray = RAS_TO_LPS) -> Node:
-    ijk_to_lps = Grid.of(image).index_to_mm[:, _REVERSED]
     voxels = sitk.GetArrayViewFromImage(image)
     if voxels.dtype.itemsize == 8 and voxels.dtype.kind in "iu":  # Slicer has no 64-bit integer volumes
         voxels = voxels.astype(np.float64)
     volume = slicer.vtkMRMLScalarVolumeNode()
     volume.SetName(scene.GenerateUniqueName(name))
-    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(np.linalg.inv(to_lps) @ ijk_to_lps))
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(image_to_ras(image, to_lps)))
     slicer.util.updateVolumeFromArray(volume, voxels)
     if image.HasMetaDataKey(SIMULATED_KEY):
         volume.SetAttribute(SIMULATED_KEY, image.GetMetaData(SIMULATED_KEY))

@@ -17,10 +17,12 @@ from ..core.system.process import Failure, JobProcess
 from . import packages
 from .failures import PackagesMissing
 
-_PIP_SHARE = 0.95
+_PIP_SHARE = 0.7
 """The share of the progress bar that pip takes. The rest is for trying the packages out."""
 _MEASURING_SECONDS = 0.5
 """How often pip's files are measured for the progress bar. There are thousands, so it takes a while."""
+_TRIAL_VOXEL_MM = 1.0
+"""The coarsest scan on which every step runs."""
 
 
 def install(
@@ -59,7 +61,8 @@ def install(
     if pip.returncode:
         raise PackagesMissing(f"{_cause(pip_output, wheels)} Nothing was changed; you can try again.")
 
-    with contextlib.closing(JobProcess(first_on_path=[staging, *sys.path])) as process:
+    variables = packages.variables_for(staging)
+    with contextlib.closing(JobProcess(first_on_path=[staging, *sys.path], variables=variables)) as process:
         trial = process.run(try_packages, None, Progress(progress, None, "Trying the packages", _PIP_SHARE))
     if isinstance(trial, Failure):
         print(trial.where)
@@ -68,11 +71,13 @@ def install(
         rename(staging, folder)
 
 
-def try_packages(_job: None, _progress: ProgressCallback) -> None:
-    """Loads the packages that hold compiled code."""
-    for name in ("numba", "psutil", "scipy.ndimage", "SimpleITK", "imagecodecs"):
-        import_module(name)
-    import_module("..core.system.onnx_runtime", __package__)
+def try_packages(_job: None, progress: ProgressCallback) -> None:
+    """Segment a small demo scan. That also compiles the code and generates the atlases for the first run."""
+    from ..model.demo import demo_scan
+    from ..pipeline.segment import segment
+
+    import_module("imagecodecs")
+    segment(demo_scan(voxel_mm=_TRIAL_VOXEL_MM).image, progress=progress)
 
 
 def pip_arguments(requirements: Sequence[str], wheels: Path | None = None) -> list[str]:

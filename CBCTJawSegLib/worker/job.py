@@ -75,8 +75,7 @@ class Job:
         waiting = held.resident.take((held.key, self._anonymous)) if held else None
         self.process = waiting or JobProcess(
             first_on_path=[private, _LIBRARY_PARENT] if private else [_LIBRARY_PARENT],
-            # The extension's own folder may be read-only, or part of a signed application.
-            variables={"NUMBA_CACHE_DIR": str(private / "numba-cache")} if private else None,
+            variables=packages.variables_for(private) if private else None,
             # An installation is moved into place by a rename, so it is made on the same disk.
             within=packages.make_home() if installing else None,
             logged=self._anonymous,

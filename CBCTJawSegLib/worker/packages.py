@@ -57,6 +57,11 @@ def private_folder() -> Path:
     return home() / f"packages-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
 
 
+def variables_for(folder: Path) -> dict[str, str]:
+    """Keep compiled code with the packages, as the extension's own folder may be read-only or signed."""
+    return {"NUMBA_CACHE_DIR": str(folder / "numba-cache")}
+
+
 def available() -> bool:
     """Whether the worker can run: on the private folder, or on this Python's own packages."""
     return private_folder().is_dir() or all(_is_met(requirement) for requirement in REQUIREMENTS)

@@ -6,6 +6,7 @@ from ..anatomy.cephalometry.placement import Unplaced
 from ..anatomy.cephalometry.points import with_cephalometric_points
 from ..core.landmark_types import Landmarks
 from ..core.result import Result
+from ..core.system.child import Reporter
 from ..pipeline.segment import find_landmarks, segment
 from ..pipeline.workbench import Workbench
 
@@ -16,9 +17,10 @@ The previous result's corrections are cleared, because the scene sends all that 
 """
 
 
-def segment_held_scan(**arguments: Any) -> tuple[Result, Landmarks]:
+def segment_held_scan(progress: Reporter, with_preview: bool, **arguments: Any) -> tuple[Result, Landmarks]:
     """Return the result, and its landmarks with the cephalometric points, if those can be looked for."""
-    result = segment(**_with_held(arguments))
+    preview = progress.send_ahead if with_preview else None
+    result = segment(**_with_held(arguments), progress=progress, preview=preview)
     _held["previous"] = result
     try:
         return result, with_cephalometric_points(result, _held["scan"])

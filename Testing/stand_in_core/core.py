@@ -32,7 +32,7 @@ def prepare_atlas(scan, labels, *, structures, landmarks=None, threads=None, pro
 def segment(
     scan, *, landmarks=None, strokes=None, edits=None, nudge_deg=None, atlases=None, with_builtin=True,
     parameters=None, previous=None, clear=(), workbench=None, threads=None, progress=None, cancel=None,
-    **overrides,
+    preview=None, **overrides,
 ):  # fmt: skip
     parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
     _begin(

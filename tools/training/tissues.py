@@ -85,10 +85,12 @@ def thin_walls(labels: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=4096)
 def _centres_mm(scan: Example) -> np.ndarray:
-    """Places for patches, most of them at what is hard: joints, thin walls, canals and bright soft tissue."""
+    """Places for patches, most of them at what is hard: joints, thin walls, canals, cysts and false bone."""
     sparse = (slice(None, None, 3),) * 3
     labels = np.array(scan.labels[sparse])
     is_decoy = (labels == 0) & (scan.grey[sparse] > 0.25) & ~dilate(~np.isin(labels, truth.NOT_SOLID), 1)
+    jaws = np.isin(labels, (*JAW_CLASSES[network.SKULL], *JAW_CLASSES[network.MANDIBLE]))
+    is_hollow = (labels == 0) & ~dilate(~dilate(jaws, 3), 4)
     wanted = (
         (np.isin(labels, TISSUES[network.TOOTH]), 20),
         (labels == MANDIBLE, 14),
@@ -102,6 +104,7 @@ def _centres_mm(scan: Example) -> np.ndarray:
         (labels == truth.PHARYNX, 6),
         (labels == truth.SINUS, 4),
         (is_decoy, 8),
+        (is_hollow, 14),
         (labels == 0, 6),
     )
     rng = np.random.default_rng(0)

@@ -1,7 +1,6 @@
 """The arrays of a result that no other file holds: probabilities, transforms and what a rerun reuses."""
 
 import json
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..result import Result
+from .archives import write_arrays
 from .headers import header_of, with_header
 
 PROBABILITY_STEPS = 255
@@ -28,13 +28,7 @@ def write_state(result: Result, path: Path) -> None:
             arrays[f"{group}/{name}"] = array
             grids[f"{group}/{name}"] = header_of(image)
     arrays["grids"] = np.array(json.dumps(grids))
-    # numpy.savez_compressed always compresses slowly, and would spend most of its time on the floats, which
-    # hardly shrink.
-    with zipfile.ZipFile(path, "w", compresslevel=1) as archive:
-        for name, array in arrays.items():
-            archive.compression = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, array, allow_pickle=False)
+    write_arrays(arrays, path)
 
 
 def read_state(path: Path) -> dict[str, dict[str, Any]]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..system.threads import kernel
+from ..system.threads import subroutine
 
 
-@kernel
+@subroutine
 def find_root(parents: np.ndarray, item: int) -> int:
     """Returns the root of the item's set, and shortens the path to it for the next search."""
     while parents[item] != item:

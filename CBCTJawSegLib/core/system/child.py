@@ -10,9 +10,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from ..errors import Cancelled
-from ..progress import ProgressCallback
 from . import messages
 from .memory import return_free_memory, share_one_heap
 from .process import POLL_SECONDS, failure_from
@@ -20,6 +20,26 @@ from .scratch import sweep_scratch
 
 _WATCHING_SECONDS = 0.5
 """The time between two checks that the parent is alive. On Windows each check lists all processes."""
+
+
+class Reporter:
+    """A job's progress callback, which can also send the parent a value ahead of the answer."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._shown: tuple[str, float] | None = None
+
+    def __call__(self, stage: str, fraction: float) -> None:
+        if (self._folder / "cancel").exists():
+            raise Cancelled("Cancelled.")
+        if self._shown != (now := (stage, round(float(fraction), 3))):
+            self._shown = now
+            with (self._folder / "progress").open("a", encoding="utf-8") as file:
+                print(json.dumps(now), file=file)
+
+    def send_ahead(self, value: Any) -> None:
+        """A job may do this once."""
+        messages.send(value, self._folder / "tmp" / "ahead")
 
 
 def serve(scratch: str, within: str, parent_pid: int, idle_seconds: float) -> None:
@@ -44,11 +64,11 @@ def serve(scratch: str, within: str, parent_pid: int, idle_seconds: float) -> No
             if time.monotonic() > give_up:
                 return
             time.sleep(POLL_SECONDS)
-        _answer(request, answer, _reporter(folder))
+        _answer(request, answer, Reporter(folder))
         return_free_memory()
 
 
-def _answer(request: Path, answer: Path, progress: ProgressCallback) -> None:
+def _answer(request: Path, answer: Path, progress: Reporter) -> None:
     try:
         work, job = messages.receive(request)
         messages.send(work(job, progress), answer)
@@ -56,21 +76,6 @@ def _answer(request: Path, answer: Path, progress: ProgressCallback) -> None:
         with suppress(OSError, UnicodeError):
             print(f"{type(error).__name__}: {error}")
         messages.send(failure_from(error), answer)
-
-
-def _reporter(folder: Path) -> ProgressCallback:
-    shown = None
-
-    def progress(stage: str, fraction: float) -> None:
-        nonlocal shown
-        if (folder / "cancel").exists():
-            raise Cancelled("Cancelled.")
-        if shown != (now := (stage, round(float(fraction), 3))):
-            shown = now
-            with (folder / "progress").open("a", encoding="utf-8") as file:
-                print(json.dumps(now), file=file)
-
-    return progress
 
 
 def _exit_with_parent(parent_pid: int, folder: Path, within: Path) -> None:

@@ -151,8 +151,14 @@ class JobProcess:
             self.stage, self.fraction = json.loads(lines[-1])
         return running
 
+    def sent_ahead(self) -> Any:
+        """Takes the value that the job has sent ahead of its answer. Returns None if there is none."""
+        folder = self._folder / "tmp" / "ahead"
+        return messages.receive(folder) if messages.arrived(folder) else None
+
     def outcome(self) -> Any:
         """Returns the job's value or a :class:`Failure`. Call it once :meth:`running` is false."""
+        self.sent_ahead()  # It is outdated now, and must not stay on disk.
         if messages.arrived(self._answer):
             return messages.receive(self._answer)
         if not (self._folder / "crash").exists():

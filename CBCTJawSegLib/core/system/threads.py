@@ -8,6 +8,7 @@ from threading import Semaphore
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
@@ -16,11 +17,13 @@ from ..progress import SILENT, Progress
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_COMPILED = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel = numba.njit(**_COMPILED)
+_COMPILED = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+kernel = numba.njit(**_COMPILED, cache=True, nogil=True)
 """A decorator that compiles a loop with numba, such that several threads can run it at once."""
-inlined = numba.njit(**_COMPILED, forceinline=True)
-"""Like ``kernel``, for a small function that such a loop calls for every voxel."""
+subroutine = register_jitable(**_COMPILED)
+"""For a function that kernels call. It is compiled only as part of them, which takes less time."""
+inlined = register_jitable(**_COMPILED, forceinline=True)
+"""Like ``subroutine``, for a small function that a loop calls for every voxel."""
 
 _count: ContextVar[int] = ContextVar("threads", default=numba.config.NUMBA_DEFAULT_NUM_THREADS)
 _cores: ContextVar[Semaphore | None] = ContextVar("cores", default=None)

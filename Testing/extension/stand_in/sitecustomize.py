@@ -73,6 +73,7 @@ def segment(
     threads=None,
     progress=None,
     cancel=None,
+    preview=None,
     **overrides,
 ):
     import jaw_phantom
@@ -87,6 +88,8 @@ def segment(
     painted = {}
     for value in np.unique(sitk.GetArrayViewFromImage(strokes))[1:] if strokes else ():
         painted[int(value)] = jaw_phantom.centre_mm(strokes == int(value))
+    if preview is not None and max(scan.GetSpacing()) >= 1:
+        preview(jaw_phantom.labels_in(scan, parameters.teeth)[::2, ::2, ::2])
     _behave(
         progress,
         landmarks=_by_hand(landmarks),
