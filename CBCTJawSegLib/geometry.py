@@ -33,10 +33,13 @@ def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
     """Returns the slices around all true voxels, widened by ``margin`` voxels. None if none is true."""
-    planes = np.asarray(mask.any(axis=0))
-    spans = [np.flatnonzero(hit) for hit in (mask.any(axis=(1, 2)), planes.any(axis=1), planes.any(axis=0))]
-    if not len(spans[0]):
+    # For bytes, the maximum is many times as fast as ``any``.
+    mask = (mask if mask.itemsize == 1 else mask != 0).view(np.uint8)
+    levels = np.flatnonzero(mask.max(axis=(1, 2), initial=0))
+    if not len(levels):
         return None
+    planes = mask[levels[0] : levels[-1] + 1].max(axis=0)
+    spans = levels, np.flatnonzero(planes.max(axis=1)), np.flatnonzero(planes.max(axis=0))
     margins = np.broadcast_to(np.ceil(margin).astype(int), 3)
     return tuple(
         slice(max(int(span[0] - m), 0), min(int(span[-1] + m) + 1, n))

@@ -1,6 +1,7 @@
 """The files of a comparison: the transform, the distance maps, the movements, and a report."""
 
 from collections.abc import Iterator
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ..core.formats import names
 from ..core.landmark_types import ALL_DEFINITIONS
 from ..core.progress import ProgressCallback
 from ..core.structures import BY_KEY
+from ..core.system.threads import all_at_once, using_threads
 from ..geometry import Grid, Volume, apply
 from ..model.coordinates import SLICE_CENTRES_MM
 from ..writing import page
@@ -66,13 +68,15 @@ def save_change(
         "notes": change.notes,
     }
     columns = (*_SHIFTS, *_TURNS, "how", "doubt")
-    with output.writing() as path_for:
+    with using_threads(None), output.writing() as path_for:
         write_transform(change.first_to_second, path_for(files.TRANSFORM))
         rows = [(key, *(figures.get(column) for column in columns)) for key, figures in movements.items()]
         write_rows([("what", *columns), *rows], path_for(files.MOVEMENTS))
-        for key, found in change.maps.items():
-            write_distance_surface(found.surface, found.distances_mm, path_for(files.DISTANCES[key]))
-        _write_report(change, path_for(names.HTML_REPORT), label, simulated)
+        surfaces = (
+            partial(write_distance_surface, found.surface, found.distances_mm, path_for(files.DISTANCES[key]))
+            for key, found in change.maps.items()
+        )
+        all_at_once(partial(_write_report, change, path_for(names.HTML_REPORT), label, simulated), *surfaces)
         write_record("comparison", record, path_for(files.COMPARISON), simulated=simulated)
     return output
 

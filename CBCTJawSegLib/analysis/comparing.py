@@ -15,7 +15,7 @@ from ..core.landmark_types import Landmarks
 from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
-from ..core.system.threads import using_threads
+from ..core.system.threads import side_by_side, using_threads
 from ..registration.prepare import as_image
 from .change import REFERENCE, Change, Movement
 from .distances import change_map
@@ -72,12 +72,8 @@ def compare_scans(
         for n, (scan, result) in enumerate(zip(scans, given, strict=True))
     )
     with using_threads(threads):
-        return _compare(
-            Pair(before, after, Detail(scans[0], before), Detail(scans[1], after)),
-            on,
-            same_patient,
-            steps.part(2 * share, 1),
-        )
+        details = side_by_side(lambda: Detail(scans[0], before), lambda: Detail(scans[1], after))
+        return _compare(Pair(before, after, *details), on, same_patient, steps.part(2 * share, 1))
 
 
 def _with_points(scan: sitk.Image, result: Result | None, threads: int | None, step: Progress) -> Result:

@@ -19,6 +19,7 @@ from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.sampling import sample
 from ..core.structures import MANDIBLE
+from ..core.system.threads import side_by_side, thread_map
 from ..geometry import Volume, apply
 from ..model.coordinates import SYMMETRY_CENTRE_MM
 from ..writing.pictures.distance_views import colour_limit_mm, distance_colours
@@ -86,17 +87,21 @@ def change_map(
     The map is the second scan's surface. Where bone has been lost, that surface stays close to what is left
     of the first, so the lost part of the first surface is added, with negative distances.
     """
-    before, after = (_bone(image, bone) for image in labels)
+    before, after = thread_map(lambda image: _bone(image, bone), labels)
     if before is None or after is None:
         return None
     first_to_second = np.linalg.inv(second_to_first)
-    later = _within(_within(after.surface, fields[1], np.eye(4)), fields[0], second_to_first)
+    later, earlier = side_by_side(
+        lambda: _within(_within(after.surface, fields[1], np.eye(4)), fields[0], second_to_first),
+        lambda: _within(_within(before.surface, fields[0], np.eye(4)), fields[1], first_to_second),
+    )
     if not len(later.triangles):
         return None
     later = later.moved(second_to_first)
-    distances_mm = before.distances_mm(later.vertices_mm)
-    earlier = _within(_within(before.surface, fields[0], np.eye(4)), fields[1], first_to_second)
-    is_lost = after.distances_mm(apply(first_to_second, earlier.vertices_mm)) > LOST_MM
+    distances_mm, is_lost = side_by_side(
+        lambda: before.distances_mm(later.vertices_mm),
+        lambda: after.distances_mm(apply(first_to_second, earlier.vertices_mm)) > LOST_MM,
+    )
     if not is_lost[earlier.triangles].all(axis=1).any():
         return DistanceMap(later, distances_mm, "the first scan")
     lost = earlier.keeping(earlier.triangles[is_lost[earlier.triangles].all(axis=1)])

@@ -1,7 +1,9 @@
 """Head position and cephalometric measurements of one result, and their files."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
@@ -16,6 +18,7 @@ from ..core.formats import names
 from ..core.landmark_types import DEFINITIONS, Landmarks
 from ..core.progress import ProgressCallback
 from ..core.result import Result
+from ..core.system.threads import side_by_side, using_threads
 from ..registration.prepare import as_image
 from ..writing.cephalometry import describe_measurements, write_measurements, write_planes
 from ..writing.html_report import write_html_report
@@ -98,35 +101,44 @@ def save_measurements(
             for name, plane in measured.planes.items()
         },
         "frame": frame and {"name": frame.name, "scan_to_head": frame.scan_to_head.tolist()},
-        "asymmetry": None,
         "verdict": result.quality.verdict,
         "concerns": result.quality.concerns,
         "anatomy": asdict(result.anatomy),
     }
-    asymmetry = measured.asymmetry()
-    with output.writing() as path_for:
+    with using_threads(None), output.writing() as path_for:
         write_measurements(measured.measurements, path_for(files.MEASUREMENTS_TABLE))
         write_landmarks(measured.landmarks, path_for(names.LANDMARKS))
         if measured.planes:
             write_planes(result, path_for(files.PLANES))
         if frame is not None:
             write_transform(frame.head_to_scan, path_for(files.HEAD_FRAME))
-        if asymmetry is not None:
-            surface = asymmetry.surface
-            distances = asymmetry.distances_mm
-            axes = head_axes(result, Placement.of(result).axes)[1]
-            write_distance_surface(surface, distances, path_for(files.ASYMMETRY))
-            distance_picture(surface, distances, axes, colour_limit_mm(distances)).save(
-                path_for(files.ASYMMETRY_PICTURE)
-            )
-            record["asymmetry"] = {"against": asymmetry.against, **asymmetry.summary()}
-        if measured.scan is not None:
-            page = path_for(names.HTML_REPORT)
-            write_html_report(
-                measured.scan, result.labels, page, result=result, edited=measured.edited, label=label
-            )
+        _, record["asymmetry"] = side_by_side(
+            lambda: _write_report(measured, path_for, label), lambda: _write_asymmetry(measured, path_for)
+        )
         write_record("measurements", record, path_for(files.MEASUREMENTS), simulated=result.simulated)
     return output
+
+
+def _write_report(measured: Measured, path_for: Callable[[str], Path], label: str) -> None:
+    if measured.scan is not None:
+        result = measured.result
+        page = path_for(names.HTML_REPORT)
+        write_html_report(
+            measured.scan, result.labels, page, result=result, edited=measured.edited, label=label
+        )
+
+
+def _write_asymmetry(measured: Measured, path_for: Callable[[str], Path]) -> dict[str, Any] | None:
+    """Write the map and its picture, and return its figures. There are none without both sides."""
+    if (asymmetry := measured.asymmetry()) is None:
+        return None
+    surface = asymmetry.surface
+    distances = asymmetry.distances_mm
+    axes = head_axes(measured.result, Placement.of(measured.result).axes)[1]
+    write_distance_surface(surface, distances, path_for(files.ASYMMETRY))
+    picture = distance_picture(surface, distances, axes, colour_limit_mm(distances))
+    picture.save(path_for(files.ASYMMETRY_PICTURE))
+    return {"against": asymmetry.against, **asymmetry.summary()}
 
 
 def run_points(result: Result, scan: sitk.Image, progress: ProgressCallback) -> Findings:

@@ -67,6 +67,7 @@ class Output:
                 return together.enter_context(keeping_edits(self.folder / name, self.backups))
 
             yield path_for
+        self.files.sort()  # Several threads may have added them.
         # Each analysis names its report alike, so one that we did not write now may be another's.
         for outdated in {self.folder / name for name in self._names if name != HTML_REPORT} - set(self.files):
             remove_keeping_edits(outdated)

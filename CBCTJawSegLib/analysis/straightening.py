@@ -1,6 +1,7 @@
 """Exports a result with the head straight. Nothing is resampled: the images only get another geometry."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import SimpleITK as sitk
 
 from ..anatomy.cephalometry.planes import head_frame
+from ..case.delivered import label_maps
 from ..core.formats import names
 from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.structures import JAWS_MAP, MANDIBLE
-from ..core.system.threads import using_threads
+from ..core.system.threads import all_at_once, using_threads
 from ..writing.label_maps import write_label_map
 from ..writing.landmarks import write_landmarks
 from ..writing.transforms import write_transform
@@ -41,20 +43,25 @@ def export_in_frame(
     for kind in formats:
         names.mesh_name(MANDIBLE, kind)  # This refuses an unknown format.
     output = Output(folder, of_straightening(head.name), overwrite)
-    labels = head.moved_image(measured.result.labels)
     with using_threads(threads), output.writing() as path_for:
 
         def path_of(name: str) -> Path:
             return path_for(in_frame(name, head.name))
 
-        write_label_map(JAWS_MAP, labels, [*formats, "nifti"], path_of, frame=head.name)
-        for name, image in measured.result.extras.items():
-            meshes = formats if name in measured.result.parameters.meshed_maps else []
-            write_label_map(name, head.moved_image(image), [*meshes, "nifti"], path_of, frame=head.name)
-        write_segmentation(labels, path_of(names.SEGMENTATION))
+        def write_map(name: str, image: sitk.Image) -> None:
+            meshes = formats if name == JAWS_MAP or name in measured.result.parameters.meshed_maps else []
+            moved = head.moved_image(image)
+            write_label_map(name, moved, [*meshes, "nifti"], path_of, frame=head.name)
+            if name == JAWS_MAP:
+                write_segmentation(moved, path_of(names.SEGMENTATION))
+
+        jobs: list[Callable[[], None]] = [
+            partial(write_map, *item) for item in label_maps(measured.result).items()
+        ]
+        if (scan := measured.scan) is not None:
+            jobs.append(lambda: write_image(head.moved_image(scan), path_of(SCAN)))
+        all_at_once(*jobs)
         write_landmarks(head.moved_landmarks(measured.landmarks), path_of(names.LANDMARKS))
-        if measured.scan is not None:
-            write_image(head.moved_image(measured.scan), path_of(SCAN))
         write_transform(head.head_to_scan, path_of(HEAD_FRAME))
     return output
 

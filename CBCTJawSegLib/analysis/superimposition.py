@@ -44,7 +44,7 @@ class Detail:
     def __init__(self, scan: sitk.Image, result: Result) -> None:
         self.scan = scan
         self.field = Field.of_result(result, scan)
-        fine = downsample(Volume.of(scan), BLURS_MM[-1])
+        fine = downsample(Volume.view_of(scan), BLURS_MM[-1])
         np.nan_to_num(fine.array, copy=False)
         coarse = downsample(fine, SURROUNDINGS_MM / 2)
         inside = self.field.holds(coarse.grid.points_mm().reshape(-1, 3), SURROUNDINGS_MM / 2)

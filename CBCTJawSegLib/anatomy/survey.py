@@ -12,7 +12,7 @@ from ..core.landmark_types import Landmarks
 from ..core.parameters import Parameters
 from ..core.result import Anatomy, Canal
 from ..core.structures import CANALS
-from ..core.system.threads import thread_map
+from ..core.system.threads import all_at_once, thread_map
 from ..geometry import Volume
 from ..networks.tissues import Tissues, classify_tissues
 from ..registration.head import AlignedHead
@@ -59,48 +59,49 @@ def find_anatomy(
     """Number the teeth, place their landmarks, and find what ``parameters.further_maps`` need."""
     labels = labelled.labels
     wanted = parameters.further_maps
+    has_teeth = labels.grid.spacing_mm.max() <= teeth.COARSEST_VOXEL_MM
+    # Only the tissue network knows the canals and the air spaces, even if it has not drawn the jaws.
+    for_the_network = replace(head.whole_scan, uses_network=True)
+    classified = classify_tissues(for_the_network, anatomy_region_mm(head, parameters), known=tissues)
+    assert classified is not None
+    spaces, found, traced, on_bone, midsagittal = all_at_once(
+        lambda: find_air(head, classified) if "air" in wanted else None,
+        lambda: _find_teeth(head, labelled) if has_teeth else [],
+        lambda: _trace_canals(head, labels, classified) if "canals" in wanted else [],
+        lambda: _landmarks_on_bone(head, labels),
+        lambda: midsagittal_plane(labels, head.scan.field, head.alignment.head["upper"]),
+    )
+
+    landmarks = head.landmarks | on_bone
     notes = []
-    landmarks = dict(head.landmarks)
-    landmarks["Me"] = centred_menton(landmarks["Me"], labels, head.scan, head.alignment.head["lower"])
-
-    for label in ("RGo", "LGo"):
-        landmarks[label] = gonion_on_bone(
-            landmarks[label], labels, head.scan.field, head.alignment.head["lower"]
-        )
-    midsagittal = midsagittal_plane(labels, head.scan.field, head.alignment.head["upper"])
-
-    found = []
-    if labels.grid.spacing_mm.max() <= teeth.COARSEST_VOXEL_MM:
-        found = _find_teeth(head, labelled)
+    if has_teeth:
         landmarks |= teeth.tooth_landmarks(found, head.scan, head.landmarks)
     elif "teeth" in wanted:
         notes.append(f"Teeth cannot be told apart on voxels over {teeth.COARSEST_VOXEL_MM} mm.")
-    maps: dict[str, Drawing] = {"teeth": partial(teeth.draw_teeth, found)}
-
-    # Only the tissue network knows the canals and the air spaces, even if it has not drawn the jaws.
-    for_the_network = replace(head.whole_scan, uses_network=True)
-    tissues = classify_tissues(for_the_network, anatomy_region_mm(head, parameters), known=tissues)
-    assert tissues is not None
-
-    traced = []
     if "canals" in wanted:
-        traced = _trace_canals(head, labels, tissues)
         unseen = [side for side in CANALS if side not in {canal.side for canal in traced}]
         notes += [f"The {side.lower()} mandibular canal cannot be seen, and is not drawn." for side in unseen]
-        maps["canals"] = partial(_draw_canals, traced)
 
-    narrowest_mm2 = None
-    narrowest_at_mm = None
-    if "air" in wanted:
-        spaces = find_air(head, tissues)
-        narrowest_mm2 = spaces.narrowest_mm2
-        narrowest_at_mm = spaces.narrowest_at_mm
-        maps["air"] = lambda canvas, _: draw_air(spaces, canvas)
-
-    maps["skin"] = lambda canvas, _: draw_skin(head.whole_scan.grey, canvas)
+    maps: dict[str, Drawing] = {
+        "teeth": partial(teeth.draw_teeth, found),
+        "canals": partial(_draw_canals, traced),
+        "air": lambda canvas, _: draw_air(spaces, canvas),
+        "skin": lambda canvas, _: draw_skin(head.whole_scan.grey, canvas),
+    }
     listed = tuple(described(one, traced, labels, head.scan) for one in found)
-    anatomy = Anatomy(listed, tuple(traced), narrowest_mm2, narrowest_at_mm, tuple(notes), midsagittal)
+    narrowest_mm2, at_mm = (spaces.narrowest_mm2, spaces.narrowest_at_mm) if spaces else (None, None)
+    anatomy = Anatomy(listed, tuple(traced), narrowest_mm2, at_mm, tuple(notes), midsagittal)
     return Survey(landmarks, anatomy, {name: maps[name] for name in wanted})
+
+
+def _landmarks_on_bone(head: AlignedHead, labels: Segmentation) -> Landmarks:
+    """Move the menton and the gonions from where the model has them to the labelled mandible."""
+    warp = head.alignment.head["lower"]
+    gonions = {
+        label: gonion_on_bone(head.landmarks[label], labels, head.scan.field, warp)
+        for label in ("RGo", "LGo")
+    }
+    return {"Me": centred_menton(head.landmarks["Me"], labels, head.scan, warp), **gonions}
 
 
 def _find_teeth(head: AlignedHead, labelled: Labelled) -> list[teeth.Found]:

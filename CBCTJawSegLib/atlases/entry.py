@@ -19,6 +19,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError, JawSegError
+from ..core.formats.archives import write_arrays
 from ..core.landmark_types import BY_HAND, Landmark, Landmarks
 from ..core.numerics.labels import structure_boxes
 from ..core.progress import SILENT, Progress
@@ -220,7 +221,7 @@ def _commit(entry: Entry) -> None:
 def _store_arrays(folder: Path, arrays: Mapping[str, Any]) -> str:
     def write(path: Path) -> None:
         with atomic_file(path) as partial:
-            np.savez_compressed(partial, **arrays)
+            write_arrays(arrays, partial)
 
     return _store(folder, "prepared", write)
 

@@ -125,8 +125,9 @@ def _doubts(structure: FoundStructure, labels: Volume) -> Iterator[str]:
 
 def _check_on_bone(labels: Volume, value: int, ready: AlignedHead) -> None:
     """Raises InputError unless the label lies on bone, and where the model expects that structure."""
-    voxels = np.argwhere(labels.array == value)
-    points = apply(labels.grid.index_to_mm, voxels[:: len(voxels) // 20000 + 1])
+    flat = np.flatnonzero(labels.array == value)
+    voxels = np.unravel_index(flat[:: len(flat) // 20000 + 1], labels.grid.shape)
+    points = apply(labels.grid.index_to_mm, np.transpose(voxels))
     jaw = STRUCTURES[value].jaw
     name = STRUCTURES[value].key.replace("_", " ")
     away_mm = sample(model_distances_mm()[jaw], ready.alignment.head[jaw].to_model(points), outside=50)

@@ -62,7 +62,7 @@ class Case:
             and delivered.has_copy(state, name)
             and not delivered.is_as_delivered(state, name, image)
         }
-        before = {name: delivered.delivered_map(state, name).to_image() for name in returned}
+        before = {name: delivered.delivered_map(state, name) for name in returned}
         as_delivered = replace(
             result, labels=before.pop(JAWS_MAP, result.labels), extras=result.extras | before
         )

@@ -5,14 +5,16 @@ The copies are run-length encoded on the scan's upright grid, which is far quick
 
 import json
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..core.formats.headers import grid_with, header_of
+from ..core.formats.headers import grid_with, header_of, with_header
 from ..core.formats.state import HEADER_KEY
 from ..core.result import Result
 from ..core.structures import JAWS_MAP
+from ..core.voxels import blank_labels, image_of
 from ..geometry import Arrays, Grid, Volume
 
 
@@ -47,14 +49,17 @@ def is_as_delivered(state: Arrays, name: str, image: sitk.Image) -> bool:
     return all(np.array_equal(array, state[key]) for array, key in zip(runs, _keys(name), strict=True))
 
 
-def delivered_map(state: Arrays, name: str) -> Volume:
-    """Return a label map as it was delivered, in the order in which the scan stores its axes."""
-    grid = delivered_grid(state)
-    labels = Volume(np.empty(grid.shape, np.uint8), grid)
-    upright = labels.upright().array
+def delivered_map(state: Arrays, name: str) -> sitk.Image:
+    """Return a label map as it was delivered."""
+    labels = blank_labels(delivered_grid(state))
     lengths, values = (state[key] for key in _keys(name))
-    upright[...] = np.repeat(values, lengths).reshape(upright.shape)
-    return labels
+    upright = labels.upright().array
+    # No run goes on into the next plane. The empty planes are left untouched, and so take no memory.
+    ends = np.searchsorted(np.cumsum(lengths), upright[0].size * np.arange(len(upright) + 1), "right")
+    for plane, (first, last) in zip(upright, pairwise(ends), strict=True):
+        if values[first:last].any():
+            plane[...] = np.repeat(values[first:last], lengths[first:last]).reshape(plane.shape)
+    return with_header(image_of(labels.array), json.loads(str(state[HEADER_KEY])))
 
 
 def _keys(name: str) -> tuple[str, str]:

@@ -101,7 +101,7 @@ def _delivered(
     other map counts as delivered empty, so that all of the edited one is kept.
     """
     if delivered.has_copy(state, name):
-        return delivered.delivered_map(state, name).to_image()
+        return delivered.delivered_map(state, name)
     is_there = (folder / file).is_file()
     if is_there and untouched.get(file, True):
         return read_labels(folder / file)

@@ -51,6 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     share_one_heap()
+    # A thread that returns from compiled code would wait up to 5 ms for its turn, and it does so very often.
+    sys.setswitchinterval(0.0005)
     try:
         with clean_interrupts():
             args = build_parser().parse_args(argv)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import SimpleITK as sitk
 
-from ..geometry import apply
+from ..geometry import apply, bounding_box
 from .landmark_types import Landmarks, Point, as_point
 from .parameters import Parameters
 from .structures import EXTRAS, STRUCTURES, Structures
@@ -261,6 +261,9 @@ class Result:
 
 def volumes_of(labels: sitk.Image, structures: Structures) -> dict[str, float]:
     """Returns the volume of each structure that is present, in cubic millimetres, by its key."""
-    counts = sum(np.bincount(plane[plane > 0], minlength=256) for plane in sitk.GetArrayViewFromImage(labels))
+    array = sitk.GetArrayViewFromImage(labels)
+    if (box := bounding_box(array)) is None:
+        return {}
+    counts = sum(np.bincount(plane[plane > 0], minlength=256) for plane in array[box])
     volumes = np.asarray(counts) * float(np.prod(labels.GetSpacing()))
     return {structure.key: float(volumes[value]) for value, structure in structures.items() if volumes[value]}

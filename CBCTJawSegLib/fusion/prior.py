@@ -7,6 +7,7 @@ import numpy as np
 from ..core.filters import blur, dilate
 from ..core.sampling import Resampler
 from ..core.structures import BACKGROUND, LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from ..core.system.threads import thread_map
 from ..geometry import Grid, Volume
 from ..model.atlas import Placement
 from ..networks import locating
@@ -92,15 +93,15 @@ def make_prior(
         # Stray dense tissue counts as another bone, except inside the skull's hollows, where thin walls are.
         np.minimum(away_mm["spine"], STRAY_MM + np.maximum(6 - 3 * away_mm["hollows"], 0)),
     )
-    which = np.empty((*grid.shape, 3), np.float32)
-    total = np.zeros(grid.shape, np.float32)
-    for number, (share, away) in enumerate(zip(bones, distances, strict=True)):
-        support = share + 0.3 * blur(Volume(share, grid), 1.2).array
-        support += 0.02 * np.exp(away / np.float32(-FADE_MM))
-        support += LOCATED_WEIGHT * located[number]
-        which[..., number] = support
-        total += support
-    which /= total[..., None]
+
+    def support_of(number: int) -> np.ndarray:
+        support = bones[number] + 0.3 * blur(Volume(bones[number], grid), 1.2).array
+        support += 0.02 * np.exp(distances[number] / np.float32(-FADE_MM))
+        return support + LOCATED_WEIGHT * located[number]
+
+    supports = thread_map(support_of, range(len(BONES)))
+    total = supports[0] + supports[1] + supports[2]
+    which = np.stack([support / total for support in supports], axis=-1)
     # A small field hardly fixes the skull's tilt, so the model's skull base can land on the first vertebra.
     is_vertebra = np.clip((located[2] - located[0]) / LOCATED_SURELY, 0, 1)
     which[..., 2] += is_vertebra * which[..., 0]

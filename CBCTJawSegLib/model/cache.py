@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 from platformdirs import user_cache_path
 
-from ..core.formats.archives import write_arrays
+from ..core.formats.compression import compressing, decompressing
 from ..core.system.code import imported_code_digest
 
 UNUSED_SECONDS = 30 * 24 * 3600
@@ -26,20 +26,35 @@ def cached(
     cache cannot be read or written, the arrays are simply made each time.
     """
     folder = Path(os.environ.get("CBCTJAWSEG_CACHE") or user_cache_path("CBCTJawSeg", appauthor=False))
-    path = folder / "generated" / f"{name}-{imported_code_digest(*sources)[:16]}.npz"
-    # Damage shows as many kinds of error, from zipfile, zlib and numpy's header parser.
-    with suppress(Exception), path.open("rb") as file:
-        return dict(np.load(file))
+    path = folder / "generated" / f"{name}-{imported_code_digest(*sources)[:16]}.gz"
+    # Damage shows as many kinds of error, from gzip and from numpy's header parser.
+    with suppress(Exception):
+        return _read(path)
     arrays = make()
-    partial = path.with_name(f"{name}-{uuid4().hex}.npz")
+    partial = path.with_name(f"{name}-{uuid4().hex}.gz")
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            write_arrays(arrays, partial)
+            _write(arrays, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-        for other in path.parent.glob(f"{name}-*.npz"):
+        for other in path.parent.glob(f"{name}-*"):
             if other.stat().st_mtime < time.time() - UNUSED_SECONDS:
                 other.unlink()
+    return arrays
+
+
+def _write(arrays: dict[str, np.ndarray], path: Path) -> None:
+    """The names come first, and then each array. That is far quicker to read than a numpy archive."""
+    with path.open("wb") as file, compressing(file) as stream:
+        for array in (np.array(list(arrays)), *arrays.values()):
+            np.lib.format.write_array(stream, array, allow_pickle=False)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, decompressing(file) as stream:
+        names = np.lib.format.read_array(stream).tolist()
+        arrays = {name: np.lib.format.read_array(stream) for name in names}
+        stream.read()  # This verifies the checksum.
     return arrays

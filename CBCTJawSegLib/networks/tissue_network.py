@@ -15,6 +15,10 @@ WEIGHTS_FILE = Path(__file__).with_name("tissues.onnx")
 OF_DENSE, OF_TOOTH, OF_AIR, OF_CANAL = ODDS = range(4)
 """The log-odds of a voxel: of bone or tooth, of tooth against bone, of air, and of the mandibular canal."""
 _FIRST_CLASS = OUTPUTS[0]
+_FEWEST_STEPS, _MOST_STEPS = np.array([-127, 127], np.int32)
+_EXP_STEPS = np.float32(256)
+_EXPONENTIALS = np.exp(-np.arange(10 * _EXP_STEPS, dtype=np.float32) / _EXP_STEPS)
+_LAST_EXPONENTIAL = np.float32(len(_EXPONENTIALS) - 1)
 _RUNNING = Semaphore(4)
 """Limits how many blocks run at once, because each takes 0.4 GB."""
 
@@ -47,41 +51,51 @@ def _unpack(scores: np.ndarray, odds: np.ndarray, jaw_classes: np.ndarray, air_s
     """Convert each cell's scores to the log-odds of its eight voxels, and to its classes' probabilities."""
     for z in range(scores.shape[0]):
         for y in range(scores.shape[1]):
-            for x in range(scores.shape[2]):
-                cell = scores[z, y, x]
+            cells = scores[z, y]
+            jaws = jaw_classes[z, y]
+            spaces = air_spaces[z, y]
+            for x in range(len(cells)):
                 for n in range(8):
-                    soft = cell[8 * SOFT + n]
-                    air = cell[8 * AIR + n]
-                    foreign = max(cell[8 * FOREIGN + n], cell[8 * IMPLANT + n])
-                    bone = cell[8 * BONE + n]
-                    canal = cell[8 * CANAL + n]
-                    tooth = cell[8 * TOOTH + n]
+                    soft = cells[x, 8 * SOFT + n]
+                    air = cells[x, 8 * AIR + n]
+                    foreign = max(cells[x, 8 * FOREIGN + n], cells[x, 8 * IMPLANT + n])
+                    bone = cells[x, 8 * BONE + n]
+                    canal = cells[x, 8 * CANAL + n]
+                    tooth = cells[x, 8 * TOOTH + n]
                     high = max(bone, tooth, canal)
                     low = max(soft, air, foreign)
                     dense = high - low
                     if abs(dense) < STRONGEST + 1:
-                        inside = np.exp(bone - high) + np.exp(tooth - high) + np.exp(canal - high)
-                        outside = np.exp(soft - low) + np.exp(air - low) + np.exp(foreign - low)
+                        inside = _exp(bone - high) + _exp(tooth - high) + _exp(canal - high)
+                        outside = _exp(soft - low) + _exp(air - low) + _exp(foreign - low)
                         dense += np.log(inside / outside)
-                    k = 2 * z + (n >> 2)
-                    j = 2 * y + (n >> 1 & 1)
-                    i = 2 * x + (n & 1)
+                    k = np.uint32(2 * z + (n >> 2))
+                    j = np.uint32(2 * y + (n >> 1 & 1))
+                    i = np.uint32(2 * x + (n & 1))
                     odds[OF_DENSE, k, j, i] = _in_steps(dense)
                     odds[OF_TOOTH, k, j, i] = _in_steps(tooth - max(bone, canal))
                     odds[OF_AIR, k, j, i] = _in_steps(air - max(high, soft, foreign))
                     odds[OF_CANAL, k, j, i] = _in_steps(canal - max(low, bone, tooth))
-                _softmax_of_three(cell, _FIRST_CLASS, jaw_classes[z, y, x])
-                _softmax_of_three(cell, _FIRST_CLASS + 3, air_spaces[z, y, x])
+                _softmax_of_three(cells, x, _FIRST_CLASS, jaws)
+                _softmax_of_three(cells, x, _FIRST_CLASS + 3, spaces)
 
 
 @inlined
-def _in_steps(log_odds: float) -> float:
-    return np.rint(min(max(log_odds, -STRONGEST), STRONGEST) / STEP)
+def _exp(power: float) -> float:
+    """Look up the exponential of a power up to 0. The table is far finer than the 8 bits that are stored."""
+    return _EXPONENTIALS[np.uint32(min(np.float32(0.5) - power * _EXP_STEPS, _LAST_EXPONENTIAL))]
 
 
 @inlined
-def _softmax_of_three(cell: np.ndarray, first: int, out: np.ndarray) -> None:
-    top = max(cell[first], cell[first + 1], cell[first + 2])
-    shares = np.exp(cell[first] - top), np.exp(cell[first + 1] - top), np.exp(cell[first + 2] - top)
+def _in_steps(log_odds: float) -> np.int32:
+    steps = np.int32(np.rint(log_odds * np.float32(1 / STEP)))
+    return min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
+
+
+@inlined
+def _softmax_of_three(cells: np.ndarray, x: int, first: int, out: np.ndarray) -> None:
+    top = max(cells[x, first], cells[x, first + 1], cells[x, first + 2])
+    shares = _exp(cells[x, first] - top), _exp(cells[x, first + 1] - top), _exp(cells[x, first + 2] - top)
+    scale = np.float32(255) / (shares[0] + shares[1] + shares[2])
     for n in range(3):
-        out[n] = 255 * shares[n] / (shares[0] + shares[1] + shares[2]) + 0.5
+        out[x, n] = np.int32(shares[n] * scale + np.float32(0.5))

@@ -1,6 +1,7 @@
 """The whole method, from a scan to a result."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import SimpleITK as sitk
@@ -11,10 +12,10 @@ from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, ProgressCallback
 from ..core.result import Result
-from ..core.system.threads import side_by_side, using_threads
+from ..core.system.threads import using_threads
 from ..registration.prepare import FilePath
-from .delivery import assemble_result, draw_images
-from .request import open_request
+from .delivery import Found, deliver
+from .request import Request, open_request
 from .stages import Stages
 from .steps import CachedSteps, region_to_classify
 from .workbench import Workbench
@@ -87,33 +88,36 @@ def segment(
             clear,
             stages,
         )
-        steps = CachedSteps(request, workbench or Workbench(), stages)
+        # Unless the caller keeps it, the steps' work is freed before the large label maps are drawn.
+        found = _run_steps(request, CachedSteps(request, workbench or Workbench(), stages), preview)
+        result = deliver(request, found)
+    return replace(result, seconds=stages.finish())
 
-        # Register the head model with the scan.
-        located = steps.locate_head(steps.normalise_scan())
-        pose = steps.find_pose(located)
-        tissues = steps.classify_tissues(located, pose.region_mm)
-        registration = steps.register_jaws(located, pose, tissues)
-        head = steps.follow_landmarks(located, registration, tissues)
 
-        # Label the jaws.
-        atlas = steps.fuse_atlases(head)
-        region_mm = region_to_classify(head, atlas, parameters)
-        tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
-        automatic = steps.draw_labels(head, atlas, tissues)
-        if preview is not None:
-            preview(automatic.labels.subsampled(PREVIEW_VOXEL_MM).to_image())
-        by_library = steps.apply_library(head, steps.outline_teeth(head, automatic))
-        labelled = steps.apply_corrections(head, by_library.labelled)
+def _run_steps(request: Request, steps: CachedSteps, preview: Callable[[sitk.Image], object] | None) -> Found:
+    # Register the head model with the scan.
+    located = steps.locate_head(steps.normalise_scan())
+    pose = steps.find_pose(located)
+    tissues = steps.classify_tissues(located, pose.region_mm)
+    registration = steps.register_jaws(located, pose, tissues)
+    head = steps.follow_landmarks(located, registration, tissues)
 
-        # Find the teeth, canals and air spaces, and judge the result.
-        survey = steps.find_anatomy(head, labelled, tissues)
-        quality, images = side_by_side(
-            lambda: steps.judge_result(head, labelled, survey, tissues, by_library.changed),
-            lambda: draw_images(request, head, labelled, survey),
-        )
-        state = steps.state_for_rerun(registration, head, automatic)
-    return assemble_result(request, images, survey, quality, by_library.atlases, state, stages.finish())
+    # Label the jaws.
+    atlas = steps.fuse_atlases(head)
+    region_mm = region_to_classify(head, atlas, request.parameters)
+    tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
+    automatic = steps.draw_labels(head, atlas, tissues)
+    del atlas
+    if preview is not None:
+        preview(automatic.labels.subsampled(PREVIEW_VOXEL_MM).to_image())
+    by_library = steps.apply_library(head, steps.outline_teeth(head, automatic))
+    labelled = steps.apply_corrections(head, by_library.labelled)
+
+    # Find the teeth, canals and air spaces, and judge the result.
+    survey = steps.find_anatomy(head, labelled, tissues)
+    quality = steps.judge_result(head, labelled, survey, tissues, by_library.changed)
+    state = steps.state_for_rerun(registration, head, automatic)
+    return Found.of(head, labelled, survey, quality, by_library.atlases, state)
 
 
 def find_landmarks(

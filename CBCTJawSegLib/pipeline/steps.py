@@ -209,10 +209,7 @@ class CachedSteps:
 
     def find_anatomy(self, head: AlignedHead, labelled: Labelled, tissues: Tissues | None) -> Survey:
         self._stages.begin("find_anatomy")
-        survey = find_anatomy(head, labelled, tissues, self._parameters)
-        # The judging runs in another thread, and the caller's callback must be called from this one.
-        self._stages.begin("judge_result")
-        return survey
+        return find_anatomy(head, labelled, tissues, self._parameters)
 
     def judge_result(
         self,
@@ -222,6 +219,7 @@ class CachedSteps:
         tissues: Tissues | None,
         changed_by_library: Volume | None,
     ) -> Quality:
+        self._stages.begin("judge_result")
         corrections = self._request.corrections
         corrected = {
             "strokes": corrections.strokes,

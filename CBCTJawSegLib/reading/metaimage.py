@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.voxels import blank_voxels
 from .grid import ASK_ORIENTATION, ASK_SPACING, ROUNDED_COSINE, HeaderGrid, Stated
 from .limits import check_volume
 from .text_header import Encoding, TextHeader, read_voxels
@@ -28,7 +29,7 @@ def read_metaimage(header: TextHeader, stated: Stated) -> tuple[np.ndarray, Head
     check_volume(size, dtype.itemsize * channels)
     grid = _grid(header, len(size), stated).completed(stated)
 
-    stored = np.empty((*size[2::-1], channels), dtype)
+    stored = blank_voxels((*size[2::-1], channels), dtype)
     encoding: Encoding = "zlib" if flag("CompressedData") else "raw" if flag("BinaryData", True) else "text"
     (skip,) = header.integers("HeaderSize", 1, 0, least=-1)
     if skip > 0 and header.text("ElementDataFile").upper() == "LOCAL":

@@ -4,8 +4,7 @@ ITK's reader is not used because it fails silently: it fills a truncated file wi
 zero, drops an sform's shear and scale, and takes the voxels of ``scan.nii`` when asked for ``scan.nii.gz``.
 """
 
-import gzip
-import io
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ import nibabel
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.formats.compression import decompressing
+from ..core.voxels import blank_voxels
 from .grid import ASK_ORIENTATION, ASK_SPACING, ROUNDED_COSINE, HeaderGrid, Stated, is_length
 from .header_numbers import not_understood
 from .limits import check_volume
@@ -26,8 +27,10 @@ _SCANNER = 1
 
 def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, HeaderGrid]:
     """The voxels as (z, y, x), and their grid."""
-    with path.open("rb") as file:
-        stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    with (
+        path.open("rb") as file,
+        decompressing(file) if file.peek(2)[:2] == b"\x1f\x8b" else nullcontext(file) as stream,
+    ):
         header = _header(stream.read(nibabel.Nifti2Header.sizeof_hdr))
         known = int(header["datatype"]) in nibabel.nifti1.data_type_codes.value_set()
         if not known or (dtype := header.get_data_dtype()).kind not in "iuf":
@@ -38,7 +41,7 @@ def read_nifti(path: Path, stated: Stated) -> tuple[np.ndarray, HeaderGrid]:
         if not 0 <= header["vox_offset"] < 2**31:
             raise not_understood("vox_offset")
         stream.seek(max(header.get_data_offset(), header.single_vox_offset))
-        fill(stored := np.empty(size[2::-1], dtype), stream)
+        fill(stored := blank_voxels(size[2::-1], dtype), stream)
     slope = float(header["scl_slope"])
     intercept = float(header["scl_inter"])
     if slope == 0 or (np.isnan(slope) and not np.nan_to_num(intercept)):  # Both mean "not scaled".

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.voxels import blank_voxels
 from .grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated
 from .header_numbers import EXPORT_AGAIN, not_understood, numbers_in
 from .limits import check_volume
@@ -63,7 +64,7 @@ def read_nrrd(header: TextHeader, stated: Stated) -> tuple[np.ndarray, HeaderGri
     check_volume(size, dtype.itemsize * int(np.prod([sizes[axis] for axis in channels])))
     grid = _grid(header, spatial[:3], vectors, stated).completed(stated)
 
-    stored = np.empty(sizes[::-1], dtype)
+    stored = blank_voxels(sizes[::-1], dtype)
     (lines,) = header.integers("line skip", 1, 0)
     (skip,) = header.integers("byte skip", 1, 0, least=-1)
     read_voxels(header, stored, encoding, skip_lines=lines, skip_bytes=skip)

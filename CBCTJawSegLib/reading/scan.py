@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
+from ..core.voxels import image_of
 from .files import header_fields, is_volume_file, read_volume_file, reading
 from .grid import Stated, right_angled
 from .limits import check_size
@@ -70,7 +71,7 @@ def open_scan(
             from .dicom.volume import read_dicom  # Importing pydicom takes a while.
 
             voxels, grid, sources = read_dicom(file, series, stated, notes)
-        image = grid.place(sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4))
+        image = grid.place(image_of(voxels))
         del voxels
         check_scan(image)
         image = right_angled(image, sitk.sitkLinear, notes)

@@ -4,11 +4,11 @@ ITK's readers are not used. They take a number that they cannot parse for 0, ign
 checksums, and on Windows cannot open a path with a letter outside ASCII.
 """
 
-import gzip
 import io
 import re
 import zlib
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -16,6 +16,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.formats.compression import decompressing
 from .header_numbers import EXPORT_AGAIN, not_understood, numbers_in
 from .voxels import fill
 
@@ -105,11 +106,13 @@ def read_voxels(
     for path, part in zip(paths, np.split(voxels, len(paths)), strict=True):
         if not path.is_file():
             raise InputError(f"A data file that the {header.kind} header names is not beside it.")
-        with path.open("rb") as file:
+        with path.open("rb") as file, ExitStack() as opened:
             file.seek(header.end if path == header.path else 0)
             for _ in range(skip_lines):
                 file.readline()
-            stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if encoding == "gzip" else file
+            stream: io.BufferedIOBase = (
+                opened.enter_context(decompressing(file)) if encoding == "gzip" else file
+            )
             if skip_bytes < 0 and encoding == "raw":
                 file.seek(max(file.tell(), path.stat().st_size - part.nbytes))
             stream.read(max(skip_bytes, 0))

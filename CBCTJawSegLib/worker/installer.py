@@ -76,7 +76,8 @@ def try_packages(_job: None, progress: ProgressCallback) -> None:
     from ..model.demo import demo_scan
     from ..pipeline.segment import segment
 
-    import_module("imagecodecs")
+    for name in ("imagecodecs", "isal.igzip"):  # The demo does not load these.
+        import_module(name)
     segment(demo_scan(voxel_mm=_TRIAL_VOXEL_MM).image, progress=progress)
 
 

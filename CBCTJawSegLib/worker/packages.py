@@ -23,6 +23,7 @@ REQUIREMENTS = (
     "highdicom>=0.26",
     "pillow>=10.1",
     "matplotlib>=3.9",
+    "isal>=1.7",
     "tqdm>=4.66",
     "psutil>=6",
     "filelock>=3.15",

@@ -20,6 +20,7 @@ from ..core.formats.notices import CANAL_NOTICE
 from ..core.landmark_types import ALL_DEFINITIONS, Landmarks, Point
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
 from ..core.structures import EXTRAS, STRUCTURES, WITH_VOLUMES
+from ..core.system.threads import side_by_side, using_threads
 from . import page
 from .page import Row
 from .pictures.gaps import gap_picture
@@ -79,21 +80,16 @@ def write_page(
     }
     if result:
         volumes = volume_figures(result, volumes_mm3, Field.of_result(result, scan))
-    radiographs = []
-    if result:
-        with suppress(Unplaced):
-            films = Radiographs(scan, result)
-            radiographs = [page.figures([film], 1) for film in (films.panorama(), films.cephalogram())]
+    with using_threads(None):
+        radiographs, dental = side_by_side(
+            lambda: _radiographs(scan, result) if result else [],
+            lambda: _dental_parts(scan, result, volumes) if result else [],
+        )
     parts = [_verdict(result.quality, edited)] if result else []
     parts += map(page.paragraph, notes)
     overview = [_regions(regions)] * bool(regions) + [_volumes(volumes)]
     parts += [f'<div class="tables">{"".join(overview)}</div>', *radiographs[:1]]
-    if result and "teeth" in result.extras:
-        # There is no chart if the scan is too coarse for single teeth, or the head's position is unknown.
-        with suppress(InputError):
-            parts.append(chart_html(tooth_chart(result)))
-    if result and result.extras:
-        parts.append(_anatomy(scan, result, volumes))
+    parts += dental
     if result:
         measurements = measure_result(result)
         parts.append(page.section("Measurements", *radiographs[1:], _measurements(measurements)))
@@ -107,6 +103,25 @@ def write_page(
     facts = f"Voxels of {page.voxel_size(scan)}."
     simulated = bool(result and result.simulated)
     page.write_html(path, "Jaw segmentation report", parts, facts=facts, label=label, simulated=simulated)
+
+
+def _radiographs(scan: sitk.Image, result: Result) -> list[str]:
+    try:
+        films = Radiographs(scan, result)
+        return [page.figures([film], 1) for film in (films.panorama(), films.cephalogram())]
+    except Unplaced:
+        return []
+
+
+def _dental_parts(scan: sitk.Image, result: Result, volumes: Measurements) -> list[str]:
+    parts = []
+    if "teeth" in result.extras:
+        # There is no chart if the scan is too coarse for single teeth, or the head's position is unknown.
+        with suppress(InputError):
+            parts.append(chart_html(tooth_chart(result)))
+    if result.extras:
+        parts.append(_anatomy(scan, result, volumes))
+    return parts
 
 
 def _verdict(quality: Quality, edited: bool) -> str:

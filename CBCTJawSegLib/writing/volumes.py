@@ -1,16 +1,16 @@
 """Images on the scan's own grid: a plain label map, or a Slicer segmentation with names and terminology."""
 
-import gzip
 from collections.abc import Mapping
 from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
+from ..core.formats.compression import compressing
 from ..core.formats.headers import header_of, with_header
 from ..core.numerics.labels import label_array, structure_boxes
 from ..core.structures import STRUCTURES, Structures
@@ -38,16 +38,11 @@ def write_image(
     with atomic_file(path) as partial, partial.open("wb") as file:
         if name.endswith(".nrrd"):
             file.write(_nrrd_header(array, matrix, fields or {}).encode())
-        with nullcontext(file) if name.endswith(".nii") else _compressing(file) as stream:
+        with nullcontext(file) if name.endswith(".nii") else compressing(file) as stream:
             if name.endswith(".nrrd"):
                 stream.writelines(plane.data for plane in array)
             else:
                 _nifti(array, matrix).to_stream(stream)
-
-
-def _compressing(file: IO[bytes]) -> gzip.GzipFile:
-    """Compresses quickly, and stores no name or time, so that the same voxels give the same bytes."""
-    return gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
 
 
 def _nifti(array: np.ndarray, xyz_to_mm: np.ndarray) -> Any:

@@ -29,7 +29,7 @@ app.open_module()
 assert app.finish() == "" and (folder / "Resources" / "Icons" / "Landmarks" / "Me.png").exists()
 assert pathlib.Path(sys.modules["CBCTJawSegLib"].__file__).parents[1] == pathlib.Path(sys.argv[3])
 not_bundled = {"numba", "itk", "sklearn", "highdicom", "psutil", "filelock", "tqdm", "platformdirs"}
-not_bundled |= {"nibabel", "onnxruntime", "imagecodecs"}
+not_bundled |= {"nibabel", "onnxruntime", "imagecodecs", "isal"}
 assert not not_bundled & sys.modules.keys()
 app.close_module()
 """

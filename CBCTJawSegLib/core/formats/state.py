@@ -18,7 +18,7 @@ HEADER_KEY = "delivered_header"
 
 def write_state(result: Result, path: Path) -> None:
     """Write a numpy archive of plain arrays. Probabilities are rounded to 8 bits; the rest is exact."""
-    arrays = {f"state/{name}": np.asarray(array) for name, array in result.state.items()}
+    arrays = {f"state/{name}": array for name, array in result.state.items()}
     grids = {}
     for group, images in (("probabilities", result.probabilities), ("transforms", result.transforms)):
         for name, image in images.items():

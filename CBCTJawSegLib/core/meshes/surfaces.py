@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from ...geometry import Box, Grid, Volume, apply, bounding_box
 from ..numerics.labels import label_array, structure_boxes
 from ..structures import STRUCTURES, Structures
-from ..system.threads import kernel, thread_map, using_threads
+from ..system.threads import in_chunks, kernel, thread_map, using_threads
 from .diffusion import Diffusion
 from .mesh import Mesh
 
@@ -129,20 +129,32 @@ def _in_blocks(labels: Volume) -> tuple[Volume, np.ndarray]:
     block = np.round(BLOCK_MM / labels.grid.spacing_mm).clip(1, 6).astype(int)
     grid = labels.grid.scaled(block)
     label_map, most, bone = (np.zeros(np.add(grid.shape, 2), np.uint8) for _ in range(3))
-    for value in structure_boxes(labels.array, range(256)):
-        share = _occupancy(labels.array, value, block)
-        label_map[(share >= _FULL // 2) & (share > most)] = value
-        np.maximum(most, share, out=most)
-        bone += np.minimum(share, _FULL - bone)
+    for value, box in structure_boxes(labels.array, range(256)).items():
+        first = np.array([side.start for side in box]) // block
+        part = labels.array[tuple(map(slice, first * block, (side.stop for side in box)))]
+        share = _occupancy(part, value, block)
+        here = tuple(map(slice, first, first + share.shape))
+        label_map[here][(share >= _FULL // 2) & (share > most[here])] = value
+        np.maximum(most[here], share, out=most[here])
+        bone[here] += np.minimum(share, _FULL - bone[here])
     return Volume(label_map[1:-1, 1:-1, 1:-1], grid), bone
 
 
 def _occupancy(array: np.ndarray, value: int, block: np.ndarray) -> np.ndarray:
     """Returns how much of each block holds ``value``, from 0 to ``_FULL``, with an empty border."""
     counts = np.zeros(-(-np.array(array.shape) // block) + 2, np.uint8)
-    for offsets in product(*map(range, block)):
-        part = array[tuple(slice(start, None, step) for start, step in zip(offsets, block, strict=True))]
-        counts[tuple(slice(1, 1 + n) for n in part.shape)] += part == value
+
+    def count(start: int, stop: int) -> None:
+        part = (array[start * block[0] : stop * block[0]] == value).view(np.uint8)
+        for axis, size in enumerate(block):
+            along = np.moveaxis(part, axis, 0)
+            part = along[::size].copy("K")
+            for offset in range(1, size):
+                part[: len(along[offset::size])] += along[offset::size]
+            part = np.moveaxis(part, 0, axis)
+        counts[1 + start : 1 + stop, 1:-1, 1:-1] = part
+
+    in_chunks(count, len(counts) - 2, 8)
     voxels = int(block.prod())
     share = np.round(np.arange(voxels + 1) * _FULL / voxels).astype(np.uint8)[counts]
     # A wall thinner than a block fills no block by half, and would vanish. So a partly filled block that has

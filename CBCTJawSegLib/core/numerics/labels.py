@@ -18,7 +18,7 @@ def label_array(labels: sitk.Image, structures: Structures = STRUCTURES) -> np.n
     """
     array = sitk.GetArrayViewFromImage(labels)
     is_ours = labels.GetDimension() == array.ndim == 3 and array.dtype.kind in "iu"
-    if not (is_ours and array.min() >= 0 and array.max() <= max(structures)):
+    if not (is_ours and (array.dtype.kind == "u" or array.min() >= 0) and array.max() <= max(structures)):
         raise InputError(f"The labels must be a 3D image of whole numbers from 0 to {max(structures)}.")
     return array
 

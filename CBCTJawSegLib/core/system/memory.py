@@ -1,7 +1,9 @@
-"""Has the C library reuse freed memory, where that library is glibc."""
+"""Has the C library reuse freed memory, and return what is not needed, where that library is glibc."""
 
 import ctypes
+import mmap
 import platform
+import sys
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -24,3 +26,14 @@ def return_free_memory() -> None:
     """Gives the system what :func:`share_one_heap` has kept. Call it before the process waits."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_zeros(address: int, size: int) -> None:
+    """Returns memory that holds only zeros to the system, which lends it again when it is written to.
+
+    Most of a label map never is. Windows and macOS compress such memory by themselves.
+    """
+    first = -(-address // mmap.PAGESIZE) * mmap.PAGESIZE
+    length = (address + size - first) // mmap.PAGESIZE * mmap.PAGESIZE
+    if sys.platform == "linux" and length > 0:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(length), mmap.MADV_DONTNEED)

@@ -84,9 +84,13 @@ def thread_map(
 
 def side_by_side(first: Callable[[], Item], second: Callable[[], Answer]) -> tuple[Item, Answer]:
     """Runs two jobs at once. Use it where neither would keep all cores busy."""
-    jobs: list[Callable[[], Any]] = [first, second]
-    one, other = thread_map(lambda job: job(), jobs)
+    one, other = all_at_once(first, second)
     return one, other
+
+
+def all_at_once(*jobs: Callable[[], Any]) -> list[Any]:
+    """Runs any number of jobs, and returns their answers. List the longest first."""
+    return thread_map(lambda job: job(), jobs)
 
 
 def in_chunks(

@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from ...core.errors import InputError
+from ...core.voxels import blank_voxels
 from ..grid import ASK_ORIENTATION, ASK_SPACING, HeaderGrid, Stated
 from ..header_numbers import EXPORT_AGAIN
 from ..limits import check_size
@@ -90,7 +91,7 @@ def _stored(stack: Stack, dtype: np.dtype) -> tuple[np.ndarray, list[Frame]]:
     for k, claims in enumerate(stack.slices):
         for frame in claims:
             wanted[frame.file][frame.index] = k, frame
-    stored = np.empty((len(stack.slices), *stack.slices[0][0].shape), dtype)
+    stored = blank_voxels((len(stack.slices), *stack.slices[0][0].shape), dtype)
     used: dict[int, Frame] = {}
     for file, slots in wanted.items():
         try:
@@ -122,7 +123,7 @@ def _evened(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
     if np.array_equal(places, np.arange(len(voxels))):
         return voxels
     sources = np.interp(np.arange(round(places[-1]) + 1), places, np.arange(len(voxels)))
-    even = np.empty((len(sources), *voxels.shape[1:]), voxels.dtype)
+    even = blank_voxels((len(sources), *voxels.shape[1:]), voxels.dtype)
     for plane, source in zip(even, sources, strict=True):
         below = min(int(source), len(voxels) - 2)
         blend = voxels[below] * (below + 1 - source) + voxels[below + 1] * (source - below)

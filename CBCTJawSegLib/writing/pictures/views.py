@@ -12,7 +12,7 @@ from ...core.errors import InputError
 from ...core.landmark_types import Landmarks
 from ...core.meshes.surfaces import Surfaces, build_surfaces
 from ...core.structures import STRUCTURES
-from ...core.system.threads import thread_map, using_threads
+from ...core.system.threads import all_at_once, using_threads
 from .shading import Cloud, shade
 from .sites import find_sites
 from .slices import SliceCutter
@@ -76,7 +76,7 @@ class Views:
             wide("Axial, below the bite", (x, y, sites.lower_teeth_z), FROM_BELOW),
         ]
         with using_threads(None):
-            return thread_map(lambda job: job(), jobs)
+            return all_at_once(*jobs)
 
     def slice(
         self,
