@@ -81,6 +81,14 @@ class Grid:
     def mm_to_index(self) -> np.ndarray:
         return np.linalg.inv(self.index_to_mm)
 
+    def place(self, image: sitk.Image) -> sitk.Image:
+        """Gives an image this grid's geometry, and returns it."""
+        spacing = self.spacing_mm
+        image.SetSpacing(spacing[::-1].tolist())
+        image.SetDirection((self.index_to_mm[:3, :3] / spacing)[:, ::-1].ravel().tolist())
+        image.SetOrigin(self.index_to_mm[:3, 3].tolist())
+        return image
+
     def corners_mm(self) -> np.ndarray:
         return apply(self.index_to_mm, list(product(*((0, n - 1) for n in self.shape))))
 
@@ -141,12 +149,7 @@ class Volume:
         return cls(sitk.GetArrayViewFromImage(image), Grid.of(image))
 
     def to_image(self) -> sitk.Image:
-        image = sitk.GetImageFromArray(self.array, isVector=self.array.ndim == 4)
-        spacing = self.grid.spacing_mm
-        image.SetSpacing(spacing[::-1].tolist())
-        image.SetDirection((self.grid.index_to_mm[:3, :3] / spacing)[:, ::-1].ravel().tolist())
-        image.SetOrigin(self.grid.index_to_mm[:3, 3].tolist())
-        return image
+        return self.grid.place(sitk.GetImageFromArray(self.array, isVector=self.array.ndim == 4))
 
     def with_array(self, array: np.ndarray) -> "Volume":
         """Another array on the same grid."""

@@ -26,7 +26,7 @@ def _timed(app: Any, action: Callable[[], object], marks: dict[str, Callable[[],
     action()
     holds = [time.perf_counter() - start]
     figures: Figures = {}
-    while not app.is_idle():
+    while len(holds) < 3 or not app.is_idle():  # The panel first has to show that it is busy.
         time.sleep(0.01)
         before = time.perf_counter()
         app.process_events()

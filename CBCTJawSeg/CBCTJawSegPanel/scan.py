@@ -65,7 +65,7 @@ class ScanSection(Section):
         )
 
     def _previewed(self, jaws: Any) -> None:
-        if references.scan_of(jaws) is self.context.scan:
+        if references.scan_of(jaws) is self.context.scan and self.context.segmentation is None:
             views.look_at_jaws(jaws)
 
     def _segmented(self, segmentation: Any, previous: Any) -> None:
@@ -82,9 +82,14 @@ class ScanSection(Section):
         if previous is None:
             views.look_at_jaws(segmentation)
         else:
-            self.progress.say(_changesText(edits.show_changes(segmentation, previous)))
+            context.later(lambda: self._showChanges(segmentation, previous))
         reruns.retire_earlier(segmentation, previous)
         context.open(self.ui.checkStep, self.ui.placesPage)
+
+    def _showChanges(self, segmentation: Any, previous: Any) -> None:
+        """The user may have gone back, or on to another scan, since this was queued."""
+        if segmentation is self.context.segmentation and self.context.scene.IsNodePresent(previous):
+            self.progress.say(_changesText(edits.show_changes(segmentation, previous)))
 
 
 def _describe(scan: Any) -> str:

@@ -78,6 +78,13 @@ def store_labels(labelled: Labelled, alignment: Alignment, key: str) -> dict[str
     return state | _tracked_points(alignment)
 
 
+def without_stored_labels(state: Arrays) -> dict[str, np.ndarray]:
+    """Return a far smaller state, from which a rerun has to draw the labels again."""
+    return {
+        name: array for name, array in state.items() if name not in ("labelling_key", "margins", "labels")
+    }
+
+
 def stored_labels(state: Arrays, head: AlignedHead, key: str) -> EarlierLabels | None:
     """Return the labels in ``state``, if they were stored with this key and lie on the head's grid."""
     if not np.array_equal(state.get("labelling_key", ()), _as_array(key)):

@@ -8,10 +8,12 @@ import SimpleITK as sitk
 
 from ..atlases.entry import Entry
 from ..atlases.library import Library
+from ..convex.labelling import Labelled
 from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, ProgressCallback
 from ..core.result import Result
+from ..core.structures import JAWS_MAP
 from ..core.system.threads import using_threads
 from ..registration.prepare import FilePath
 from .delivery import Found, deliver
@@ -65,8 +67,8 @@ def segment(
         threads: How many cores to use; all by default. The labels do not depend on it.
         progress: Called with the stage's name and the share done.
         cancel: Called often; return true to stop with :class:`Cancelled`.
-        preview: Called with coarse labels of the jaws as soon as those are drawn. They are for display
-            only, and hold neither the teeth's final outlines nor any correction.
+        preview: Called once with coarse labels, as soon as the jaws are drawn and any strokes and edits are
+            applied. They are for display only.
 
     Raises:
         InputError: An input cannot be used. Its subclass AnatomyError: no jaws were found, or the head
@@ -108,16 +110,23 @@ def _run_steps(request: Request, steps: CachedSteps, preview: Callable[[sitk.Ima
     tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
     automatic = steps.draw_labels(head, atlas, tissues)
     del atlas
-    if preview is not None:
-        preview(automatic.labels.subsampled(PREVIEW_VOXEL_MM).to_image())
+    is_painted = request.corrections.strokes is not None or JAWS_MAP in request.corrections.edits
+    if preview and not is_painted:
+        preview(_coarse(automatic))
     by_library = steps.apply_library(head, steps.outline_teeth(head, automatic))
     labelled = steps.apply_corrections(head, by_library.labelled)
+    if preview and is_painted:
+        preview(_coarse(labelled))
 
     # Find the teeth, canals and air spaces, and judge the result.
     survey = steps.find_anatomy(head, labelled, tissues)
     quality = steps.judge_result(head, labelled, survey, tissues, by_library.changed)
     state = steps.state_for_rerun(registration, head, automatic)
     return Found.of(head, labelled, survey, quality, by_library.atlases, state)
+
+
+def _coarse(labelled: Labelled) -> sitk.Image:
+    return labelled.labels.subsampled(PREVIEW_VOXEL_MM).to_image()
 
 
 def find_landmarks(

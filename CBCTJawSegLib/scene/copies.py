@@ -5,7 +5,8 @@ from base64 import b64decode, b64encode
 
 import numpy as np
 
-from ..geometry import Grid, Volume
+from ..core.voxels import blank_voxels
+from ..geometry import Grid, Volume, bounding_box
 from . import references, results
 from .volumes import Node, ijk_to_ras, voxels_of
 
@@ -13,7 +14,11 @@ _COPY = "CBCTJawSeg.Delivered"
 
 
 def store_copy(node: Node, array: np.ndarray) -> None:
-    data = zlib.compress(np.ascontiguousarray(_upright(array, node)).data, 1)
+    """Only the box that holds anything is stored."""
+    upright = _upright(array, node)
+    box = bounding_box(upright) or (slice(0, 0),) * 3
+    references.update_record(node, copied_box=[(side.start, side.stop) for side in box])
+    data = zlib.compress(upright[box].tobytes(), 1)
     node.SetAttribute(_COPY, b64encode(data).decode())
 
 
@@ -26,14 +31,16 @@ def stored_copy(node: Node) -> np.ndarray | None:
     stored = stored_bytes(node)
     if stored is None or not has_copy(node):
         return None
-    array = np.empty(voxels_of(results.scan_of(node)).shape, np.uint8)
-    view = _upright(array, node)
+    array = blank_voxels(voxels_of(results.scan_of(node)).shape, np.uint8)
+    # Scenes of format 1 name no box, and hold the whole array.
+    box = tuple(slice(*ends) for ends in references.record(node).get("copied_box", ()))
+    view = _upright(array, node)[box]
     view[...] = stored.reshape(view.shape)
     return array
 
 
 def stored_bytes(node: Node) -> np.ndarray | None:
-    """Return the copy's voxels as one row, which can be read even if the scan has been moved since."""
+    """Return the stored voxels as one row, which can be read even if the scan has been moved since."""
     text = node.GetAttribute(_COPY)
     return None if text is None else np.frombuffer(zlib.decompress(b64decode(text)), np.uint8)
 

@@ -15,7 +15,8 @@ from ..geometry import apply
 from .volumes import Node, ijk_to_ras, voxels_of
 
 FORMAT_VERSION = 2
-"""Version 2 added the anatomy, and the corrections of the further label maps, to the jaws' node."""
+"""Version 2 added the anatomy, and the corrections of the further label maps, to the jaws' node. It also
+stores the copy of a label map without its empty surroundings."""
 CYLINDER = "Cylinder"
 INTRAORAL_SCAN = "IntraoralScan"
 """The roles of these two kinds of model start so, and end in a tooth's number or a jaw."""

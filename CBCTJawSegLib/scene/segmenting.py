@@ -115,8 +115,8 @@ def start_segment(
     """Start segmenting. :func:`.scripting.segment_volume` describes the other arguments.
 
     Args:
-        on_preview: If given, a scan without a result shows its jaws as soon as they are known. It is called
-            with the node that holds them until the run ends.
+        on_preview: If given, the jaws are shown as soon as they are known. It is called with the node that
+            holds them until the run ends.
     """
     parameters = Parameters.from_dict((parameters or Parameters()).to_dict() | overrides)
     given = _checked_landmarks(volume, landmarks)
@@ -135,7 +135,8 @@ def start_segment(
         is_usable = previous is not None and previous.GetScene() and references.fits(previous, volume)
         return cases.case_of(previous, with_jaw_edits=keep_edits) if is_usable else None
 
-    earlier_case()  # An edit that cannot be a correction is refused before the run.
+    if previous is not None and cases.has_edited_maps(previous):
+        earlier_case()  # An edit that cannot be a correction is refused before the run.
 
     def finish(outcome: tuple[Result, Landmarks]) -> Node:
         result, points = outcome
@@ -160,7 +161,7 @@ def start_segment(
         presets.show_preset(volume, presets.preset_of(previous))
         return node
 
-    preview = Preview(volume, to_lps, on_preview) if on_preview and previous is None else None
+    preview = Preview(volume, to_lps, on_preview) if on_preview else None
     job = _resident_job(
         tasks.SEGMENT,
         volume,

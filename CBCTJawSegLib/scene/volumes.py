@@ -13,7 +13,8 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ..core.errors import InputError
 from ..core.landmark_types import Landmark, Point
-from ..geometry import Grid, Volume, apply
+from ..core.voxels import image_of
+from ..geometry import Grid, apply
 from ..reading.scan import SIMULATED_KEY
 
 Node = Any
@@ -98,7 +99,7 @@ def image_from_volume(volume: Node, to_lps: np.ndarray) -> sitk.Image:
 
 def image_on_grid(voxels: np.ndarray, volume: Node, to_lps: np.ndarray) -> sitk.Image:
     """An image of ``voxels`` (k, j, i), which lie on the volume's grid."""
-    return Volume(voxels, grid_of(volume, to_lps)).to_image()
+    return grid_of(volume, to_lps).place(image_of(voxels))
 
 
 def grid_of(volume: Node, to_lps: np.ndarray) -> Grid:

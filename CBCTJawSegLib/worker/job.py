@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import AnatomyError, Cancelled, DoubtfulAtlas, InputError, JawSegError
 from ..core.progress import ProgressCallback
-from ..core.system.process import Failure, JobProcess
+from ..core.system.process import Failure, JobProcess, failure_from
 from . import packages, tasks
 from .failures import PackagesMissing, WorkerError
 
@@ -71,6 +71,7 @@ class Job:
         self.task = task
         self._held = held
         self._handed_back = False
+        self._outcome: list[Any] = []
         self._anonymous = task.anonymous and arguments.get("atlases") is None
         waiting = held.resident.take((held.key, self._anonymous)) if held else None
         self.process = waiting or JobProcess(
@@ -86,14 +87,22 @@ class Job:
         self.process.submit(_run_task, (task.function, arguments))
 
     def running(self) -> bool:
-        return not self._handed_back and self.process.running()
+        """The call that finds the task ended fetches its outcome, so that the GUI is held twice briefly."""
+        if self._handed_back or not self.process.is_open or self._outcome:
+            return False
+        if not self.process.running():
+            try:
+                self._outcome.append(self.process.outcome())
+            except Exception as error:
+                self._outcome.append(failure_from(error))
+        return True
 
     def result(self) -> Any:
         """Once the task has stopped running, return its value or raise its error. This ends the job."""
         if self._handed_back or not self.process.is_open:
             raise Cancelled("Cancelled.")
         try:
-            if isinstance(outcome := self.process.outcome(), Failure):
+            if isinstance(outcome := self._outcome[0], Failure):
                 raise self._error(outcome)
             if self._held is not None:
                 self._held.resident.keep(self.process, (self._held.key, self._anonymous))

@@ -1,5 +1,6 @@
 """The tasks of the resident worker, which keeps one scan and its last result in memory between runs."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..anatomy.cephalometry.placement import Unplaced
@@ -7,6 +8,7 @@ from ..anatomy.cephalometry.points import with_cephalometric_points
 from ..core.landmark_types import Landmarks
 from ..core.result import Result
 from ..core.system.child import Reporter
+from ..pipeline.reuse import without_stored_labels
 from ..pipeline.segment import find_landmarks, segment
 from ..pipeline.workbench import Workbench
 
@@ -22,10 +24,12 @@ def segment_held_scan(progress: Reporter, with_preview: bool, **arguments: Any) 
     preview = progress.send_ahead if with_preview else None
     result = segment(**_with_held(arguments), progress=progress, preview=preview)
     _held["previous"] = result
+    # The labels that a rerun starts from are large, and stay here.
+    sent = replace(result, state=without_stored_labels(result.state))
     try:
-        return result, with_cephalometric_points(result, _held["scan"])
+        return sent, with_cephalometric_points(result, _held["scan"])
     except Unplaced:
-        return result, {}
+        return sent, {}
 
 
 def find_landmarks_in_held_scan(**arguments: Any) -> Landmarks:

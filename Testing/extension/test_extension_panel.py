@@ -13,7 +13,7 @@ from scene_tools import mesh_points, move_point, paint, point, ras
 
 from CBCTJawSegLib.core.landmark_types import DEFINITIONS
 from CBCTJawSegLib.core.parameters import Parameters
-from CBCTJawSegLib.scene import markups, mouth, references, results
+from CBCTJawSegLib.scene import markups, mouth, preview, references, results
 from CBCTJawSegLib.worker import packages
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -404,3 +404,32 @@ def test_what_the_code_writes_into_the_panel_is_translated(app, scan):
         ui.methodControl.currentText,
     ]
     assert all(text.startswith("«") for text in texts)
+
+
+def test_the_jaws_show_while_the_run_goes_on_and_are_not_saved(app, scan, worker, folder):
+    worker.behave("hang")
+    app.click("segmentButton")
+    app.wait_until(lambda: references.current(scan, preview.ROLE), 60)
+    early = references.current(scan, preview.ROLE)
+    assert early.GetHideFromEditors() and references.current(scan, results.ROLE) is None
+    early_mm = np.reshape(early.GetClosedSurfaceInternalRepresentation("mandible").GetBounds(), (3, 2))
+    app.core.save(folder / "scene.mrb")
+    worker.behave("go on")
+    assert app.finish() == "" and references.current(scan, preview.ROLE) is None
+    jaws = references.current(scan, results.ROLE)
+    final_mm = np.reshape(jaws.GetClosedSurfaceInternalRepresentation("mandible").GetBounds(), (3, 2))
+    assert np.abs(early_mm - final_mm).max() <= 2 * max(scan.GetSpacing())
+    app.core.reopen(folder / "scene.mrb")
+    assert not references.nodes_by_class(app.scene, "vtkMRMLSegmentationNode")
+
+
+def test_cancelling_a_rerun_takes_its_preview_away_and_shows_the_result_again(app, scan, worker):
+    app.run("segmentButton")
+    jaws = references.current(scan, results.ROLE)
+    worker.behave("hang")
+    app.click("segmentButton")
+    app.wait_until(lambda: references.current(scan, preview.ROLE), 60)
+    assert not jaws.GetDisplayVisibility()
+    app.click("cancelButton")
+    assert references.current(scan, preview.ROLE) is None
+    assert jaws.GetDisplayVisibility() and not results.is_edited(jaws)

@@ -134,6 +134,7 @@ def test_an_interrupted_install_leaves_nothing_and_a_retry_works(wheels, load, w
     scene.install_packages(wheels)
     assert list(packages.home().iterdir()) == [packages.private_folder()]
     assert (packages.private_folder() / "jawtest.py").exists() and not find_spec("jawtest")
+    assert list((packages.private_folder() / "numba-cache").rglob("*.nbi")), "Nothing was compiled in advance"
     scene.detect_landmarks(load())
     assert worker.given["path"][0] == str(packages.private_folder())
 
@@ -159,3 +160,11 @@ def test_the_panel_installs_on_first_use_and_then_goes_on(wheels, app, load, mon
     assert app.finish() == "" and app.ui.exportStep.enabled and packages.private_folder().is_dir()
     app.click("segmentButton")
     assert app.finish() == ""
+
+
+@pytest.mark.parametrize("box", [np.s_[1:3, 2:4, 0:1], np.s_[:0]])
+def test_a_label_map_crosses_to_the_worker_unchanged(box, folder):
+    voxels = np.zeros((4, 5, 6), np.uint8)
+    voxels[box] = 3
+    messages.send(sitk.GetImageFromArray(voxels), folder / "sent")
+    assert np.array_equal(sitk.GetArrayFromImage(messages.receive(folder / "sent")), voxels)

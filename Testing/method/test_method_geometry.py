@@ -12,7 +12,8 @@ from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.core.filters import blur, dilate, downsample, enlarged, rescale
 from CBCTJawSegLib.core.sampling import Resampler, by_plane, sample, scatter
 from CBCTJawSegLib.core.system.threads import thread_map, using_threads
-from CBCTJawSegLib.geometry import Grid, Volume, about, apply
+from CBCTJawSegLib.core.voxels import blank_voxels, image_of
+from CBCTJawSegLib.geometry import Grid, Volume, about, apply, bounding_box
 
 seeds = pytest.mark.parametrize("seed", range(12))
 
@@ -150,3 +151,32 @@ def test_parameters_are_read_in_any_letter_case_and_whole_numbers_with_a_point()
     assert type(typed.generated_atlases) is int
     with pytest.raises(InputError, match=r"generated_atlases is 20\.5"):
         Parameters(generated_atlases=20.5)
+
+
+@seeds
+def test_a_bounding_box_is_that_of_scipy(seed):
+    rng = np.random.default_rng(seed)
+    values = (rng.random(rng.integers(3, 12, 3)) < 0.01) * rng.choice([-1, 1])
+    values = values.astype(rng.choice([bool, np.uint8, np.int8, np.int16, np.float32]))
+    assert bounding_box(values) == (*ndimage.find_objects((values != 0).view(np.uint8)), None)[0]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_blank_voxels_become_an_image_without_a_copy(dtype):
+    voxels = blank_voxels((30, 40, 50), dtype)
+    assert not voxels.any()
+    voxels[3, 4, 5] = 7
+    address = voxels.ctypes.data
+    image = image_of(voxels)
+    del voxels
+    assert image.GetSize() == (50, 40, 30) and image[5, 4, 3] == 7
+    assert sitk.GetArrayViewFromImage(image).ctypes.data == address
+
+
+@pytest.mark.parametrize(
+    "view", [lambda a: a[::-1], lambda a: a.transpose(1, 0, 2), lambda a: a[:2], lambda a: a.view(np.int16)]
+)
+def test_another_view_of_blank_voxels_becomes_an_image_of_that_view(view):
+    voxels = blank_voxels((4, 4, 4), np.uint16)
+    voxels[...] = 1000 * np.arange(64).reshape(4, 4, 4)
+    assert np.array_equal(sitk.GetArrayFromImage(image_of(view(voxels))), view(voxels))

@@ -105,7 +105,12 @@ def test_a_stroke_is_obeyed_and_spreads(demo, result, stroke, expected):
     mandible = array(result.labels) == 2
     painted = ball(demo.image, place, 2.5)
     strokes = changed(demo.image, (painted & mandible) * np.uint8(stroke))
-    labels = array(segment(demo.image, strokes=strokes, previous=result, teeth=True).labels)
+    previews = []
+    labels = array(
+        segment(demo.image, strokes=strokes, previous=result, teeth=True, preview=previews.append).labels
+    )
+    (preview,) = previews
+    assert (array(on_grid(preview, demo.image))[painted & mandible] == expected).all()
     assert (painted & mandible).any() and (labels[painted & mandible] == expected).all()
     assert np.mean(labels[ball(demo.image, place, 5) & ~painted & mandible] == expected) > 0.7
     assert np.mean(labels[mandible & ~ball(demo.image, place, 18)] == 2) > 0.99

@@ -63,7 +63,7 @@ def counting(tmp_path, monkeypatch):
 @pytest.mark.parametrize("start", [0, 60, 2000, -30])
 def test_a_damaged_cache_file_is_replaced(tmp_path, counting, start):
     assert counting() == counting() == 1
-    (file,) = tmp_path.rglob("*.npz")
+    (file,) = tmp_path.rglob("*.gz")
     data = bytearray(file.read_bytes())
     data[start : start + 20] = b"\xff" * 20
     file.write_bytes(data)
@@ -76,12 +76,12 @@ def test_a_cache_that_cannot_be_made_only_costs_time(tmp_path, counting):
 
 
 def test_a_full_cache_is_left_empty(tmp_path, counting, monkeypatch):
-    def full(path, **_):
-        path.write_bytes(b"PK")
+    def full(stream, *_, **__):
+        stream.write(b"start")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(np, "savez_compressed", full)
-    assert counting() == 1 and not list(tmp_path.rglob("*.npz"))
+    monkeypatch.setattr(np.lib.format, "write_array", full)
+    assert counting() == 1 and not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,9 @@ from typing import IO, Any
 import numpy as np
 import SimpleITK as sitk
 
+from ...geometry import Box, bounding_box
+from ..voxels import blank_voxels, image_of
+
 
 def send(value: Any, folder: Path) -> None:
     """Writes ``value`` into a new folder. :func:`arrived` becomes true once it is complete."""
@@ -51,7 +54,13 @@ class _Writer(pickle.Pickler):
         if isinstance(value, sitk.Image):
             metadata = {key: value.GetMetaData(key) for key in value.GetMetaDataKeys()}
             geometry = value.GetOrigin(), value.GetSpacing(), value.GetDirection()
-            return "image", sitk.GetArrayViewFromImage(value), *geometry, metadata
+            voxels = sitk.GetArrayViewFromImage(value)
+            box: Box = ()
+            if (
+                voxels.dtype == np.uint8 and voxels.ndim == value.GetDimension() == 3
+            ):  # Most of a label map is empty.
+                box = bounding_box(voxels) or (slice(0),)
+            return "image", voxels.shape, box, voxels[box], *geometry, metadata
         return None
 
 
@@ -64,8 +73,13 @@ class _Reader(pickle.Unpickler):
         match stored:
             case "array", name:
                 return np.load(self._folder / name, allow_pickle=False)
-            case "image", voxels, origin, spacing, direction, metadata:
-                image = sitk.GetImageFromArray(voxels, isVector=voxels.ndim > len(origin))
+            case "image", shape, box, part, origin, spacing, direction, metadata:
+                if box:
+                    voxels = blank_voxels(shape, part.dtype)
+                    voxels[box] = part
+                    image = image_of(voxels)
+                else:
+                    image = sitk.GetImageFromArray(part, isVector=part.ndim > len(origin))
                 image.SetOrigin(origin)
                 image.SetSpacing(spacing)
                 image.SetDirection(direction)
