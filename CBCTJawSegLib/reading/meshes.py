@@ -1,15 +1,25 @@
 """Reads STL, PLY and OBJ files."""
 
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.meshes.mesh import Mesh
+from ..core.system.scratch import scratch_folder
 from .files import reading
 
 LARGEST_BYTES = 1 << 30
 """This is about twenty million triangles in a binary STL file."""
+_HEAD_BYTES = 1024
+_DECIMAL_COMMA = re.compile(rb"(?<=\d),(?=\d)")
+_UNCLEAR_NUMBERS = re.compile(rb"^[ \t]*(?:v\s|vertex\s|-?\d).*(?:,|\.\d+\.)", re.MULTILINE)
+"""A line of coordinates in which a comma or a second point is left, once the decimal commas are points."""
 
 
 def read_mesh(path: str | PathLike[str], what: str = "mesh") -> Mesh:
@@ -31,8 +41,9 @@ def read_mesh(path: str | PathLike[str], what: str = "mesh") -> Mesh:
         complaints: list[str] = []
         for event in ("ErrorEvent", "WarningEvent"):
             reader.AddObserver(event, lambda _reader, name: complaints.append(name))
-        reader.SetFileName(str(file))
-        reader.Update()
+        with _as_vtk_reads_it(file, what) as plain:
+            reader.SetFileName(str(plain))
+            reader.Update()
         data = reader.GetOutput()
         if "ErrorEvent" in complaints:
             raise InputError(f"The {what} is truncated or damaged. Copy or export it again.")
@@ -49,3 +60,20 @@ def read_mesh(path: str | PathLike[str], what: str = "mesh") -> Mesh:
             splitter.Update()
             corners = vtk_to_numpy(splitter.GetOutput().GetPolys().GetConnectivityArray())
     return Mesh(vertices, corners.reshape(-1, 3).astype(np.int32))
+
+
+@contextmanager
+def _as_vtk_reads_it(file: Path, what: str) -> Iterator[Path]:
+    """Yield a binary file as it is. Of text, yield a copy in lower case, with decimal points and no BOM."""
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    if b"\0" in head or b"format binary" in head:
+        yield file
+        return
+    text = file.read_bytes().removeprefix(codecs.BOM_UTF8).lower()
+    if b"," in text and _UNCLEAR_NUMBERS.search(text := _DECIMAL_COMMA.sub(b".", text)):
+        raise InputError(f"The {what} has commas between its numbers. Export it again as a binary file.")
+    with scratch_folder() as folder:
+        copy = folder / f"mesh{file.suffix}"
+        copy.write_bytes(text)
+        yield copy

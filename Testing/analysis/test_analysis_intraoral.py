@@ -1,5 +1,7 @@
 """Intraoral scans of a made-up mouth: placing them, refusing wrong ones, and printing their crowns."""
 
+import re
+
 import made_up_mouth as known
 import numpy as np
 import pytest
@@ -45,7 +47,14 @@ def part_of(mesh, is_kept):
 
 def write_text_mesh(mesh, path):
     points = [f"{x} {y} {z}" for x, y, z in mesh.vertices_mm]
-    if path.suffix.lower() == ".obj":
+    if path.suffix == ".stl":
+        facets = ("".join(f"vertex {points[n]}\n" for n in triangle) for triangle in mesh.triangles)
+        lines = [
+            "solid",
+            *(f"facet normal 0 0 0\nouter loop\n{one}endloop\nendfacet" for one in facets),
+            "endsolid",
+        ]
+    elif path.suffix.lower() == ".obj":
         lines = [f"v {point}" for point in points] + [f"f {a} {b} {c}" for a, b, c in mesh.triangles + 1]
     else:
         lines = ["ply", "format ascii 1.0", f"element vertex {len(points)}"]
@@ -128,6 +137,23 @@ def test_each_format_is_read_and_a_damaged_file_is_refused_without_its_name(name
         with pytest.raises(InputError, match=r"damaged|no triangles") as refusal:
             read_mesh(path)
         assert "scan" not in str(refusal.value) + capfd.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", [".stl", ".ply", ".obj"])
+def test_a_text_mesh_is_read_however_it_was_saved(suffix, tmp_path):
+    mesh = Mesh(np.array([[0.5, -1.25, 2], [3.5, 4, -5.75], [6, 7.5, 8.125]]), np.array([[0, 1, 2]]))
+    path = tmp_path / f"mesh{suffix}"
+    write_text_mesh(mesh, path)
+    text = path.read_text()
+    commas = re.sub(r"(?<!ascii \d)\.", ",", text)
+    for variant in (text, text.upper(), "\ufeff" + text, commas, text.replace("\n", "\r\n")):
+        path.write_bytes(variant.encode())
+        read = read_mesh(path)
+        assert np.array_equal(read.vertices_mm[read.triangles[0]], mesh.vertices_mm)
+    for separator in (",", ", "):
+        path.write_text(text.replace("3.5 4.0 ", f"3.5{separator}4.0{separator}"))
+        with pytest.raises(InputError, match="commas between"):
+            read_mesh(path)
 
 
 def test_the_commands_write_itk_transforms_and_print_one_closed_shell_with_the_scanned_crowns(tmp_path):

@@ -29,6 +29,7 @@ from CBCTJawSegLib import (
 )
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
 from CBCTJawSegLib.core.filters import dilate
+from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.core.result import Canal
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
