@@ -23,6 +23,8 @@ AROUND_MM = 2.5
 """Unsure voxels this close to the root may belong to it."""
 MOST_RANGE_MM = 1.5
 """The distance is marked if the sure root and the possible root give distances further apart than this."""
+USUAL_GAP_MM = 4.0
+"""A root without a canal near it is judged as if one lay this far beyond its tip."""
 UNCLEAR = "the scan hardly shows where the root ends"
 
 
@@ -33,19 +35,27 @@ def described(found: Found, canals: Sequence[Canal], labels: Segmentation, scan:
     if not is_in_field(shape.apex_mm(), scan):
         tooth = replace(tooth, root_doubt=CUT_OFF)
     tooth = described_tooth(tooth, shape.points_mm, canals, VOXEL_MM)
-    if tooth.canal_mm is not None and _range_mm(tooth, shape.points_mm, canals, labels) > MOST_RANGE_MM:
-        return replace(tooth, root_doubt=UNCLEAR)
-    return tooth
+    if tooth.canal_mm is not None:
+        line_mm = np.concatenate([centre_line(canal)[0] for canal in canals])
+        range_mm = _range_mm(shape.points_mm, line_mm, np.array(tooth.canal_at_mm), tooth.canal_mm, labels)
+    elif shape.jaw == "lower" and not tooth.root_doubt:
+        # The user may draw a canal later, when the voxels' confidence is no longer at hand.
+        below_mm = shape.apex_mm() + np.outer((0.5, 1), USUAL_GAP_MM * shape.frame[2])
+        range_mm = _range_mm(shape.points_mm, below_mm[1:], below_mm[0], USUAL_GAP_MM, labels)
+    else:
+        return tooth
+    return replace(tooth, root_doubt=UNCLEAR) if range_mm > MOST_RANGE_MM else tooth
 
 
-def _range_mm(tooth: Tooth, points_mm: np.ndarray, canals: Sequence[Canal], labels: Segmentation) -> float:
-    """How much nearer to the canal the root may reach than it surely does."""
-    assert tooth.canal_mm is not None
-    box = labels.grid.box_around(np.array(tooth.canal_at_mm), tooth.canal_mm / 2 + 2 * AROUND_MM)
+def _range_mm(
+    points_mm: np.ndarray, line_mm: np.ndarray, at_mm: np.ndarray, gap_mm: float, labels: Segmentation
+) -> float:
+    """How much nearer to a line the root may reach than it surely does. The gap's middle is ``at_mm``."""
+    box = labels.grid.box_around(at_mm, gap_mm / 2 + 2 * AROUND_MM)
     part = labels.crop(box)
     is_unsure = labels.confidence[box] < UNSURE
     own = KDTree(points_mm)
-    line = KDTree(np.concatenate([centre_line(canal)[0] for canal in canals]))
+    line = KDTree(line_mm)
 
     def nearest_mm(mask: np.ndarray, reach_mm: float) -> float:
         voxels_mm = apply(part.grid.index_to_mm, np.argwhere(mask))

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from sklearn.neural_network import MLPClassifier
 
 from CBCTJawSegLib import InputError, Landmark, Parameters
-from CBCTJawSegLib.anatomy import arch, canals, numbering, teeth
+from CBCTJawSegLib.anatomy import arch, canals, numbering, root_gaps, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
 from CBCTJawSegLib.anatomy.tooth_points import left_cusp_mm
 from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
@@ -230,3 +230,20 @@ def test_menton_goes_to_the_middle_of_a_whole_chin_unless_it_was_placed(status, 
     scan = Normalised(Volume(np.float32(bone), grid), FieldOfView.filling(grid))
     mark = centred_menton(Landmark((4, -15, -36), status), Volume(2 * np.uint8(bone), grid), scan, STILL)
     assert mark.position_mm == pytest.approx((expected_mm, -15, -36), abs=0.2)
+
+
+@pytest.mark.parametrize("with_canal", [True, False])
+@pytest.mark.parametrize("is_clear", [True, False])
+def test_an_unclear_root_tip_is_doubted_even_if_the_canal_is_drawn_only_later(is_clear, with_canal):
+    masks = [tooth(number, length_mm=17) for number in (47, 46, 45, 44)]
+    found, scan = found_in(masks)
+    apex_mm = found[46].shape.apex_mm()
+    labels = np.where(np.any(masks, axis=0), 4, 2).astype(np.uint8)
+    is_unsure = (np.linalg.norm(POINTS - apex_mm, axis=-1) < 2.5) & (not is_clear)
+    segmentation = Segmentation(labels, ROW, np.where(is_unsure, 5, 100).astype(np.uint8))
+    course = tuple(tuple(apex_mm + np.array([0, along, -5])) for along in (-9, -3, 3, 9))
+    canal = Canal("Right", course, (True,) * 4, 1.2)
+    one = root_gaps.described(found[46], [canal] * with_canal, segmentation, scan)
+    one = described_tooth(one, found[46].shape.points_mm, [canal], 0.45)
+    assert one.canal_mm == pytest.approx(3.5, abs=0.7)
+    assert one.canal_doubts == (() if is_clear else (root_gaps.UNCLEAR,))

@@ -15,7 +15,7 @@ from ..cephalometry.measurements import Measurement
 from ..cephalometry.placement import Placement
 from ..cephalometry.probing import Block
 from ..reliability import Caveats, caveats_of
-from ..tubes import NEAR_MM
+from ..tubes import CUT_OFF, NEAR_MM
 from .chart import voxels_of_teeth
 from .types import BuriedTooth, Chart, Place
 
@@ -68,7 +68,7 @@ def _from_the_canal(result: Result, place: Place) -> Measurement:
         return Measurement.with_caveats(name, "mm", tooth.canal_mm, Caveats(marked=tooth.canal_doubts))
     is_traced = any(canal.side == place.side for canal in result.anatomy.canals)
     why = f"the traced canal is over {NEAR_MM:.0f} mm away" if is_traced else "the canal was not found"
-    return Measurement(name, "mm", None, note=tooth.root_doubt or why)
+    return Measurement(name, "mm", None, note=CUT_OFF if tooth.root_doubt == CUT_OFF else why)
 
 
 def _from_the_sinus(result: Result, place: Place, voxels_mm: np.ndarray) -> Measurement:
