@@ -17,6 +17,11 @@ UNUSED_SECONDS = 30 * 24 * 3600
 """Files that another version of the code made are kept this long, since installations may share the cache."""
 
 
+def cache_file(name: str, sources: Sequence[str]) -> Path:
+    folder = Path(os.environ.get("CBCTJAWSEG_CACHE") or user_cache_path("CBCTJawSeg", appauthor=False))
+    return folder / "generated" / f"{name}-{imported_code_digest(*sources)[:16]}.gz"
+
+
 def cached(
     name: str, make: Callable[[], dict[str, np.ndarray]], sources: Sequence[str]
 ) -> dict[str, np.ndarray]:
@@ -25,8 +30,7 @@ def cached(
     They are made again when the files in ``sources`` change, or any code or weights that those import. If the
     cache cannot be read or written, the arrays are simply made each time.
     """
-    folder = Path(os.environ.get("CBCTJAWSEG_CACHE") or user_cache_path("CBCTJawSeg", appauthor=False))
-    path = folder / "generated" / f"{name}-{imported_code_digest(*sources)[:16]}.gz"
+    path = cache_file(name, sources)
     # Damage shows as many kinds of error, from gzip and from numpy's header parser.
     with suppress(Exception):
         return _read(path)

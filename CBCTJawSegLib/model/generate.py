@@ -1,5 +1,6 @@
 """Generates the default atlases: random people who differ in shape, pose, teeth, walls and artefacts."""
 
+import os
 from functools import partial
 from threading import Semaphore
 
@@ -12,20 +13,26 @@ from ..core.sampling import sample
 from ..core.structures import STRUCTURES
 from ..geometry import Grid, Volume, about
 from .atlas import Atlas, Layer
-from .cache import cached
+from .cache import cache_file, cached
 from .head_model import HeadModel, head_model
 from .render import Person, render
 
+_SOURCES = ("model/render.py", "model/generate.py")
 _DRAWING = Semaphore(2)
 """Limits how many heads are drawn at once, because each takes half a gigabyte."""
 
 
 def generated_atlas(number: int) -> Atlas:
     """Return a generated atlas. The same number always gives the same one, and 0 gives the mean head."""
-    return Atlas.from_arrays(
-        cached(f"atlas-{number}", partial(_generate, number), ("model/render.py", "model/generate.py")),
-        frozenset(STRUCTURES),
-    )
+    arrays = cached(f"atlas-{number}", partial(_generate, number), _SOURCES)
+    return Atlas.from_arrays(arrays, frozenset(STRUCTURES))
+
+
+def generate_missing(numbers: range) -> None:
+    """Put into the cache those of these atlases that it lacks."""
+    for number in numbers:
+        if not os.path.exists(cache_file(f"atlas-{number}", _SOURCES)):
+            generated_atlas(number)
 
 
 def _generate(number: int) -> dict[str, np.ndarray]:

@@ -19,8 +19,9 @@ from ..core.landmark_types import (
     placed_by_hand,
 )
 from ..core.parameters import Parameters
-from ..core.system.threads import side_by_side
+from ..core.system.threads import all_at_once
 from ..geometry import Grid, Volume, apply
+from ..model.generate import generate_missing
 from ..networks.tissues import uses_network
 from ..reading.landmark_checks import as_landmarks, check_landmarks
 from ..reading.landmarks import read_landmarks
@@ -67,8 +68,13 @@ def normalise_scan(scan: sitk.Image | FilePath, parameters: Parameters) -> Norma
     image = as_image(scan)
     upright = upright_view(image)
     check_scale(upright.grid)
-    # The registration's templates are loaded meanwhile, because neither job keeps all cores busy.
-    normalised, _ = side_by_side(lambda: normalise(upright, voxel_mm=parameters.voxel_mm), templates)
+    # The templates are loaded meanwhile, because neither job keeps all cores busy. In the first run, they
+    # draw atlas 0, and the other atlases are drawn while code is being compiled.
+    normalised, *_ = all_at_once(
+        lambda: normalise(upright, voxel_mm=parameters.voxel_mm),
+        templates,
+        lambda: generate_missing(range(1, parameters.generated_atlases)),
+    )
     return NormalisedScan(
         grey=normalised.grey,
         field=normalised.field,
