@@ -36,7 +36,7 @@ _MODULES = {
     "read_scan": "reading.scan",
     "read_landmarks": "reading.landmarks",
     "save_result": "writing.folder",
-    "load_result": "reading.result",
+    "load_result": "case.folder",
     "open_case": "case.folder",
     "measure": "analysis.measuring",
     "save_measurements": "analysis.measuring",

@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from CBCTJawSegLib.analysis.exporting import Order
 from CBCTJawSegLib.core.errors import InputError
 from CBCTJawSegLib.core.structures import JAWS_MAP, LABEL_MAPS
-from CBCTJawSegLib.scene import cephalometry, exports, extras, intraoral
+from CBCTJawSegLib.scene import cephalometry, edits, exports, extras, intraoral
 
 from . import application
 from .display import foreignNames
@@ -92,10 +92,12 @@ class ExportSection(Section):
                 return
         if output := confirmOutput(folder, names):
             self._parent = folder.parent
-            foreign = foreignNames(node)
+            remarks = foreignNames(node)
+            if edits.has_unused_strokes(node):
+                remarks += "\n" + _("Your latest strokes are not in these files. Press Segment again first.")
             self.progress.start(
                 lambda: exports.start_export(node, order=order, dicom_source=source, **output),
-                lambda paths: self.progress.say(writtenText(paths) + foreign),
+                lambda paths: self.progress.say(writtenText(paths) + remarks),
             )
 
 

@@ -82,12 +82,15 @@ class ScanSection(Section):
         if previous is None:
             views.look_at_jaws(segmentation)
         else:
+            edits.hide_changes(scan)
             context.later(lambda: self._showChanges(segmentation, previous))
         reruns.retire_earlier(segmentation, previous)
         context.open(self.ui.checkStep, self.ui.placesPage)
 
     def _showChanges(self, segmentation: Any, previous: Any) -> None:
-        """The user may have gone back, or on to another scan, since this was queued."""
+        """Since this was queued, a step may have failed, or the user may have gone on to something else."""
+        if self.progress.busy or self.progress.failure:
+            return
         if segmentation is self.context.segmentation and self.context.scene.IsNodePresent(previous):
             self.progress.say(_changesText(edits.show_changes(segmentation, previous)))
 

@@ -130,6 +130,9 @@ def _compare(pair: Pair, on: str, same_patient: bool, steps: Progress) -> Change
             (pair.first.labels, pair.second.labels), fields, bone, reference.second_to_first
         ):
             maps[key] = found
+    if on == "skull":
+        doubt = "without the cranial base, it is mostly relative to the maxilla"
+        jaws = {key: replace(jaw, doubt=jaw.doubt or doubt) for key, jaw in jaws.items()}
     if on in jaws:
         jaws[on] = replace(jaws[on], how=REFERENCE)
     starts = {

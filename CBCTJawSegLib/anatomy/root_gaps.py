@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.intensity import Normalised
 from ..core.landmark_types import as_point
@@ -23,25 +24,30 @@ AROUND_MM = 2.5
 """Unsure voxels this close to the root may belong to it."""
 MOST_RANGE_MM = 1.5
 """The distance is marked if the sure root and the possible root give distances further apart than this."""
-USUAL_GAP_MM = 4.0
+ASSUMED_GAP_MM = 4.0
 """A root without a canal near it is judged as if one lay this far beyond its tip."""
+ROUGH = "the root is only roughly outlined, and may be longer"
+"""Without the tooth network, as on thick slices, leaning roots lose several millimetres."""
 UNCLEAR = "the scan hardly shows where the root ends"
 
 
-def described(found: Found, canals: Sequence[Canal], labels: Segmentation, scan: Normalised) -> Tooth:
+def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: Normalised) -> Tooth:
+    labels = labelled.labels
     shape = found.shape
     along, outward, rootward = (as_point(axis, 4) for axis in shape.frame)
     tooth = Tooth(found.value, (0, 0, 0), found.probability < SURE, axes=(along, outward, rootward))
     if not is_in_field(shape.apex_mm(), scan):
         tooth = replace(tooth, root_doubt=CUT_OFF)
     tooth = described_tooth(tooth, shape.points_mm, canals, VOXEL_MM)
+    if labelled.tooth_map is None and shape.jaw == "lower":
+        return replace(tooth, root_doubt=tooth.root_doubt or ROUGH)
     if tooth.canal_mm is not None:
         line_mm = np.concatenate([centre_line(canal)[0] for canal in canals])
         range_mm = _range_mm(shape.points_mm, line_mm, np.array(tooth.canal_at_mm), tooth.canal_mm, labels)
     elif shape.jaw == "lower" and not tooth.root_doubt:
         # The user may draw a canal later, when the voxels' confidence is no longer at hand.
-        below_mm = shape.apex_mm() + np.outer((0.5, 1), USUAL_GAP_MM * shape.frame[2])
-        range_mm = _range_mm(shape.points_mm, below_mm[1:], below_mm[0], USUAL_GAP_MM, labels)
+        below_mm = shape.apex_mm() + np.outer((0.5, 1), ASSUMED_GAP_MM * shape.frame[2])
+        range_mm = _range_mm(shape.points_mm, below_mm[1:], below_mm[0], ASSUMED_GAP_MM, labels)
     else:
         return tooth
     return replace(tooth, root_doubt=UNCLEAR) if range_mm > MOST_RANGE_MM else tooth

@@ -88,7 +88,7 @@ def find_anatomy(
         "air": lambda canvas, _: draw_air(spaces, canvas),
         "skin": lambda canvas, _: draw_skin(head.whole_scan.grey, canvas),
     }
-    listed = tuple(described(one, traced, labels, head.scan) for one in found)
+    listed = tuple(described(one, traced, labelled, head.scan) for one in found)
     narrowest_mm2, at_mm = (spaces.narrowest_mm2, spaces.narrowest_at_mm) if spaces else (None, None)
     anatomy = Anatomy(listed, tuple(traced), narrowest_mm2, at_mm, tuple(notes), midsagittal)
     return Survey(landmarks, anatomy, {name: maps[name] for name in wanted})

@@ -20,13 +20,24 @@ from ..core.structures import EXTRAS, JAWS_MAP
 from ..geometry import Volume
 from ..reading.labels import has_named_segments, read_labels
 from ..reading.landmarks import read_landmarks
-from ..reading.result import landmarks_from, load_arrays, on_exact_grid, result_with
+from ..reading.result import landmarks_from, load_arrays, on_exact_grid, read_result, result_with
 from . import delivered
 from .case import Case
 from .corrections import STATE_KEYS, check_kinds
 from .point_gate import with_deleted_points
 
 ResultLike = Result | str | PathLike[str]
+
+
+def load_result(folder: str | PathLike[str]) -> Result:
+    """Return the result that :func:`CBCTJawSegLib.save_result` wrote, with whatever was edited in its files.
+
+    Probabilities come back in steps of 1/255.
+    """
+    result = read_result(folder)
+    untouched = files_as_written(Path(folder))
+    needs_no_gate = untouched.get(names.SEGMENTATION, True) and untouched.get(names.LANDMARKS, True)
+    return result if needs_no_gate else open_case(folder).result
 
 
 def open_case(result: ResultLike, ignoring: Collection[str] = ()) -> Case:

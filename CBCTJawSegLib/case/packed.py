@@ -43,6 +43,12 @@ def edits_since(packed: np.ndarray, labels: np.ndarray, strokes: np.ndarray | No
     return as_edits(labels, edited) if edited.any() else None
 
 
+def has_other_strokes(packed: np.ndarray, strokes: np.ndarray | None) -> bool:
+    """Whether strokes have been painted or erased since the run that delivered the ``packed`` labels."""
+    used = (packed & _STROKED_BIT) > 0
+    return bool(used.any() if strokes is None else (used != (strokes > 0)).any())
+
+
 def changes_between(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
     """Mark each voxel whose label has changed with one of ``CHANGE_KINDS``. Returns None if none has."""
     differing = after != before

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from .. import __version__
 from ..core.errors import Cancelled, JawSegError
-from ..core.system.memory import share_one_heap
+from ..core.system.memory import tune_allocator
 from ..core.system.scratch import sweep_scratch
 from .interrupts import clean_interrupts
 
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Garbage collection would scan the libraries as they load, and again at exit, which takes over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    share_one_heap()
+    tune_allocator()
     # A thread that returns from compiled code would wait up to 5 ms for its turn, and it does so very often.
     sys.setswitchinterval(0.0005)
     try:

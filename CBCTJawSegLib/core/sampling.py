@@ -34,7 +34,7 @@ def cell(position: float, size: int) -> tuple[np.int32, np.float32]:
 
 @inlined
 def cube_of(shape: tuple[int, ...], components: int) -> Cube:
-    """They are unsigned so that numba does not test every use for a negative index."""
+    """Returns the steps along z, y and x, unsigned so that numba does not test for a negative index."""
     return (
         np.uint64(components * shape[1] * shape[2] * (shape[0] > 1)),
         np.uint64(components * shape[2] * (shape[1] > 1)),

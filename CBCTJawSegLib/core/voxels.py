@@ -25,13 +25,19 @@ def blank_voxels(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
     if len(shape) < 3 or np.prod(shape[3:]) != 1 or not dtype.isnative or not min(shape):
         return np.zeros(shape, dtype)
     pixel = sitk.GetImageFromArray(np.zeros((1, 1, 1), dtype)).GetPixelID()
-    voxels = np.asarray(_Memory(sitk.Image([int(side) for side in shape[2::-1]], pixel)))
+    try:
+        voxels = np.asarray(_Memory(sitk.Image([int(side) for side in shape[2::-1]], pixel)))
+    except RuntimeError as error:  # It is how ITK says that it could not allocate them.
+        raise MemoryError from error
     release_zeros(voxels.ctypes.data, voxels.nbytes)
     return voxels.reshape(shape)
 
 
 def image_of(voxels: np.ndarray) -> sitk.Image:
-    """Return an image of the voxels, without geometry. The array must not be used afterwards."""
+    """Return an image of the voxels, without geometry.
+
+    A whole array from :func:`blank_voxels` is taken over, and must not be used again. Any other is copied.
+    """
     owner: object = voxels
     while isinstance(owner, np.ndarray):
         owner = owner.base

@@ -93,7 +93,7 @@ def _vote(
     tally: np.ndarray, inside: np.ndarray, corners: np.ndarray, cubes: np.ndarray, rows: np.ndarray,
     atoms: np.ndarray, wanted: np.ndarray, gram: np.ndarray, factor: np.ndarray,
 ) -> None:  # fmt: skip
-    """The loop of :func:`vote_with_patches`, which makes its working arrays so that there is less to compile.
+    """The loop of :func:`vote_with_patches`. The caller makes the working arrays, so that less is compiled.
 
     ``inside`` and ``corners`` are the flat positions, in the block around a centre, of a patch's voxels and
     of each patch's first voxel. ``cubes`` holds that block of the scan, of each atlas, and of the kept

@@ -29,10 +29,13 @@ def generated_atlas(number: int) -> Atlas:
 
 
 def generate_missing(numbers: range) -> None:
-    """Put into the cache those of these atlases that it lacks."""
+    """Put into the cache those of these atlases that it lacks. It gives up if the cache keeps nothing."""
     for number in numbers:
-        if not os.path.exists(cache_file(f"atlas-{number}", _SOURCES)):
+        file = cache_file(f"atlas-{number}", _SOURCES)
+        if not os.path.exists(file):
             generated_atlas(number)
+            if not os.path.exists(file):
+                return
 
 
 def _generate(number: int) -> dict[str, np.ndarray]:

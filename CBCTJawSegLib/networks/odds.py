@@ -8,7 +8,8 @@ from ..geometry import Grid, Volume
 
 STRONGEST = 8.0
 """Log-odds are clipped to this, so that a stroke or an atlas library can still outweigh them."""
-STEP = STRONGEST / 127
+MOST_STEPS = 127
+STEP = STRONGEST / MOST_STEPS
 """Log-odds are stored in 8 bits, in these steps."""
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..core.system.onnx_runtime import Session, load_network
 from ..core.system.threads import inlined, kernel
-from .odds import STEP, STRONGEST
+from .odds import MOST_STEPS, STEP, STRONGEST
 from .tissue_input import AIR, BONE, CANAL, FOREIGN, IMPLANT, OUTPUTS, SOFT, TOOTH, tissue_input
 
 WEIGHTS_FILE = Path(__file__).with_name("tissues.onnx")
 OF_DENSE, OF_TOOTH, OF_AIR, OF_CANAL = ODDS = range(4)
 """The log-odds of a voxel: of bone or tooth, of tooth against bone, of air, and of the mandibular canal."""
 _FIRST_CLASS = OUTPUTS[0]
-_FEWEST_STEPS, _MOST_STEPS = np.array([-127, 127], np.int32)
+_FEWEST_STEPS, _MOST_STEPS = np.array([-MOST_STEPS, MOST_STEPS], np.int32)
 _EXP_STEPS = np.float32(256)
 _EXPONENTIALS = np.exp(-np.arange(10 * _EXP_STEPS, dtype=np.float32) / _EXP_STEPS)
 _LAST_EXPONENTIAL = np.float32(len(_EXPONENTIALS) - 1)

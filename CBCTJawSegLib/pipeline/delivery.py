@@ -32,7 +32,7 @@ DISPLACEMENT_VOXEL_MM = 4
 
 
 @dataclass(frozen=True)
-class Found:
+class Outcomes:
     """All that a result needs of a run's steps."""
 
     labelled: Labelled
@@ -51,7 +51,7 @@ class Found:
         quality: Quality,
         atlases: str,
         state: dict[str, np.ndarray],
-    ) -> "Found":
+    ) -> "Outcomes":
         transforms = {
             name: _displacements(head.alignment.head[jaw], head.scan.grey.grid)
             for name, jaw in (("maxilla", "upper"), ("mandible", "lower"))
@@ -60,19 +60,19 @@ class Found:
         return cls(labelled, survey, quality, transforms, atlases, state | field)
 
 
-def deliver(request: Request, found: Found) -> Result:
+def deliver(request: Request, outcomes: Outcomes) -> Result:
     """The run has applied the corrections of the jaws. Those of the further label maps are applied here."""
-    maps, scan = _drawn(request, found)
+    maps, scan = _drawn(request, outcomes)
     automatic = Result(
         labels=maps.pop(JAWS_MAP),
         extras=maps,
-        anatomy=found.survey.anatomy,
-        landmarks=found.survey.landmarks,
-        probabilities={name: volume.to_image() for name, volume in found.labelled.probabilities.items()},
-        transforms=found.transforms,
-        quality=found.quality,
+        anatomy=outcomes.survey.anatomy,
+        landmarks=outcomes.survey.landmarks,
+        probabilities={name: volume.to_image() for name, volume in outcomes.labelled.probabilities.items()},
+        transforms=outcomes.transforms,
+        quality=outcomes.quality,
         parameters=request.parameters,
-        atlases=found.atlases,
+        atlases=outcomes.atlases,
         seconds={},
         simulated=request.image.HasMetaDataKey(SIMULATED_KEY),
     )
@@ -83,16 +83,16 @@ def deliver(request: Request, found: Found) -> Result:
         automatic, replace(corrections, landmarks=request.landmarks, edits=further, canals=canals)
     )
     case_state = scan.to_state() | corrections.to_state() | copies_of(label_maps(result))
-    landmarks = with_region_doubts(result.landmarks, found.quality, Volume.view_of(result.labels))
-    return replace(result, landmarks=landmarks, state=found.state | case_state)
+    landmarks = with_region_doubts(result.landmarks, outcomes.quality, Volume.view_of(result.labels))
+    return replace(result, landmarks=landmarks, state=outcomes.state | case_state)
 
 
-def _drawn(request: Request, found: Found) -> tuple[dict[str, sitk.Image], ScanIdentity]:
+def _drawn(request: Request, outcomes: Outcomes) -> tuple[dict[str, sitk.Image], ScanIdentity]:
     """Draw every label map on the scan's own grid. The scan's identity is taken from around its jaws."""
-    drawings = found.survey.maps
+    drawings = outcomes.survey.maps
     canvases = {name: blank_labels(Grid.of(request.image)) for name in (JAWS_MAP, *drawings)}
     jaws = canvases[JAWS_MAP].upright()
-    _draw_jaws(found.labelled.labels, jaws)
+    _draw_jaws(outcomes.labelled.labels, jaws)
     enforce_corrections(request.corrections, jaws)
     thread_map(lambda name: drawings[name](canvases[name].upright(), jaws), list(drawings))
     if not request.parameters.teeth:

@@ -80,9 +80,8 @@ def store_labels(labelled: Labelled, alignment: Alignment, key: str) -> dict[str
 
 def without_stored_labels(state: Arrays) -> dict[str, np.ndarray]:
     """Return a far smaller state, from which a rerun has to draw the labels again."""
-    return {
-        name: array for name, array in state.items() if name not in ("labelling_key", "margins", "labels")
-    }
+    stored = ("labelling_key", "margins", "labels", "probability_", "track_")
+    return {name: array for name, array in state.items() if not name.startswith(stored)}
 
 
 def stored_labels(state: Arrays, head: AlignedHead, key: str) -> EarlierLabels | None:

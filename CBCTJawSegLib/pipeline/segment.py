@@ -16,7 +16,7 @@ from ..core.result import Result
 from ..core.structures import JAWS_MAP
 from ..core.system.threads import using_threads
 from ..registration.prepare import FilePath
-from .delivery import Found, deliver
+from .delivery import Outcomes, deliver
 from .request import Request, open_request
 from .stages import Stages
 from .steps import CachedSteps, region_to_classify
@@ -91,12 +91,14 @@ def segment(
             stages,
         )
         # Unless the caller keeps it, the steps' work is freed before the large label maps are drawn.
-        found = _run_steps(request, CachedSteps(request, workbench or Workbench(), stages), preview)
-        result = deliver(request, found)
+        outcomes = _run_steps(request, CachedSteps(request, workbench or Workbench(), stages), preview)
+        result = deliver(request, outcomes)
     return replace(result, seconds=stages.finish())
 
 
-def _run_steps(request: Request, steps: CachedSteps, preview: Callable[[sitk.Image], object] | None) -> Found:
+def _run_steps(
+    request: Request, steps: CachedSteps, preview: Callable[[sitk.Image], object] | None
+) -> Outcomes:
     # Register the head model with the scan.
     located = steps.locate_head(steps.normalise_scan())
     pose = steps.find_pose(located)
@@ -122,7 +124,7 @@ def _run_steps(request: Request, steps: CachedSteps, preview: Callable[[sitk.Ima
     survey = steps.find_anatomy(head, labelled, tissues)
     quality = steps.judge_result(head, labelled, survey, tissues, by_library.changed)
     state = steps.state_for_rerun(registration, head, automatic)
-    return Found.of(head, labelled, survey, quality, by_library.atlases, state)
+    return Outcomes.of(head, labelled, survey, quality, by_library.atlases, state)
 
 
 def _coarse(labelled: Labelled) -> sitk.Image:

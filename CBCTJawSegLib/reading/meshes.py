@@ -18,7 +18,7 @@ LARGEST_BYTES = 1 << 30
 """This is about twenty million triangles in a binary STL file."""
 _HEAD_BYTES = 1024
 _DECIMAL_COMMA = re.compile(rb"(?<=\d),(?=\d)")
-_UNCLEAR_NUMBERS = re.compile(rb"^[ \t]*(?:v\s|vertex\s|-?\d).*(?:,|\.\d+\.)", re.MULTILINE)
+_UNCLEAR_NUMBERS = re.compile(rb"^[ \t]*(?:v\s|vertex\s|-?\d)[^#\n]*(?:,|\.\d+\.)", re.MULTILINE)
 """A line of coordinates in which a comma or a second point is left, once the decimal commas are points."""
 
 
@@ -64,15 +64,19 @@ def read_mesh(path: str | PathLike[str], what: str = "mesh") -> Mesh:
 
 @contextmanager
 def _as_vtk_reads_it(file: Path, what: str) -> Iterator[Path]:
-    """Yield a binary file as it is. Of text, yield a copy in lower case, with decimal points and no BOM."""
+    """Yield a binary file as it is. Yield text in lower case, with decimal points and no BOM."""
     with file.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
-    if b"\0" in head or b"format binary" in head:
+    if b"\0" in head or b"\nformat binary" in head:
         yield file
         return
-    text = file.read_bytes().removeprefix(codecs.BOM_UTF8).lower()
+    saved = file.read_bytes()
+    text = saved.removeprefix(codecs.BOM_UTF8).lower()
     if b"," in text and _UNCLEAR_NUMBERS.search(text := _DECIMAL_COMMA.sub(b".", text)):
         raise InputError(f"The {what} has commas between its numbers. Export it again as a binary file.")
+    if text == saved:
+        yield file
+        return
     with scratch_folder() as folder:
         copy = folder / f"mesh{file.suffix}"
         copy.write_bytes(text)

@@ -25,11 +25,11 @@ from .labels import read_labels
 Stored = dict[str, dict[str, Any]]
 
 
-def load_result(folder: str | PathLike[str]) -> Result:
+def read_result(folder: str | PathLike[str]) -> Result:
     """The result that :func:`CBCTJawSegLib.save_result` wrote.
 
     The labels are those now in ``labels.nii.gz``. The landmarks are those of the run, whatever has since been
-    done to ``landmarks.mrk.json``. Probabilities come back in steps of 1/255.
+    done to ``landmarks.mrk.json``.
     """
     source = Path(folder)
     recover(source)

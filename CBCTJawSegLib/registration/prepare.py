@@ -68,12 +68,12 @@ def normalise_scan(scan: sitk.Image | FilePath, parameters: Parameters) -> Norma
     image = as_image(scan)
     upright = upright_view(image)
     check_scale(upright.grid)
-    # The templates are loaded meanwhile, because neither job keeps all cores busy. In the first run, they
-    # draw atlas 0, and the other atlases are drawn while code is being compiled.
+    # The templates are loaded meanwhile, because neither job keeps all cores busy. In the first run, that
+    # generates atlas 0, and the third job generates the other default atlases while code is being compiled.
     normalised, *_ = all_at_once(
         lambda: normalise(upright, voxel_mm=parameters.voxel_mm),
         templates,
-        lambda: generate_missing(range(1, parameters.generated_atlases)),
+        lambda: generate_missing(range(1, Parameters().generated_atlases)),
     )
     return NormalisedScan(
         grey=normalised.grey,

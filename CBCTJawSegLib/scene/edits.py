@@ -6,9 +6,18 @@ scene. Whatever differs from that copy has been edited.
 
 import numpy as np
 
-from ..case.packed import CHANGE_KINDS, changes_between, edits_since, pack_delivered, unpacked_labels
+from ..case.packed import (
+    CHANGE_KINDS,
+    changes_between,
+    edits_since,
+    has_other_strokes,
+    pack_delivered,
+    unpacked_labels,
+)
 from ..core.structures import Structure
 from . import copies, references, results, segments
+from .strokes import ROLE as STROKES_ROLE
+from .strokes import painted_strokes
 from .volumes import Node, voxel_mm3
 
 CHANGES = "Changes"
@@ -53,6 +62,14 @@ def edits_of(node: Node | None, strokes: np.ndarray | None) -> np.ndarray | None
     if node is None or not has_edits(node) or (packed := copies.stored_copy(node)) is None:
         return None
     return edits_since(packed, results.labels_of(node), strokes)
+
+
+def has_unused_strokes(node: Node) -> bool:
+    """Whether the scan's strokes differ from those that went into this result."""
+    volume = results.scan_of(node)
+    if not references.nodes_of(volume, STROKES_ROLE) or (packed := copies.stored_copy(node)) is None:
+        return False
+    return has_other_strokes(packed, painted_strokes(volume, None))
 
 
 def drop_edits(node: Node) -> None:

@@ -81,7 +81,7 @@ _last_run = _LastRun()
 
 
 def latest_result(volume: Node) -> Result | None:
-    """Return the whole result of the scan's last run, if it is still in memory."""
+    """Return the scan's last result, without the labels stored for a rerun, if it is still in memory."""
     return _last_run.of(volume)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import slicer.util
 
-from ..core.structures import MANDIBLE, STRUCTURES
-from . import references, segments
+from ..core.structures import MANDIBLE
+from . import references, results, segments
 from .volumes import Node
 
 _FROM_FRONT_RIGHT = np.array([0.5, 0.85, 0.15])
@@ -42,9 +42,10 @@ def look_at_jaws(jaws: Node) -> None:
     """Fill the 3D view and the slice views with the jaws."""
     scene = jaws.GetScene()
     boxes = segments.corners_of(jaws)
-    if not boxes:
+    values = {key: value for key, value in results.structure_values(jaws).items() if key in boxes}
+    if not values:
         return
-    own = boxes.get(STRUCTURES[MANDIBLE].key, np.concatenate([*boxes.values()]))
+    own = np.concatenate([boxes[key] for key in [k for k in values if values[k] == MANDIBLE] or values])
     corners = np.zeros((2, 3))
     for corner, end in zip(corners, (own.min(axis=0), own.max(axis=0)), strict=True):
         jaws.TransformPointToWorld(end, corner)

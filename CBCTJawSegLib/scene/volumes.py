@@ -98,7 +98,7 @@ def image_from_volume(volume: Node, to_lps: np.ndarray) -> sitk.Image:
 
 
 def image_on_grid(voxels: np.ndarray, volume: Node, to_lps: np.ndarray) -> sitk.Image:
-    """An image of ``voxels`` (k, j, i), which lie on the volume's grid."""
+    """An image of ``voxels`` (k, j, i), which lie on the volume's grid. See :func:`image_of`."""
     return grid_of(volume, to_lps).place(image_of(voxels))
 
 

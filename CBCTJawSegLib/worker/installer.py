@@ -18,10 +18,11 @@ from . import packages
 from .failures import PackagesMissing
 
 _PIP_SHARE = 0.7
-"""The share of the progress bar that pip takes. The rest is for trying the packages out."""
+"""The share of the progress bar that pip takes. The rest is for segmenting the demo scan."""
 _MEASURING_SECONDS = 0.5
 """How often pip's files are measured for the progress bar. There are thousands, so it takes a while."""
-_TRIAL_VOXEL_MM = 1.0
+_TRYING = "Trying the packages"
+_DEMO_VOXEL_MM = 1.0
 """The coarsest scan on which every step runs."""
 
 
@@ -63,22 +64,29 @@ def install(
 
     variables = packages.variables_for(staging)
     with contextlib.closing(JobProcess(first_on_path=[staging, *sys.path], variables=variables)) as process:
-        trial = process.run(try_packages, None, Progress(progress, None, "Trying the packages", _PIP_SHARE))
-    if isinstance(trial, Failure):
-        print(trial.where)
-        raise PackagesMissing("The packages do not run on this computer, so they were removed again.")
+        trial = process.run(try_packages, None, Progress(progress, None, _TRYING, _PIP_SHARE, _PIP_SHARE))
+        if isinstance(trial, Failure):
+            print(trial.where)
+            raise PackagesMissing("The packages do not run on this computer, so they were removed again.")
+        # If this fails, as it may for lack of memory, the first run merely takes longer.
+        process.run(warm_up, None, Progress(progress, None, _TRYING, _PIP_SHARE))
     if not folder.is_dir():  # A second Slicer may have installed them meanwhile.
         rename(staging, folder)
 
 
-def try_packages(_job: None, progress: ProgressCallback) -> None:
-    """Segment a small demo scan. That also compiles the code and generates the atlases for the first run."""
+def try_packages(_job: None, _progress: ProgressCallback) -> None:
+    """Loads the packages that hold compiled code."""
+    for name in ("numba", "psutil", "scipy.ndimage", "SimpleITK", "imagecodecs", "isal.igzip"):
+        import_module(name)
+    import_module("..core.system.onnx_runtime", __package__)
+
+
+def warm_up(_job: None, progress: ProgressCallback) -> None:
+    """Segments a small demo scan, which compiles the code and generates the atlases for the first run."""
     from ..model.demo import demo_scan
     from ..pipeline.segment import segment
 
-    for name in ("imagecodecs", "isal.igzip"):  # The demo does not load these.
-        import_module(name)
-    segment(demo_scan(voxel_mm=_TRIAL_VOXEL_MM).image, progress=progress)
+    segment(demo_scan(voxel_mm=_DEMO_VOXEL_MM).image, progress=progress)
 
 
 def pip_arguments(requirements: Sequence[str], wheels: Path | None = None) -> list[str]:

@@ -87,7 +87,11 @@ class Job:
         self.process.submit(_run_task, (task.function, arguments))
 
     def running(self) -> bool:
-        """The call that finds the task ended fetches its outcome, so that the GUI is held twice briefly."""
+        """Whether to keep polling.
+
+        The call that finds the task ended loads its outcome, and still returns True. Loading and showing
+        then block the GUI separately.
+        """
         if self._handed_back or not self.process.is_open or self._outcome:
             return False
         if not self.process.running():
@@ -98,7 +102,7 @@ class Job:
         return True
 
     def result(self) -> Any:
-        """Once the task has stopped running, return its value or raise its error. This ends the job."""
+        """Once :meth:`running` is false, return the value or raise the error. This ends the job."""
         if self._handed_back or not self.process.is_open:
             raise Cancelled("Cancelled.")
         try:

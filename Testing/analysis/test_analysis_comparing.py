@@ -97,6 +97,7 @@ def test_a_mirror_image_is_refused_by_name_even_if_it_is_of_the_same_patient(cas
 def test_a_small_field_is_registered_on_its_skull_and_only_what_it_holds_is_compared(case):
     change = compared(head(MOTION, seed=2, top_mm=33.0), case)
     assert change.reference == "skull" and "too little of the cranial base" in change.notes[0]
+    assert change.jaws and all("relative to the maxilla" in jaw.doubt for jaw in change.jaws.values())
     assert np.abs(apply(change.first_to_second @ MOTION, TEETH_MM) - TEETH_MM).max() < 0.2
     assert "N" not in change.landmarks
     assert max(np.abs(found.distances_mm).max() for found in change.maps.values()) < 2 * 1.25  # Voxels.

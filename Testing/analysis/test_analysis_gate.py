@@ -9,12 +9,13 @@ import pytest
 import SimpleITK as sitk
 from made_up_head import head
 
-from CBCTJawSegLib import InputError, measure, open_case, save_result
+from CBCTJawSegLib import InputError, load_result, measure, open_case, save_result
 from CBCTJawSegLib.case.delivered import copies_of, label_maps
 from CBCTJawSegLib.case.identity import ScanIdentity
 from CBCTJawSegLib.cli.main import main
 from CBCTJawSegLib.core.filters import rescale
 from CBCTJawSegLib.geometry import Grid, Volume, bounding_box
+from CBCTJawSegLib.writing.volumes import write_segmentation
 
 array = sitk.GetArrayFromImage
 CHIN_MM = (0, -16, -29)
@@ -202,3 +203,12 @@ def test_overwriting_never_drops_an_edit_that_cannot_be_read(made, folder, tmp_p
     edited = (folder / "labels.nii.gz").read_bytes()
     assert main(["segment", str(tmp_path / "scan.nrrd"), "-o", str(folder), "--overwrite"]) != 0
     assert "--clear all" in capsys.readouterr().err and (folder / "labels.nii.gz").read_bytes() == edited
+
+
+def test_a_loaded_result_holds_what_was_edited_in_its_segmentation(made, folder):
+    labels = Volume.of(made.result.labels)
+    chin = near_the_chin(labels.grid) & (labels.array > 0)
+    write_segmentation(labels.with_array(labels.array * ~chin).to_image(), folder / "segmentation.seg.nrrd")
+    result = load_result(folder)
+    assert chin.any() and not array(result.labels)[chin].any()
+    assert open_case(result).corrections.kinds == open_case(folder).corrections.kinds != ()

@@ -433,3 +433,14 @@ def test_cancelling_a_rerun_takes_its_preview_away_and_shows_the_result_again(ap
     app.click("cancelButton")
     assert references.current(scan, preview.ROLE) is None
     assert jaws.GetDisplayVisibility() and not results.is_edited(jaws)
+
+
+def test_an_export_says_when_strokes_have_not_been_applied(app, scan, folder):
+    app.run("segmentButton")
+    app.click("paintButton")
+    paint(app.editor.segmentationNode(), "mandible", scan, np.s_[4:6, 4:6, 4:6])
+    app.export(folder / "before")
+    assert "strokes are not in these files" in app.said
+    app.run("segmentButton")
+    app.export(folder / "after")
+    assert "mandible.stl" in app.said and "strokes" not in app.said

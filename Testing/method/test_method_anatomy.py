@@ -243,7 +243,10 @@ def test_an_unclear_root_tip_is_doubted_even_if_the_canal_is_drawn_only_later(is
     segmentation = Segmentation(labels, ROW, np.where(is_unsure, 5, 100).astype(np.uint8))
     course = tuple(tuple(apex_mm + np.array([0, along, -5])) for along in (-9, -3, 3, 9))
     canal = Canal("Right", course, (True,) * 4, 1.2)
-    one = root_gaps.described(found[46], [canal] * with_canal, segmentation, scan)
+    rough = root_gaps.described(found[46], [canal] * with_canal, Labelled(segmentation, {}), scan)
+    assert rough.root_doubt == root_gaps.ROUGH
+    outlined = Labelled(segmentation, {}, tooth_map=Volume(masks[1].view(np.uint8), ROW))
+    one = root_gaps.described(found[46], [canal] * with_canal, outlined, scan)
     one = described_tooth(one, found[46].shape.points_mm, [canal], 0.45)
     assert one.canal_mm == pytest.approx(3.5, abs=0.7)
     assert one.canal_doubts == (() if is_clear else (root_gaps.UNCLEAR,))

@@ -204,7 +204,8 @@ def test_an_image_that_does_not_fit_on_the_disk_is_an_error(tmp_path, name):
 
 def test_the_folder_is_whole_whenever_the_process_might_die(saved, tmp_path, monkeypatch):
     """Copies the folder before and after each rename: every state that a kill can leave."""
-    (saved / "landmarks.mrk.json").write_text("moved")
+    with (saved / "landmarks.mrk.json").open("a") as edited:
+        edited.write("\n")
     states = []
     rename = Path.replace
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..errors import Cancelled
 from . import messages
-from .memory import return_free_memory, share_one_heap
+from .memory import return_free_memory, tune_allocator
 from .process import POLL_SECONDS, failure_from
 from .scratch import sweep_scratch
 
@@ -48,7 +48,7 @@ def serve(scratch: str, within: str, parent_pid: int, idle_seconds: float) -> No
     The file "crash" is made first, so it shows that the child started. A fatal error is written into it.
     """
     folder = Path(scratch)
-    share_one_heap()
+    tune_allocator()
     faulthandler.enable(os.open(folder / "crash", os.O_WRONLY | os.O_CREAT), all_threads=False)
     # The installer's child runs before psutil is installed, so it cannot watch its parent. It takes one job
     # and ends.

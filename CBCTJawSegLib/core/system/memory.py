@@ -11,7 +11,7 @@ _M_ARENA_MAX = -8
 _OPTIONS = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 30 << 20, _M_TRIM_THRESHOLD: 200 << 20}
 
 
-def share_one_heap() -> None:
+def tune_allocator() -> None:
     """Lets each thread reuse what the others have freed, which saves 0.3 GB.
 
     Blocks of up to 30 MB also stay with the process, or the system would have to clear them each time that
@@ -23,7 +23,7 @@ def share_one_heap() -> None:
 
 
 def return_free_memory() -> None:
-    """Gives the system what :func:`share_one_heap` has kept. Call it before the process waits."""
+    """Gives the system what :func:`tune_allocator` has kept. Call it before the process waits."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

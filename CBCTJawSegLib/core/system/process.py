@@ -158,7 +158,7 @@ class JobProcess:
 
     def outcome(self) -> Any:
         """Returns the job's value or a :class:`Failure`. Call it once :meth:`running` is false."""
-        self.sent_ahead()  # It is outdated now, and must not stay on disk.
+        shutil.rmtree(self._folder / "tmp" / "ahead", ignore_errors=True)  # It must not stay on disk.
         if messages.arrived(self._answer):
             return messages.receive(self._answer)
         if not (self._folder / "crash").exists():
