@@ -36,7 +36,7 @@ STRAYING_MM = 9.0
 """A pixel this far from the model's course costs one nat."""
 FAINTEST = -3.0
 """Lower log-odds count as this, so that the path bridges a hidden stretch and does not follow its noise."""
-SEEN = 25.0
+SEEN = 30.0
 """A stretch is seen if the path's lead over every rival, plus its weighted log-odds, exceeds this."""
 ODDS_WEIGHT = 8.0
 """With these two values, under 2% of what counted as seen on generated scans was over 2 mm off."""
@@ -44,8 +44,8 @@ RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
 """A shorter stretch does not count as seen."""
-LEAST_LIKELY = 0.2
-"""A canal is not drawn if the log-odds are positive along a smaller share of it."""
+LEAST_LUMEN_MM = 8.0
+"""A canal of which no stretch is seen is drawn only if the network finds a lumen along this much of it."""
 UNLIKELY = -2.5
 """Ends with lower log-odds are cut off. On generated scans, such stretches were mostly over 3 mm wrong."""
 LUMEN = 1.0
@@ -95,7 +95,9 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    if last - first < 2 * SHORTEST_MM / STEP_MM or np.mean(along[first : last + 1] > 0) < LEAST_LIKELY:
+    lumen_mm = np.count_nonzero(along[first : last + 1] > LUMEN) * STEP_MM
+    is_shown = seen[first : last + 1].any() or lumen_mm >= LEAST_LUMEN_MM
+    if last - first < 2 * SHORTEST_MM / STEP_MM or not is_shown:
         return None
     kept = first + _sections_to_keep(seen[first : last + 1])
     points = line_mm[kept].tolist()

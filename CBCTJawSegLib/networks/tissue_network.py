@@ -16,7 +16,7 @@ OF_DENSE, OF_TOOTH, OF_AIR, OF_CANAL = ODDS = range(4)
 """The log-odds of a voxel: of bone or tooth, of tooth against bone, of air, and of the mandibular canal."""
 _FIRST_CLASS = OUTPUTS[0]
 _FEWEST_STEPS, _MOST_STEPS = np.array([-MOST_STEPS, MOST_STEPS], np.int32)
-_EXP_STEPS = np.float32(256)
+_EXP_STEPS = np.float32(2048)
 _EXPONENTIALS = np.exp(-np.arange(10 * _EXP_STEPS, dtype=np.float32) / _EXP_STEPS)
 _LAST_EXPONENTIAL = np.float32(len(_EXPONENTIALS) - 1)
 _RUNNING = Semaphore(4)

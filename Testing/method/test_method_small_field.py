@@ -183,3 +183,19 @@ def test_a_small_field_at_the_papers_voxel_size():
     inside = changed(scan, ball(scan, centre_mm, 24).view(np.uint8))
     scores = dice(found.labels * inside, on_grid(fine.labels, scan) * inside)
     assert scores["mandible"] > 0.9 and scores["lower_teeth"] > 0.8
+
+
+def test_a_patch_that_the_networks_are_unsure_of_makes_the_result_doubtful(demo, result, monkeypatch):
+    place = np.add(demo.landmarks["Me"].position_mm, (0, 0, 8))
+    judge = steps.judge_result
+
+    def with_an_unsure_chin(head, labelled, *rest, **options):
+        labels = labelled.labels
+        labels.confidence[np.linalg.norm(labels.grid.points_mm() - place, axis=-1) < 4] = 2
+        return judge(head, labelled, *rest, **options)
+
+    monkeypatch.setattr(steps, "judge_result", with_an_unsure_chin)
+    quality = segment(demo.image, previous=result, teeth=True).quality
+    assert result.quality.verdict == "good" and quality.verdict == "doubtful"
+    (doubt,) = (one for one in quality.doubts if "unclear" in one.reason)
+    assert np.linalg.norm(place - doubt.position_mm) < 3

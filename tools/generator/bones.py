@@ -44,6 +44,10 @@ def _to_either_side_mm(points: np.ndarray, person: Person, part: str, site: tupl
     return np.sqrt(np.einsum("sij,sij->si", offsets, offsets).min(axis=0))
 
 
+def has_fatty_marrow(person: Person) -> bool:
+    return person.rng("fatty marrow").random() < FATTY_SHARE
+
+
 def paint_bone(
     canvas: Canvas, person: Person, part: str, label: int, distance: np.ndarray,
     *, faintness: np.ndarray | None = None, teeth_mm: np.ndarray | None = None,
@@ -76,7 +80,8 @@ def paint_bone(
     pattern = noise if rng.random() < 0.5 else 1.33 - 1.66 * np.abs(noise)
     contrast = rng.uniform(0.15, 0.65) * (rng.random() < 0.85)
     marrow = np.maximum(marrow + pattern * contrast * (marrow + 200), -120)
-    if (fat := person.rng("fatty marrow")).random() < FATTY_SHARE:
+    if has_fatty_marrow(person):
+        fat = person.rng("fat")
         marrow = marrow * fat.uniform(0, 0.12) + fat.uniform(-70, 50)
     if teeth_mm is not None:
         to_root_mm = teeth_mm[at]

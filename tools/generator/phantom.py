@@ -9,7 +9,7 @@ from CBCTJawSegLib.core.structures import JAWS, MANDIBLE, MAXILLA, OTHER_DENSE
 from CBCTJawSegLib.geometry import Box, Grid
 
 from .airways import air_labels, airway_mm, mouth_air_mm
-from .bones import paint_bone
+from .bones import has_fatty_marrow, paint_bone
 from .canals import cover_canals, paint_canals
 from .fields import coarse_points_mm, drift, smoothly
 from .hardware import paint_braces, paint_implants, paint_supports
@@ -22,6 +22,15 @@ from .truth import AIR, Canvas
 
 MOUTH = Grid.spanning((-62, -35, -48), (62, 72, 50), 10).points_mm().reshape(-1, 3)
 """Points of the model that span both jaws."""
+SOLID_CELLS = {
+    "sphenoid": (0.25, (0, 39, 49), (21, 16, 13)),
+    "frontal": (0.25, (0, -13, 82), (30, 10, 15)),
+    "ethmoid": (0.1, (0, 10, 56), (15, 22, 11)),
+}
+"""The share of people in whom these air cells are spongy bone, and their centre and radii in the model.
+
+All the CTs have air there. Without this, a network learns from the place alone that there is no bone.
+"""
 
 
 @dataclass
@@ -108,14 +117,30 @@ def _skull_and_air(person: Person, grid: Grid) -> _Shapes:
     air_mm = head.distance_mm("air", grid, beyond=0, exact_mm=1.3)
     lining = np.maximum(_wavy(person, "lining", 9.0, grid) + np.float32(rng.uniform(0, 1.2)), 0)
     swollen_mm = np.float32(rng.choice([0, 1.5, 5], p=[0.45, 0.35, 0.2])) * lining
-    in_nose = head.distance_mm("hollows", grid, exact_mm=0) < 0
-    in_nose_mm = in_nose * np.minimum(swollen_mm, 1) * np.float32(rng.uniform(-0.5, 1))
+    hollows_mm = head.distance_mm("hollows", grid, exact_mm=0)
+    in_nose_mm = (hollows_mm < 0) * np.minimum(swollen_mm, 1) * np.float32(rng.uniform(-0.5, 1))
     air_mm += np.where(sinus_mm < 0.5, swollen_mm, in_nose_mm)
     if rng.random() < 0.85:
         septum_mm = _septum_mm(person, grid, half_wall_mm * np.float32(rng.uniform(1, 1.8)))
         skull_mm = np.minimum(skull_mm, septum_mm)
         air_mm = np.maximum(air_mm, np.float32(rng.uniform(0.4, 2.5)) - septum_mm)
+    # Cells that were filled with plain fat would look like a sinus that is full of fluid.
+    for name, (share, centre_mm, radii_mm) in () if has_fatty_marrow(person) else SOLID_CELLS.items():
+        if (cells := person.rng(f"solid {name}")).random() < share:
+            solid_mm = _ellipsoid_mm(
+                person, grid, centre_mm, np.multiply(radii_mm, cells.uniform(0.8, 1.25, 3))
+            )
+            solid_mm += 2.5 * _wavy(person, f"outline of {name}", 5.0, grid)
+            solid_mm = np.maximum(solid_mm, 4 * hollows_mm - 4)  # That distance is 0 inside the skull.
+            skull_mm = np.minimum(skull_mm, solid_mm)
+            faintness = faintness * np.clip(solid_mm, 0, 1)
     return _Shapes(skull_mm, faintness, sinus_mm, air_mm)
+
+
+def _ellipsoid_mm(person: Person, grid: Grid, centre_mm: tuple[int, ...], radii_mm: np.ndarray) -> np.ndarray:
+    """The rough signed distance to an ellipsoid of the model."""
+    offsets = (person.in_model("upper", coarse_points_mm(grid)) - centre_mm) / radii_mm
+    return smoothly(grid, lambda _: (np.linalg.norm(offsets, axis=-1) - 1) * radii_mm.min())
 
 
 def _septum_mm(person: Person, grid: Grid, half_thickness_mm: np.float32) -> np.ndarray:

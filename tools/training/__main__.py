@@ -37,7 +37,7 @@ class Recipe:
 RECIPES = {
     "locating": Recipe(locating.task, shipped_locating.WEIGHTS_FILE, steps=11_000, scans=90, heads=100),
     "tooth": Recipe(single_tooth.task, shipped_tooth.WEIGHTS_FILE, steps=38_000, scans=400),
-    "tissues": Recipe(tissues.task, tissue_network.WEIGHTS_FILE, steps=14_000, scans=400),
+    "tissues": Recipe(tissues.task, tissue_network.WEIGHTS_FILE, steps=72_000, scans=400),
     "parting": Recipe(parting.task, shipped_parting.WEIGHTS_FILE, steps=6000),
 }
 STATISTICS = "tooth-statistics"

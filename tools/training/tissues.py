@@ -85,7 +85,7 @@ def thin_walls(labels: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=4096)
 def _centres_mm(scan: Example) -> np.ndarray:
-    """Places for patches, most of them at what is hard: joints, thin walls, canals, cysts and false bone."""
+    """Places for patches. Most are at what is hard, such as joints, thin walls, canals and cysts."""
     sparse = (slice(None, None, 3),) * 3
     labels = np.array(scan.labels[sparse])
     is_decoy = (labels == 0) & (scan.grey[sparse] > 0.25) & ~dilate(~np.isin(labels, truth.NOT_SOLID), 1)
@@ -105,6 +105,7 @@ def _centres_mm(scan: Example) -> np.ndarray:
         (labels == truth.SINUS, 4),
         (is_decoy, 8),
         (is_hollow, 14),
+        (~dilate(labels != MAXILLA, 3), 14),
         (labels == 0, 6),
     )
     rng = np.random.default_rng(0)

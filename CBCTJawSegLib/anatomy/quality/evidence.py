@@ -31,6 +31,10 @@ LEAST_LOCATED = 0.15
 """The locating network sees no mandible in a voxel of which it gives the mandible a smaller share."""
 JOINT_MM = 16.0
 """A jaw joint extends this far from the middle of its fossa."""
+FINE_VOXEL_MM = 0.8
+PATCH_MM = 3.0
+MOST_WRONG = 0.13
+"""A patch is unclear if a larger share of its voxels is expected to be wrong, under a blur of PATCH_MM."""
 Sureness = tuple[float, dict[str, tuple[float, Point]]]
 """The predicted Dice of a jaw, and for each of its regions the predicted Dice and the least sure place."""
 _WRONG = (255 / (1 + np.exp(STEP * np.arange(256)))).astype(np.uint8)
@@ -146,6 +150,16 @@ class Evidence:
             box = grid.box_around([fossa_mm], JOINT_MM)
             like_mandible[box] = Resampler(grid.crop(box)).values(mandible).array > 230
         return like_mandible & self.found("upper") & dilate(self.found("lower"), 6)
+
+    def unclear(self, jaw: str) -> np.ndarray:
+        """Return where the networks are unsure of a whole patch at a jaw, and not only of a surface.
+
+        In a coarse scan every surface is a broad unsure band, so there the whole jaw's sureness must do.
+        """
+        if self.tissues is None or self.labelled.labels.grid.spacing_mm.max() > FINE_VOXEL_MM:
+            return np.zeros(self.jaws.shape, bool)
+        near = dilate(self.found(jaw) | (self.expected[jaw] > 0.5), 2) & self.judged[jaw]
+        return near & (blur(self.volume(self._wrong), PATCH_MM).array > MOST_WRONG)
 
     @cached_property
     def sureness(self) -> dict[str, Sureness]:

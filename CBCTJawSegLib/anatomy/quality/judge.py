@@ -46,6 +46,7 @@ LIMITS_MM3: dict[str, dict[str, tuple[float, float]]] = {
     "surplus": {"upper": (300, np.inf), "lower": (60, 100)},
     "unrecognised": {"upper": (np.inf, np.inf), "lower": (2000, 2000)},
     "disputed": {"upper": (np.inf, np.inf), "lower": (100, 200)},
+    "unclear": {"upper": (20, 100), "lower": (20, 100)},
 }
 """The volume from which a piece is listed, and the volume from which it makes the result doubtful."""
 REASONS = {
@@ -53,6 +54,7 @@ REASONS = {
     "surplus": "No atlas has {name} here, but the result does.",
     "unrecognised": "What was labelled as {name} here does not look like it.",
     "disputed": "What looks like {name} here was given to the skull.",
+    "unclear": "It is unclear what is {name}, tooth or soft tissue here.",
 }
 PARTLY = "The scan holds only a part of it."
 CRUSHED_MM3 = 400.0
