@@ -8,7 +8,7 @@ import numpy as np
 
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
-from ..core.landmark_types import Landmarks
+from ..core.landmark_types import Landmarks, doubted
 from ..core.parameters import Parameters
 from ..core.result import Anatomy, Canal
 from ..core.structures import CANALS
@@ -20,10 +20,11 @@ from . import canals, teeth
 from .air import air_region_mm, draw_air, draw_skin, find_air
 from .chin import centred_menton
 from .gonions import gonion_on_bone
-from .root_gaps import described
+from .root_gaps import ROUGH, described
 from .symmetry import midsagittal_plane
 from .tubes import draw_tube
 
+ROOT_TIPS = ("UR1R", "LR1R")
 Drawing = Callable[[Volume, Volume], None]
 """Fills an empty label map. Its second argument is the jaws' labels on the same grid, with the teeth."""
 
@@ -76,6 +77,8 @@ def find_anatomy(
     notes = []
     if has_teeth:
         landmarks |= teeth.tooth_landmarks(found, head.scan, head.landmarks)
+        if labelled.tooth_map is None:
+            landmarks |= {label: doubted(landmarks[label], ROUGH) for label in ROOT_TIPS}
     elif "teeth" in wanted:
         notes.append(f"Teeth cannot be told apart on voxels over {teeth.COARSEST_VOXEL_MM} mm.")
     if "canals" in wanted:

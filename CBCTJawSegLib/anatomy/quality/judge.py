@@ -273,7 +273,8 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
             reason = REASONS[kind].format(name=BONES[jaw][0])
             is_grave = piece.volume_mm3 >= grave
             is_resected = (kind, jaw) == ("lacking", "lower") and piece.volume_mm3 >= RESECTED_MM3
-            figures = _FIGURES[is_grave + is_resected]
+            # Unclear marrow or walls are common in the maxilla, and move none of its landmarks.
+            figures = "given" if (kind, jaw) == ("unclear", "upper") else _FIGURES[is_grave + is_resected]
             yield Finding(piece.position_mm, reason, jaw, is_grave, figures)
     for sureness, place in evidence.sureness[jaw][1].values() if evidence.sureness else ():
         if sureness < (LEAST_SURENESS[jaw] if unsure else SURE_REGION[0]) and not _at(
