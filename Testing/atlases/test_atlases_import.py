@@ -109,7 +109,7 @@ def test_a_library_that_cannot_be_written_stops_the_import(tmp_path, inline, mon
     def refuse(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(np, "savez_compressed", refuse)
+    monkeypatch.setattr(np.lib.format, "write_array", refuse)
     with pytest.raises(JawSegError, match="No space"):
         import_dataset(tmp_path / "library", pairs_in(tmp_path / "data", [0, 0]), label_map="1=mandible")
     assert len(inline.calls("prepare")) == 1
