@@ -31,6 +31,11 @@ def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -
     return matrix
 
 
+def indices_of(mask: np.ndarray) -> np.ndarray:
+    """Returns the indices (n, 3) of the true voxels. ``np.argwhere`` takes up to ten times as long."""
+    return np.transpose(np.unravel_index(np.flatnonzero(mask.astype(bool, copy=False)), mask.shape))
+
+
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
     """Returns the slices around all true voxels, widened by ``margin`` voxels. None if none is true."""
     # For bytes, the maximum is many times as fast as ``any``.
@@ -166,7 +171,7 @@ class Volume:
 
     def nonzero_mm(self) -> np.ndarray:
         """Returns the positions (n, 3) of the voxels that are not 0."""
-        return apply(self.grid.index_to_mm, np.argwhere(self.array))
+        return apply(self.grid.index_to_mm, indices_of(self.array))
 
     def upright(self) -> "Volume":
         """Returns a view whose axes are swapped and flipped to run as nearly as they can along S, P and L.

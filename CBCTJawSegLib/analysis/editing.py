@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.numerics.labels import jaw_mask
 from ..core.result import Canal, Result
 from ..core.structures import CANALS, MANDIBLE
-from ..geometry import apply
+from ..geometry import apply, indices_of
 
 
 def renumber_tooth(result: ResultLike, tooth: int, number: int, *, shift: bool = False) -> Result:
@@ -66,7 +66,7 @@ def jaw_hinge(result: ResultLike) -> Hinge:
     mandible = jaw_mask(open_case(result).result.labels, MANDIBLE)
     if mandible is None:
         raise InputError("The segmentation holds no mandible.")
-    return find_hinge(apply(mandible.grid.index_to_mm, np.argwhere(mandible.array)))
+    return find_hinge(apply(mandible.grid.index_to_mm, indices_of(mandible.array)))
 
 
 def _check_canal(canal: Canal) -> None:

@@ -10,7 +10,7 @@ from ..core.landmark_types import ALL_DEFINITIONS
 from ..core.numerics.labels import structure_boxes
 from ..core.result import Result, Tooth
 from ..core.structures import EXTRAS, FDI
-from ..geometry import Grid, Volume, about, apply
+from ..geometry import Grid, Volume, about, apply, indices_of
 from .change import Movement, forward_left_up
 from .pairs import UNCHANGED_AGREEMENT, Pair
 from .superimposition import BLURS_MM, Match, superimpose
@@ -97,7 +97,7 @@ def _points_in_teeth(result: Result) -> dict[Tooth, np.ndarray]:
         boxes = structure_boxes(labels.array, EXTRAS["teeth"])
         for tooth in (tooth for tooth in numbered if tooth.value in boxes):
             part = labels.crop(boxes[tooth.value])
-            voxels = rng.choice(np.argwhere(part.array == tooth.value), TOOTH_POINTS)
+            voxels = rng.choice(indices_of(part.array == tooth.value), TOOTH_POINTS)
             points[tooth] = apply(part.grid.index_to_mm, voxels + rng.uniform(-0.5, 0.5, voxels.shape))
         return points
     for tooth in (tooth for tooth in numbered if tooth.tip_mm):

@@ -10,7 +10,7 @@ from ..core.landmark_types import Point
 from ..core.numerics.rotations import rigid_part
 from ..core.sampling import Resampler
 from ..core.structures import PHARYNX, SINUSES
-from ..geometry import Grid, Volume, apply, bounding_box
+from ..geometry import Grid, Volume, apply, bounding_box, indices_of
 from ..model.coordinates import AIR_SEARCH_BOX_MM
 from ..model.head_model import head_model
 from ..networks import tissue_input as network
@@ -145,7 +145,7 @@ def _narrowest(
     level = min(between, key=areas.__getitem__)
     nearest = levels[np.abs(levels - level).argmin()]
     x, y, z = (
-        apply(pharynx.grid.index_to_mm, (level, *np.argwhere(pharynx.array[nearest]).mean(axis=0)))
+        apply(pharynx.grid.index_to_mm, (level, *indices_of(pharynx.array[nearest]).mean(axis=0)))
         .round(1)
         .tolist()
     )

@@ -12,7 +12,7 @@ from ..core.landmark_types import Landmark
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.structures import MANDIBLE
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 from ..model.coordinates import CHIN_DIRECTION
 
 CAP_MM = 12.0
@@ -31,7 +31,7 @@ def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp)
     if mark.position_mm is None or mark.status == "edited":
         return mark
     part = labels.crop(labels.grid.box_around([mark.position_mm], AROUND_MM))
-    points = apply(part.grid.index_to_mm, np.argwhere(part.array == MANDIBLE))
+    points = apply(part.grid.index_to_mm, indices_of(part.array == MANDIBLE))
     turn = rigid_part(warp.matrix)
     if not len(points):
         return mark

@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.numerics.labels import nearest_labels, structure_boxes
 from ..core.result import Anatomy, Tooth
 from ..core.structures import EXTRAS, FDI, UNNUMBERED
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 from .tubes import described_tooth
 
 _TEETH = EXTRAS["teeth"]
@@ -58,9 +58,9 @@ class NumberedTeeth:
             raise InputError(f"There is a tooth {number} already. Renumber that one first.")
         array = self.labels.array.copy()
         order = FDI[_TEETH[tooth].jaw]
-        voxels = np.argwhere(array == tooth)
+        voxels = indices_of(array == tooth)
         to_mm = self.labels.grid.index_to_mm
-        row_mm = apply(to_mm, np.argwhere(np.isin(array, (tooth, *order))))
+        row_mm = apply(to_mm, indices_of(np.isin(array, (tooth, *order))))
         left_part = _left_of_narrowest_cut(apply(to_mm, voxels), row_mm.mean(axis=0))
         belongs_right = tooth in order and number in order and order.index(number) < order.index(tooth)
         array[tuple(voxels[~left_part if belongs_right else left_part].T)] = number
@@ -136,7 +136,7 @@ class NumberedTeeth:
         for value, box in structure_boxes(self.labels.array, _TEETH).items():
             tooth = before.get(value)
             if tooth is None or value in changed or every_distance:
-                points_mm = apply(grid.crop(box).index_to_mm, np.argwhere(self.labels.array[box] == value))
+                points_mm = apply(grid.crop(box).index_to_mm, indices_of(self.labels.array[box] == value))
                 like = _nearest_in_jaw(earlier.teeth, _TEETH[value].jaw, points_mm.mean(axis=0))
                 start = replace(like, value=value) if like else Tooth(value, (0, 0, 0))
                 tooth = described_tooth(start, points_mm, earlier.canals, grid.spacing_mm.min())

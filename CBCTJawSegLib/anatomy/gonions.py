@@ -9,7 +9,7 @@ from ..core.landmark_types import Landmark, as_point, doubted
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.structures import MANDIBLE
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 
 AROUND_MM = 42.0
 SIDE_MM = 20.0
@@ -34,7 +34,7 @@ def gonion_on_bone(mark: Landmark, labels: Volume, field: FieldOfView, warp: War
         return mark
     axes = rigid_part(warp.matrix)[:3, :3]
     part = labels.crop(labels.grid.box_around([mark.position_mm], AROUND_MM))
-    points_mm = apply(part.grid.index_to_mm, np.argwhere(part.array == MANDIBLE))
+    points_mm = apply(part.grid.index_to_mm, indices_of(part.array == MANDIBLE))
     points_mm = points_mm[np.abs((points_mm - mark.position_mm) @ axes[:, 0]) < SIDE_MM]
     gonion_mm = np.array(mark.position_mm)
     for _ in range(MOST_ROUNDS):

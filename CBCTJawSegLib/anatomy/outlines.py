@@ -17,7 +17,7 @@ from ..core.sampling import Resampler, sample
 from ..core.structures import JAW_OF
 from ..core.system.onnx_runtime import Session, load_network
 from ..core.system.threads import thread_map
-from ..geometry import Box, Volume, apply
+from ..geometry import Box, Volume, apply, indices_of
 from ..networks import single_tooth
 from ..networks.odds import STEP, logit
 from ..networks.single_tooth import ToothOdds, box_to_scan, read_tooth
@@ -99,7 +99,7 @@ def _outline(network: Session, grey: Volume, rough: Shape) -> Outline | None:
     """Read a tooth in the box of its rough shape, and again if the outline gives a clearly different box."""
     first_box = box_of(rough)
     odds = read_tooth(network, grey, first_box, rough.jaw)
-    points_mm = apply(odds.this_tooth.grid.index_to_mm, np.argwhere(odds.this_tooth.array > 0))
+    points_mm = apply(odds.this_tooth.grid.index_to_mm, indices_of(odds.this_tooth.array > 0))
     if len(points_mm):
         second_box = box_of(replace(rough, points_mm=points_mm))
         ends = [(0, 0, 0), (0, 0, 16)]
@@ -140,7 +140,7 @@ class _Claim:
 
 def _claim(labels: Volume, outline: Outline) -> _Claim:
     odds = outline.odds
-    outlined_mm = apply(odds.this_tooth.grid.index_to_mm, np.argwhere(odds.this_tooth.array > 0)[::4])
+    outlined_mm = apply(odds.this_tooth.grid.index_to_mm, indices_of(odds.this_tooth.array > 0)[::4])
     box = labels.grid.box_around(np.concatenate([outlined_mm, outline.rough.points_mm]), 1.5)
     grid = labels.grid.crop(box)
     onto = Resampler(grid)

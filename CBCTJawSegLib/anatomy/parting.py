@@ -11,7 +11,7 @@ from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler
 from ..core.structures import LOWER_TEETH, UPPER_TEETH
-from ..geometry import Grid, Volume, apply, bounding_box
+from ..geometry import Grid, Volume, apply, bounding_box, indices_of
 from ..networks.parting import votes_of
 from .arch import Shape
 
@@ -54,7 +54,7 @@ def single_teeth(row: Volume, jaw: str, warp: Warp, tooth_map: Volume | None = N
     if not len(centres):
         return []
     away_mm, owners = KDTree(centres).query(votes)
-    points = apply(row.grid.index_to_mm, np.argwhere(row.array).astype(np.float32))
+    points = apply(row.grid.index_to_mm, indices_of(row.array).astype(np.float32))
     sure = away_mm < CORE_MM
     # A voxel whose vote goes astray, as a long root's tip does, joins the tooth that it is attached to.
     gap_mm, nearest = KDTree(points[sure], balanced_tree=False).query(points[~sure])
@@ -79,6 +79,6 @@ def _centres(votes: np.ndarray, least: float) -> np.ndarray:
     counts = np.bincount(bins, minlength=np.prod(grid.shape)).reshape(grid.shape).astype(np.float32)
     density = blur(Volume(counts, grid), SPREAD_MM).array
     tops = (density == dilate(density, APART_MM / BIN_MM)) & (counts > 0)
-    peaks = apply(grid.index_to_mm, np.argwhere(tops))
+    peaks = apply(grid.index_to_mm, indices_of(tops))
     away_mm, owners = KDTree(peaks).query(votes)
     return peaks[np.bincount(owners[away_mm < CORE_MM], minlength=len(peaks)) >= least]

@@ -13,7 +13,7 @@ from ..core.landmark_types import ALL_DEFINITIONS, Landmark, Landmarks, doubted
 from ..core.numerics.labels import mask_of
 from ..core.result import Quality
 from ..core.structures import MANDIBLE, MAXILLA
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 from .tooth_points import LANDMARKS
 
 MAXILLAE = ("Right maxilla", "Left maxilla")
@@ -89,7 +89,7 @@ def _is_off_the_bone(label: str, mark: Landmark, labels: Volume) -> bool:
         return False
     part = labels.crop(labels.grid.box_around(position_mm, OFF_BONE_MM))
     bone = MAXILLA if ALL_DEFINITIONS[label].jaw == "upper" else MANDIBLE
-    points_mm = apply(part.grid.index_to_mm, np.argwhere(mask_of(part.array, bone)))
+    points_mm = apply(part.grid.index_to_mm, indices_of(mask_of(part.array, bone)))
     reach_mm = OFF_BONE_MM + labels.grid.spacing_mm.max() / 2
     return not (np.linalg.norm(points_mm - position_mm, axis=1) < reach_mm).any()
 

@@ -12,7 +12,7 @@ from ..core.intensity import Normalised
 from ..core.landmark_types import as_point
 from ..core.result import Canal, Tooth
 from ..core.structures import LOWER_TEETH, MANDIBLE
-from ..geometry import apply
+from ..geometry import apply, indices_of
 from ..networks.odds import STEP
 from .parting import VOXEL_MM
 from .teeth import SURE, Found, is_in_field
@@ -64,7 +64,7 @@ def _range_mm(
     line = KDTree(line_mm)
 
     def nearest_mm(mask: np.ndarray, reach_mm: float) -> float:
-        voxels_mm = apply(part.grid.index_to_mm, np.argwhere(mask))
+        voxels_mm = apply(part.grid.index_to_mm, indices_of(mask))
         voxels_mm = voxels_mm[np.isfinite(own.query(voxels_mm, distance_upper_bound=reach_mm)[0])]
         return float(line.query(voxels_mm)[0].min(initial=np.inf))
 

@@ -12,7 +12,7 @@ from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.sampling import sample
 from ..core.structures import MAXILLA
-from ..geometry import Grid, Volume, apply
+from ..geometry import Grid, Volume, apply, indices_of
 from ..model.coordinates import UPPER_FACE_BOX_MM
 from .cephalometry.planes import Plane
 
@@ -56,7 +56,7 @@ def plane_of_symmetry(mask: Volume, plane: Plane, holds: Callable[[np.ndarray], 
     share = downsample(mask, BLURS_MM[-1])
     for blur_mm in BLURS_MM:
         smooth = blur(share, blur_mm)
-        points_mm = apply(share.grid.index_to_mm, np.argwhere(smooth.array > 0.1))
+        points_mm = apply(share.grid.index_to_mm, indices_of(smooth.array > 0.1))
         points_mm = np.random.default_rng(0).permutation(points_mm)[: 3 * POINTS]
         points_mm = points_mm[holds(points_mm) & holds(apply(plane.mirror(), points_mm))][:POINTS]
         if len(points_mm) < 100:

@@ -14,7 +14,7 @@ from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, doubted
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler, sample
 from ..core.structures import FDI, IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 from ..model.distances import model_distances_mm
 from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
@@ -164,7 +164,7 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
     """Return the metal rods that stand in the jaw where a root would, and are no part of a tooth."""
     to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]
     box = grey.grid.box_around(
-        warp.to_scan(apply(to_teeth_mm.grid.index_to_mm, np.argwhere(to_teeth_mm.array < 3))), 2
+        warp.to_scan(apply(to_teeth_mm.grid.index_to_mm, indices_of(to_teeth_mm.array < 3))), 2
     )
     part = grey.crop(box)
     part_labels = labels.array[box]
@@ -173,7 +173,7 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
     rods = []
     for number in np.flatnonzero(np.bincount(parts.ravel())[1:] * voxel_mm3 > IMPLANT_MM3) + 1:
         own = parts == number
-        rod = Shape(apply(part.grid.index_to_mm, np.argwhere(own).astype(np.float32)), voxel_mm3, jaw, warp)
+        rod = Shape(apply(part.grid.index_to_mm, indices_of(own).astype(np.float32)), voxel_mm3, jaw, warp)
         _, width, depth, length = np.exp(rod.features)
         around = part_labels[dilate(own, np.ceil(1 / grey.grid.spacing_mm)) & ~own]
         standing = length > max(IMPLANT_MM, width, depth) and min(width, depth) > IMPLANT_WIDTH_MM

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.landmark_types import DOUBTFUL_CONFIDENCE, Landmark, Landmarks
 from ..core.numerics.labels import structure_boxes
 from ..core.result import Tooth
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 
 CROWN_MM = 7.0
 TIP_MM = 0.8
@@ -79,7 +79,7 @@ def moved_tooth_landmarks(labels: Volume, teeth: Sequence[Tooth], changed: Colle
             marks[label] = Landmark(None, "absent", 0.0, why)
             continue
         part = labels.crop(boxes[number])
-        points_mm = apply(part.grid.index_to_mm, np.argwhere(part.array == number))
+        points_mm = apply(part.grid.index_to_mm, indices_of(part.array == number))
         x, y, z = find(points_mm, np.array(tooth.axes)).round(3).tolist()
         marks[label] = Landmark((x, y, z), "automatic")
         if tooth.guess:

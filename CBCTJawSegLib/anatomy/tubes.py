@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from ..core.landmark_types import as_point
 from ..core.result import Canal, Tooth
 from ..core.structures import CANALS, EXTRAS
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 from .tooth_points import edge_mm
 
 STEP_MM = 0.2
@@ -45,7 +45,7 @@ def draw_tube(canvas: Volume, canal: Canal) -> None:
     tree = KDTree(line)
     for stretch in np.array_split(line, 1 + len(line) // 25):
         part = canvas.crop(canvas.grid.box_around(stretch, canal.radius_mm))
-        voxels = np.argwhere(np.ones(part.array.shape, bool))
+        voxels = indices_of(np.ones(part.array.shape, bool))
         away_mm, nearest = tree.query(
             apply(part.grid.index_to_mm, voxels), distance_upper_bound=canal.radius_mm + TIE_MM
         )

@@ -10,7 +10,7 @@ from ..core.filters import blur, dilate
 from ..core.numerics.labels import mask_of
 from ..core.sampling import Resampler, sample
 from ..core.structures import NO_DATA, STRUCTURES, TEETH_OF
-from ..geometry import Grid, Volume, apply, bounding_box
+from ..geometry import Grid, Volume, apply, bounding_box, indices_of
 from ..model.distances import model_distances_mm
 from ..registration.head import AlignedHead
 
@@ -30,7 +30,7 @@ NEAR_SHARE = 0
 def map_grid(value: int) -> Grid:
     """Returns the grid of a structure's map. It is symmetric, so reversing x mirrors the map."""
     away_mm = _model_distance_mm(value)
-    points = apply(away_mm.grid.index_to_mm, np.argwhere(away_mm.array < AROUND_MM))
+    points = apply(away_mm.grid.index_to_mm, indices_of(away_mm.array < AROUND_MM))
     low = points.min(axis=0)
     high = points.max(axis=0)
     high[0] = max(high[0], -low[0])
@@ -84,7 +84,7 @@ class FoundStructure:
         grey = self.ready.scan.grey.array[self.box].clip(-1, 2)
         found = self.found.array
         confidence = self.builtin.labels.confidence[self.box][chosen] / np.float32(127)
-        points = apply(self.found.grid.index_to_mm, np.argwhere(chosen).astype(np.float32))
+        points = apply(self.found.grid.index_to_mm, indices_of(chosen).astype(np.float32))
         columns = [
             self.blurred(found, 0.8)[chosen],
             self.blurred(found, 2)[chosen],

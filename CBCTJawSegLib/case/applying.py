@@ -17,7 +17,7 @@ from ..core.landmark_types import DEFINITIONS, Point, as_point, doubted, placed_
 from ..core.numerics.labels import nearest_labels
 from ..core.result import Anatomy, Canal, Result, Tooth
 from ..core.structures import CANALS, EXTRAS, JAWS_MAP, STRUCTURES, TEETH_OF
-from ..geometry import Grid, Volume, apply
+from ..geometry import Grid, Volume, apply, indices_of
 from .corrections import Corrections
 from .painted import ERASED, apply_edits
 
@@ -140,7 +140,7 @@ def _add_to_nearest_teeth(edits: Volume, teeth: Volume) -> None:
         in_row = np.isin(part.array, values)
         if not in_row.any():
             continue
-        new = np.argwhere((nearest_labels(painted, part.grid) > 0) & ~in_row)
+        new = indices_of((nearest_labels(painted, part.grid) > 0) & ~in_row)
         tree = KDTree(part.with_array(in_row).nonzero_mm(), balanced_tree=False)
         away_mm, nearest = tree.query(apply(part.grid.index_to_mm, new))
         is_reached = away_mm < ROOT_REACH_MM

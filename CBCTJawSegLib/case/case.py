@@ -17,7 +17,7 @@ from ..core.errors import InputError
 from ..core.landmark_types import Landmarks, placed_by_hand
 from ..core.result import Canal, Result
 from ..core.structures import CANALS, JAWS_MAP
-from ..geometry import Grid, Volume, apply
+from ..geometry import Grid, Volume, apply, indices_of
 from . import delivered
 from .applying import with_corrections
 from .corrections import STATE_KEYS, Corrections
@@ -155,7 +155,7 @@ class Case:
 
     def _course_of(self, side: str, painted: Volume) -> Canal | None:
         own = _is_among(painted.array, CANALS[side])
-        points_mm = apply(painted.grid.index_to_mm, np.argwhere(own))
+        points_mm = apply(painted.grid.index_to_mm, indices_of(own))
         labels = Volume.view_of(self.result.labels)
         index = np.rint(apply(labels.grid.mm_to_index, points_mm)).astype(np.intp)
         if len(index) and np.mean(labels.array[tuple(index.T)] > 0) < 0.5:

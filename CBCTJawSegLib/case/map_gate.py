@@ -12,7 +12,7 @@ from scipy import ndimage
 from ..core.errors import InputError
 from ..core.numerics.labels import nearest_labels
 from ..core.structures import JAWS_MAP, LABEL_MAPS, Structure
-from ..geometry import Grid, Volume, apply, bounding_box
+from ..geometry import Grid, Volume, apply, bounding_box, indices_of
 
 SAMPLE_MM = 1.0
 FEW_DIFFER = 0.02
@@ -135,7 +135,7 @@ def _samples(labels: Volume, table: np.ndarray) -> _Samples:
     strides = np.maximum(np.round(SAMPLE_MM / labels.grid.spacing_mm), 1).astype(int)
     coarse = labels.array[:: strides[0], :: strides[1], :: strides[2]]
     each_mm3 = float(np.prod(strides * labels.grid.spacing_mm))
-    return _Samples(np.argwhere(coarse) * strides, table[coarse[coarse != 0]], each_mm3)
+    return _Samples(indices_of(coarse) * strides, table[coarse[coarse != 0]], each_mm3)
 
 
 def _index_in(target: Grid, source: Grid, index: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..core.filters import dilate, distance_mm
 from ..core.numerics.labels import marks_on
 from ..core.structures import BACKGROUND, JAW_OF, MAXILLA, NOT_BONE_STROKE, STROKES, TEETH_OF, TOOTH_STROKE
-from ..geometry import Volume
+from ..geometry import Volume, indices_of
 from .band import Band
 from .refine import CERTAIN, Segmentation
 from .solver import solve_memberships
@@ -129,7 +129,7 @@ def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray
     Distances run along the piece, so gaps stop it.
     """
     march = sitk.FastMarchingImageFilter()
-    march.SetTrialPoints(np.argwhere(seeds)[:, ::-1].tolist())
+    march.SetTrialPoints(indices_of(seeds)[:, ::-1].tolist())
     march.SetStoppingValue(REACH_MM)
     speed = grey.with_array(np.where(piece & free, np.float32(pace), np.float32(1e-6)))
     along_mm = sitk.GetArrayFromImage(march.Execute(speed.to_image()))

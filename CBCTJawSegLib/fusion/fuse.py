@@ -11,7 +11,7 @@ from ..core.parameters import Parameters, radius_voxels
 from ..core.progress import SILENT, Progress
 from ..core.structures import NO_DATA
 from ..core.system.threads import in_chunks, kernel, thread_map
-from ..geometry import Volume
+from ..geometry import Volume, indices_of
 from .patches import vote_with_patches
 
 SLAB = 6
@@ -87,7 +87,7 @@ def fuse(
         chosen = _in_question(scan, probabilities, search)
         chosen = chosen if spacing.max() > 2 else _strided(chosen, patch)
         taper = np.exp(-((offsets / (patch + 0.5)) ** 2).sum(axis=1))
-    centres = np.ascontiguousarray(np.argwhere(chosen if where is None else chosen & where))
+    centres = np.ascontiguousarray(indices_of(chosen if where is None else chosen & where))
     keep = len(atlases.greys) if exact else min(parameters.local_atlases, len(atlases.greys))
     if keep * np.prod(2 * search + 1) * len(taper) > LARGEST_DICTIONARY:
         raise InputError(

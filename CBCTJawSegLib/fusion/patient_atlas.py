@@ -9,7 +9,7 @@ from ..core.filters import dilate, downsample
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 from ..model.atlas import Placement
 from ..model.distances import model_distances_mm
 from ..paper.route import choose_route
@@ -42,7 +42,7 @@ class PatientAtlas:
     def region_mm(self) -> np.ndarray:
         """Scan points (n, 3) that span every place where a jaw is possible."""
         every_third = dilate(self.prior.near[::3, ::3, ::3], 1)
-        return apply(self.prior.bone.grid.index_to_mm, 3 * np.argwhere(every_third))
+        return apply(self.prior.bone.grid.index_to_mm, 3 * indices_of(every_third))
 
 
 def fuse_atlases(

@@ -17,14 +17,18 @@ KNEE = 2.0
 
 def to_cells(voxels: np.ndarray, size: int = 2) -> np.ndarray:
     """(z, y, x) voxels as cells with ``size`` voxels along each edge: (z, y, x, the voxels of a cell)."""
-    z, y, x = (n // size for n in voxels.shape)
-    return voxels.reshape(z, size, y, size, x, size).transpose(0, 2, 4, 1, 3, 5).reshape(z, y, x, -1)
+    # The voxels of a cell that lie in one row are copied as one item, which is several times as fast.
+    runs = np.ascontiguousarray(voxels).view(f"V{size * voxels.itemsize}")
+    cells = np.stack([runs[z::size, y::size] for z, y in np.ndindex(size, size)], axis=-1)
+    return cells.view(voxels.dtype)
 
 
 def to_voxels(cells: np.ndarray) -> np.ndarray:
     """The inverse of :func:`to_cells`, for cells of size 2."""
-    z, y, x, _ = cells.shape
-    return cells.reshape(z, y, x, 2, 2, 2).transpose(0, 3, 1, 4, 2, 5).reshape(2 * z, 2 * y, 2 * x)
+    voxels = np.empty([2 * n for n in cells.shape[:3]], cells.dtype)
+    for number, (z, y, x) in enumerate(np.ndindex(2, 2, 2)):
+        voxels[z::2, y::2, x::2] = cells[..., number]
+    return voxels
 
 
 def network_input(grey: np.ndarray, size: int = 2) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.filters import dilate, downsample, rescale
 from ..core.sampling import Resampler
-from ..geometry import Box, Grid, Volume, apply, bounding_box
+from ..geometry import Box, Grid, Volume, apply, bounding_box, indices_of
 from .cells import MARGIN, STRIDE, VOXEL_MM
 from .tissue_input import PLACE_STEP, beyond_air_spaces_mm
 
@@ -65,7 +65,9 @@ class Tiling:
             np.searchsorted(edges, along, "right") - 1
             for edges, along in zip(self.edges, index.T, strict=True)
         ]
-        return [(z, y, x) for z, y, x in np.unique(np.stack(places, axis=1), axis=0).tolist()]
+        is_held = np.zeros([len(edges) for edges in self.edges], bool)
+        is_held[tuple(places)] = True
+        return [(z, y, x) for z, y, x in indices_of(is_held).tolist()]
 
     def greys(self, box: Box) -> np.ndarray:
         """Return the grey values in a box of the network's grid. Whatever lies beyond the scan is air."""

@@ -1,6 +1,6 @@
 """The step that classifies a scan's tissues with the tissue network, in the tiles that a region touches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -14,9 +14,9 @@ from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler
 from ..core.system.onnx_runtime import Session
-from ..core.system.threads import thread_map
+from ..core.system.threads import once, thread_map
 from ..geometry import Box, Grid, Volume
-from .odds import TissueOdds, logit, to_log_odds, to_probability, to_steps
+from .odds import PROBABILITIES, TissueOdds, logit, to_log_odds, to_probability, to_steps
 from .tiling import TileIndex, Tiling, overlap, whole_cells, widened, within
 from .tissue_input import AIR_SPACES, JAW_CLASSES, OTHER_AIR
 from .tissue_network import OF_AIR, OF_CANAL, OF_DENSE, OF_TOOTH, classify_block, load_tissue_network
@@ -25,6 +25,8 @@ COARSEST_VOXEL_MM = 2.2
 """The network was not trained on scans whose voxels have a larger geometric mean size."""
 LEAST_DARKNESS = 0.15
 """Air is at least this much darker than soft tissue. At a cropped edge, the network confuses the two."""
+_AIR_BY_STEPS = (255 * PROBABILITIES + 0.5).astype(np.uint8)
+_MOST_AIR_BY_DARKNESS = np.minimum(np.arange(256) / (2 * LEAST_DARKNESS) + 0.5, 255).astype(np.uint8)
 WALL_BOOST = 1.2
 """How much thin walls are sharpened on a coarse scan's voxels, where they would otherwise average out."""
 
@@ -89,11 +91,8 @@ class Tissues:
         def by_network(tile: Tile) -> None:
             both = overlap(tile.box, box)
             part = air[within(both, box)]
-            is_dark = part > 0
-            steps = tile.odds[OF_AIR][within(both, tile.box)][is_dark]
-            part[is_dark] = (
-                np.minimum(255 * to_probability(steps), part[is_dark] / np.float32(2 * LEAST_DARKNESS)) + 0.5
-            )
+            steps = tile.odds[OF_AIR][within(both, tile.box)].view(np.uint8)
+            np.minimum(_AIR_BY_STEPS.take(steps), _MOST_AIR_BY_DARKNESS.take(part), out=part)
 
         if air.size:
             in_slabs(by_darkness, air.shape)
@@ -181,16 +180,17 @@ def classify_tissues(
     tiles = dict(known.tiles) if known else {}
     whole_scan = whole_cells(tuple(slice(0, n) for n in tiling.grid.shape))
     if missing := [index for index in tiling.tiles_at(region_mm, whole_scan) if index not in tiles]:
-        classified = thread_map(partial(_classify_tile, load_tissue_network(), tiling), missing, progress)
+        # The network is loaded only when a tile needs it. Those at the rim of a head are often all empty.
+        classified = thread_map(partial(_classify_tile, once(load_tissue_network), tiling), missing, progress)
         tiles.update(zip(missing, classified, strict=True))
     return Tissues(tiling, MappingProxyType(tiles))
 
 
-def _classify_tile(network: Session, tiling: Tiling, index: TileIndex) -> Tile | None:
+def _classify_tile(network: Callable[[], Session], tiling: Tiling, index: TileIndex) -> Tile | None:
     if (block := tiling.block_to_classify(index)) is None:
         return None
     box, greys = block
-    arrays = classify_block(network, greys, tiling.in_model_mm(widened(box)))
+    arrays = classify_block(network(), greys, tiling.in_model_mm(widened(box)))
     for array in arrays:
         array.flags.writeable = False
     return Tile(box, *arrays)

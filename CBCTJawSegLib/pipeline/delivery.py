@@ -82,7 +82,9 @@ def deliver(request: Request, outcomes: Outcomes) -> Result:
     result = with_corrections(
         automatic, replace(corrections, landmarks=request.landmarks, edits=further, canals=canals)
     )
-    case_state = scan.to_state() | corrections.to_state() | copies_of(label_maps(result))
+    case_state = scan.to_state() | corrections.to_state()
+    for copy in thread_map(copies_of, [{name: image} for name, image in label_maps(result).items()]):
+        case_state |= copy
     landmarks = with_region_doubts(result.landmarks, outcomes.quality, Volume.view_of(result.labels))
     return replace(result, landmarks=landmarks, state=outcomes.state | case_state)
 

@@ -21,7 +21,7 @@ from ..core.parameters import Parameters
 from ..core.result import Result
 from ..core.structures import JAWS_MAP, STROKES, STRUCTURES
 from ..core.system.threads import side_by_side
-from ..geometry import Arrays, Grid, Volume, apply
+from ..geometry import Arrays, Grid, Volume, apply, indices_of
 from ..reading.labels import read_strokes
 from ..registration.prepare import FilePath, as_image, check_geometry, upright_view, users_landmarks
 from .stages import Stages
@@ -119,6 +119,6 @@ def _marks(image: sitk.Image | None, what: str, meanings: dict[int, str], scan: 
     if not np.isin(part.array, (0, *meanings)).all():
         known = ", ".join(f"{value} ({name})" for value, name in meanings.items())
         raise InputError(f"{what.capitalize()} may hold only 0 (unpainted), {known}.")
-    if not scan.contains(apply(part.grid.index_to_mm, np.argwhere(part.array))).any():
+    if not scan.contains(apply(part.grid.index_to_mm, indices_of(part.array))).any():
         raise InputError(f"The {what} lie outside the scan. They may belong to another scan.")
     return carried(part.with_array(part.array.astype(np.uint8)), scan)

@@ -31,16 +31,21 @@ def bone_targets(scan: NormalisedScan, tissues: Tissues | None, region_mm: np.nd
     grey = scan.grey.crop(scan.grey.grid.box_around(region_mm, AROUND_MM))
     if tissues is None or not grey.array.size:
         return dict.fromkeys(JAWS, scan.targets)
-    odds = tissues.odds(grey.grid, region_mm)
-    assert odds.jaw_classes is not None
-    dense, brightness = side_by_side(
-        lambda: downsample(grey.with_array(odds.dense), FEATURE_MM, table=PROBABILITIES),
-        lambda: np.maximum(boneness(downsample(grey, FEATURE_MM).array), MARROW),
-    )
-    onto = Resampler(dense.grid)
+
+    def by_network() -> tuple[Volume, np.ndarray]:
+        odds = tissues.odds(grey.grid, region_mm)
+        assert odds.jaw_classes is not None
+        dense = downsample(grey.with_array(odds.dense), FEATURE_MM, table=PROBABILITIES)
+        mandible = odds.jaw_classes.with_array(odds.jaw_classes.array[..., 1])
+        return dense, Resampler(dense.grid).values(mandible).array
+
+    def by_grey_values() -> tuple[np.ndarray, np.ndarray]:
+        coarse = downsample(grey, FEATURE_MM)
+        air = np.minimum(Resampler(coarse.grid).values(scan.targets[1.0].feature).array, 0)
+        return np.maximum(boneness(coarse.array), MARROW), air
+
+    (dense, mandible), (brightness, air) = side_by_side(by_network, by_grey_values)
     bone = dense.array * brightness
-    air = np.minimum(onto.values(scan.targets[1.0].feature).array, 0)
-    mandible = onto.values(odds.jaw_classes.with_array(odds.jaw_classes.array[..., 1])).array
 
     def targets_of(jaw: str) -> Targets:
         other_jaw = mandible if jaw == "upper" else 255 - mandible

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import AnatomyError
 from ..core.filters import downsample
 from ..core.system.threads import thread_map
-from ..geometry import Grid, Volume, about, apply
+from ..geometry import Grid, Volume, about, apply, indices_of
 from ..networks.locating import (
     ANTERIOR,
     INFERIOR,
@@ -68,7 +68,7 @@ def check_header(grey: Volume, location: Location) -> None:
     if as_stored >= CLEAR_PLAUSIBILITY:
         return
     coarse = downsample(grey, VOXEL_MM)
-    densest = np.median(np.argwhere(coarse.array >= np.percentile(coarse.array, 99.8)), axis=0)
+    densest = np.median(indices_of(coarse.array >= np.percentile(coarse.array, 99.8)), axis=0)
     faults = _possible_faults()
 
     def plausibility_without(fault: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from ..core.filters import blur, downsample
 from ..core.intensity import METAL, Normalised
 from ..core.sampling import Resampler, between, corners, cube_of, locate, sample, transformed
 from ..core.system.threads import kernel, side_by_side
-from ..geometry import Volume, apply
+from ..geometry import Volume, apply, indices_of
 
 LEVELS_MM = (4.0, 2.0, 1.0)
 """The levels of detail, from coarse to fine."""
@@ -53,7 +53,7 @@ class Target:
     @cached_property
     def dense_mm(self) -> np.ndarray:
         """A few thousand points at which the scan is dense."""
-        voxels = np.argwhere(self.feature.array > 0.3).astype(np.float32)
+        voxels = indices_of(self.feature.array > 0.3).astype(np.float32)
         return apply(self.feature.grid.index_to_mm, voxels[:: len(voxels) // 6000 + 1])
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
 from ...core.result import Result
-from ...geometry import Grid, Volume, apply
+from ...geometry import Grid, Volume, apply, indices_of
 
 if TYPE_CHECKING:
     from ...core.field_of_view import FieldOfView
@@ -45,7 +45,7 @@ class Field:
 
     @classmethod
     def around(cls, field: "FieldOfView") -> "Field":
-        rim = np.argwhere(field.measured & ~ndimage.binary_erosion(field.measured))
+        rim = indices_of(field.measured & ~ndimage.binary_erosion(field.measured))
         try:
             return cls(np.unique(ConvexHull(apply(field.grid.index_to_mm, rim)).equations.round(6), axis=0))
         except (QhullError, ValueError):

@@ -21,7 +21,7 @@ from ...core.landmark_types import (
 from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.structures import MANDIBLE, MAXILLA
-from ...geometry import Grid, Volume, apply
+from ...geometry import Grid, Volume, apply, indices_of
 from ...model.coordinates import CEPHALOMETRIC_POINTS_MM
 from ..reliability import with_region_doubts
 from . import features
@@ -122,7 +122,7 @@ def _levelled(axes: np.ndarray, up: np.ndarray) -> np.ndarray:
 def _lack_of_a_condyle(top_mm: np.ndarray, site: Site, field: Field) -> str:
     """Say why the top of a ramus is no condyle, or return "" if it is one. A condyle lies under the skull."""
     part = site.labels.crop(site.labels.grid.box_around([top_mm], JOINT_MM))
-    skull_mm = apply(part.grid.index_to_mm, np.argwhere(part.array == MAXILLA)) - top_mm
+    skull_mm = apply(part.grid.index_to_mm, indices_of(part.array == MAXILLA)) - top_mm
     if ((np.linalg.norm(skull_mm, axis=1) < JOINT_MM) & (skull_mm @ site.axes[2] > 0)).any():
         return ""
     if field.depth_mm(top_mm) < JOINT_MM:

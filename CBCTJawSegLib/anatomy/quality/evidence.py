@@ -1,7 +1,7 @@
 """Finds signs that a piece of a jaw is missing or invented, as masks on one coarse grid."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from ...core.filters import blur, dilate, distance_mm, downsample
 from ...core.landmark_types import Point
 from ...core.sampling import Resampler
 from ...core.structures import JAW_OF, MANDIBLE, MAXILLA
-from ...geometry import Grid, Volume, apply
+from ...core.system.threads import thread_map
+from ...geometry import Grid, Volume, apply, indices_of
 from ...model.coordinates import CONDYLES_MM
 from ...model.distances import model_distances_mm
 from ...networks import locating
@@ -56,6 +57,12 @@ class Evidence:
     head: AlignedHead
     labelled: Labelled
     tissues: Tissues | None
+
+    def gather(self) -> None:
+        """Work out, on all cores, the maps that most signs rest on. None of them needs another."""
+        _ = self.measured
+        names = ("expected", "_wrong", "judged", "jaws", "_to_model", "grey", "_unlocated")
+        thread_map(partial(getattr, self), names)
 
     @cached_property
     def _onto(self) -> Resampler:
@@ -159,7 +166,11 @@ class Evidence:
         if self.tissues is None or self.labelled.labels.grid.spacing_mm.max() > FINE_VOXEL_MM:
             return np.zeros(self.jaws.shape, bool)
         near = dilate(self.found(jaw) | (self.expected[jaw] > 0.5), 2) & self.judged[jaw]
-        return near & (blur(self.volume(self._wrong), PATCH_MM).array > MOST_WRONG)
+        return near & self._unclear_patches
+
+    @cached_property
+    def _unclear_patches(self) -> np.ndarray:
+        return blur(self.volume(self._wrong), PATCH_MM).array > MOST_WRONG
 
     @cached_property
     def sureness(self) -> dict[str, Sureness]:
@@ -167,21 +178,27 @@ class Evidence:
 
         It is empty without the tissue network, whose confidence alone is calibrated.
         """
-        return {jaw: self._sureness(jaw) for jaw in BONES} if self.tissues else {}
+        if not self.tissues:
+            return {}
+        spread = blur(self.volume(self._wrong), 2.5).array
+        within_teeth = self.by_teeth & ~dilate(self.jaws == 0, 1)
+        return dict(
+            zip(BONES, thread_map(partial(self._sureness, spread, within_teeth), [*BONES]), strict=True)
+        )
 
-    def _sureness(self, jaw: str) -> Sureness:
+    def _sureness(self, blurred_wrong: np.ndarray, within_teeth: np.ndarray, jaw: str) -> Sureness:
         """Predict the Dice of a jaw and of its regions from the voxels' confidence.
 
         Each voxel is assumed to be wrong as often as its confidence says. The boundary between tooth and bone
         is left out.
         """
         found = self.found(jaw)
-        near = dilate(found, 1) & self.judged[jaw] & ~(self.by_teeth & ~dilate(self.jaws == 0, 1))
-        points = apply(self._onto.grid.index_to_mm, np.argwhere(near))
+        near = dilate(found, 1) & self.judged[jaw] & ~within_teeth
+        points = apply(self._onto.grid.index_to_mm, indices_of(near))
         wrong = self._wrong[near]
         inside = found[near]
         names = regions_at(points, {jaw: self.head.alignment.head[jaw]})
-        spread = blur(self.volume(self._wrong), 2.5).array[near]
+        spread = blurred_wrong[near]
         regions = {}
         for name in np.unique(names).tolist():
             own = names == name

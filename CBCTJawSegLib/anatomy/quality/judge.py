@@ -103,6 +103,7 @@ def judge_result(
             listed.
     """
     evidence = Evidence(head, labelled, tissues if parameters.method == "full" else None)
+    evidence.gather()
     alignment = head.alignment
     settled = _settled(evidence, corrected or {})
     shown = [jaw for jaw in alignment.jaws if alignment.fit[jaw][1] >= 0.03]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.landmark_types import Point
-from ...geometry import Volume, apply
+from ...geometry import Volume, apply, bounding_box, indices_of
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,11 @@ class Piece:
 
 def pieces(mask: Volume, least_mm3: float) -> list[Piece]:
     """Return the pieces of at least ``least_mm3``, the largest first, each with a point inside it."""
-    parts, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
-    voxels = np.argwhere(mask.array)
-    owners = parts[mask.array]
+    if (box := bounding_box(mask.array)) is None:
+        return []
+    parts, _ = ndimage.label(mask.array[box], np.ones((3, 3, 3)))
+    voxels = indices_of(mask.array)
+    owners = parts[mask.array[box]]
     volumes = np.bincount(owners) * np.prod(mask.grid.spacing_mm)
     found = []
     for part in np.argsort(-volumes, kind="stable")[: np.count_nonzero(volumes >= least_mm3)]:

@@ -8,7 +8,7 @@ from ...core.filters import distance_mm
 from ...core.numerics.labels import mask_of
 from ...core.result import Result
 from ...core.structures import MAXILLA
-from ...geometry import Volume, apply
+from ...geometry import Volume, apply, indices_of
 from ...model.coordinates import AIR_SPACE_BOXES_MM, MIRRORS
 from ..cephalometry.field import Field
 from ..cephalometry.measurements import Measurement
@@ -104,7 +104,7 @@ def _sinus_cavity(result: Result, side: str) -> Volume:
     thickened = distance_mm(bone) <= WALL_GAP_MM
     hollows = np.array([ndimage.binary_fill_holes(plane) for plane in thickened]) & ~thickened
     pieces, _ = ndimage.label(hollows)
-    in_model_mm = placement.to_model(apply(block.grid.index_to_mm, np.argwhere(hollows))) * MIRRORS[side]
+    in_model_mm = placement.to_model(apply(block.grid.index_to_mm, indices_of(hollows))) * MIRRORS[side]
     counts = np.bincount(
         pieces[hollows][((in_model_mm > low) & (in_model_mm < high)).all(axis=1)], minlength=1
     )

@@ -11,7 +11,7 @@ from ...core.errors import InputError
 from ...core.numerics.labels import mask_of
 from ...core.result import Result
 from ...core.structures import MANDIBLE, MAXILLA
-from ...geometry import Volume, apply
+from ...geometry import Volume, apply, indices_of
 from ..cephalometry.field import Field
 from ..cephalometry.measurements import Measurement, Measurements
 from ..reliability import Caveats
@@ -141,5 +141,5 @@ def _faces_mm(inside: Volume, outside: np.ndarray) -> np.ndarray:
     for axis in range(3):
         first, second = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
         is_face = (inside.array[first] & outside[second]) | (outside[first] & inside.array[second])
-        faces.append(np.argwhere(is_face) + np.eye(3)[axis] / 2)
+        faces.append(indices_of(is_face) + np.eye(3)[axis] / 2)
     return apply(inside.grid.index_to_mm, np.concatenate(faces))

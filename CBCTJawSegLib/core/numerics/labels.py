@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ...geometry import Box, Grid, Volume, apply, bounding_box
+from ...geometry import Box, Grid, Volume, apply, bounding_box, indices_of
 from ..errors import InputError
 from ..structures import STRUCTURES, Structures
 
@@ -78,7 +78,7 @@ def nearest_labels(labels: Volume, grid: Grid) -> np.ndarray:
 def marks_on(marks: Volume, grid: Grid) -> np.ndarray:
     """Resamples strokes or edits on to another grid, without losing any that is thinner than a voxel."""
     out = nearest_labels(marks, grid)
-    voxels = np.argwhere(marks.array)
+    voxels = indices_of(marks.array)
     points = apply(marks.grid.index_to_mm, voxels)
     inside = grid.contains(points)
     index = np.rint(apply(grid.mm_to_index, points[inside])).astype(np.intp).clip(0, np.array(grid.shape) - 1)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from threading import Semaphore
+from functools import cache
+from threading import Lock, Semaphore
 from typing import Any, TypeVar
 
 import numba
@@ -91,6 +92,21 @@ def side_by_side(first: Callable[[], Item], second: Callable[[], Answer]) -> tup
 def all_at_once(*jobs: Callable[[], Any]) -> list[Any]:
     """Runs any number of jobs, and returns their answers. List the longest first."""
     return thread_map(lambda job: job(), jobs)
+
+
+def once(make: Callable[[], Answer]) -> Callable[[], Answer]:
+    """Returns a function that calls ``make`` the first time, and keeps its answer for every thread.
+
+    ``make`` must not share its work among cores, because the threads that wait for it hold theirs.
+    """
+    lock = Lock()
+    kept = cache(make)
+
+    def answer() -> Answer:
+        with lock:
+            return kept()
+
+    return answer
 
 
 def in_chunks(

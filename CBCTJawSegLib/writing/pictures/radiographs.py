@@ -1,7 +1,6 @@
 """The two radiographs that a surgeon expects, computed from the scan: lateral and panoramic."""
 
 from contextlib import suppress
-from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -18,7 +17,7 @@ from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.sampling import Resampler, sample
 from ...core.structures import MANDIBLE
-from ...geometry import Grid, Volume, apply
+from ...geometry import Grid, Volume, apply, indices_of
 from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CHIN_MM, PANORAMA_HEIGHTS_MM
 from .panorama import COLOURS, Panorama, tag
 from .views import Picture, draw_text
@@ -68,9 +67,10 @@ class Radiographs:
         low = np.maximum(box.min(0), field.min(0))
         high = np.minimum(box.max(0), field.max(0))
         steps_mm = np.array([RAY_STEP_MM, SAMPLE_MM, SAMPLE_MM])
-        shape = tuple(int(n) + 2 for n in (np.maximum(high - low, 0) / steps_mm)[[0, 2, 1]])
+        # The rays run along the grid's rows, as they nearly do in the scan, which is quickest to read.
+        shape = tuple(int(n) + 2 for n in (np.maximum(high - low, 0) / steps_mm)[::-1])
         to_scan = np.eye(4)
-        to_scan[:3, :3] = (self._axes * steps_mm[:, None] * [[1], [-1], [-1]])[[0, 2, 1]].T
+        to_scan[:3, :3] = (self._axes * steps_mm[:, None] * [[1], [-1], [-1]])[::-1].T
         to_scan[:3, 3] = np.array([low[0], high[1], high[2]]) @ self._axes
         grid = Grid(shape, to_scan)
         source = self._grey.crop(self._grey.grid.box_around(grid.corners_mm(), 1))
@@ -80,12 +80,12 @@ class Radiographs:
         ] = RAY_STEP_MM
         source = _no_finer_than(source, sizes_mm)
         planes = Resampler(grid).values(source, outside=_air(source)).array
-        image = _film(reduce(np.add, map(self._absorption, planes)))
+        image = _film(np.array([self._absorption(plane).sum(axis=1) for plane in planes]))
         draw = ImageDraw.Draw(image)
         landmarks = self._result.landmarks
 
         def at(point_mm: np.ndarray) -> tuple[float, float]:
-            _, row, column = (apply(grid.mm_to_index, point_mm) + 0.5) * SAMPLE_MM / PIXEL_MM
+            row, column, _ = (apply(grid.mm_to_index, point_mm) + 0.5) * SAMPLE_MM / PIXEL_MM
             return column, row
 
         for ends in _TRACING:
@@ -160,7 +160,7 @@ def tissue_levels(grey: Volume, labels: sitk.Image) -> tuple[float, float]:
     array = label_array(labels)
     rng = np.random.default_rng(0)
     strides = np.maximum(np.round(2 / grid.spacing_mm), 1).astype(int)
-    bone = np.argwhere(array[:: strides[0], :: strides[1], :: strides[2]]) * strides
+    bone = indices_of(array[:: strides[0], :: strides[1], :: strides[2]]) * strides
     if not len(bone):
         return 0.0, 1.0
     around = (
