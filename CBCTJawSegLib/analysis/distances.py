@@ -62,6 +62,12 @@ class _Bone:
         distances = signed_distances_mm(points_mm, self.surface, inside, voxel_mm=voxel_mm, tolerance=0.05)
         return distances.astype(np.float32)
 
+    def is_clear_of(self, points_mm: np.ndarray, clearance_mm: float) -> np.ndarray:
+        """Return which points lie further than this outside the bone, and beside none of its voxels."""
+        is_clear = sample(self.mask, points_mm, outside=0) == 0
+        is_clear[is_clear] = self.distances_mm(points_mm[is_clear]) > clearance_mm
+        return is_clear
+
 
 def _bone(labels: sitk.Image, bone: int) -> _Bone | None:
     mask = jaw_mask(labels, bone)
@@ -100,7 +106,7 @@ def change_map(
     later = later.moved(second_to_first)
     distances_mm, is_lost = side_by_side(
         lambda: before.distances_mm(later.vertices_mm),
-        lambda: after.distances_mm(apply(first_to_second, earlier.vertices_mm)) > LOST_MM,
+        lambda: after.is_clear_of(apply(first_to_second, earlier.vertices_mm), LOST_MM),
     )
     if not is_lost[earlier.triangles].all(axis=1).any():
         return DistanceMap(later, distances_mm, "the first scan")

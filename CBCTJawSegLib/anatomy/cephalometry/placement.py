@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 from ...core.errors import InputError
 from ...core.landmark_types import DEFINITIONS
@@ -83,7 +84,8 @@ class Placement:
         """Map one point of the model into the scan, by the similarity and the residuals of the
         pairs near it.
         """
-        weights = (1 + ((self.model_mm - model_mm) ** 2).sum(axis=1) / _NEIGHBOURHOOD_MM**2) ** -4.0
+        squares_mm2 = cdist(np.reshape(model_mm, (1, 3)), self.model_mm, "sqeuclidean")[0]
+        weights = 1 / np.square(np.square(1 + squares_mm2 / _NEIGHBOURHOOD_MM**2))
         return apply(self.similarity, model_mm) + weights @ self._residuals_mm / weights.sum()
 
     def to_model(self, scan_mm: ArrayLike) -> np.ndarray:

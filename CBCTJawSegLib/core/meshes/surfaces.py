@@ -178,9 +178,8 @@ def _clear_crossing_diagonals(label_map: np.ndarray) -> None:
     """
     flat = label_map.ravel()
     strides = label_map.strides
-    bone = np.flatnonzero(flat)
     for axis, step in enumerate(strides):
-        here = bone[flat[bone + step] > flat[bone]]
+        here = np.flatnonzero((flat[step:] > flat[:-step]) & (flat[:-step] > 0))
         for first, second in product((-1, 0, 1), repeat=2):
             aside = here + first * strides[axis - 1] + second * strides[axis - 2]
             flat[here[(flat[aside] == flat[here + step]) & (flat[aside + step] == flat[here])]] = 0
