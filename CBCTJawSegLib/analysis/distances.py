@@ -28,7 +28,8 @@ from .findings import ASYMMETRY_MAP, ColouredSurface, Findings
 EDGE_MARGIN_MM = 2.0
 """Nearer than this to the edge of the field of view, a surface may be only the cap on a cut-off bone."""
 LOST_MM = 1.5
-"""The first scan's surface is shown too where it lies further than this outside the second's."""
+"""The first scan's surface is shown too where it lies further than this, and than a voxel, outside the
+second's."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from ..geometry import apply, indices_of
 from ..networks.odds import STEP
 from .parting import VOXEL_MM
 from .teeth import SURE, Found, is_in_field
-from .tubes import CUT_OFF, centre_line, described_tooth
+from .tooth_points import CUT_OFF, ROUGH
+from .tubes import centre_line, described_tooth
 
 UNSURE = 2.0 / STEP
 """A voxel with a lower confidence may as well be root as bone."""
@@ -26,8 +27,6 @@ MOST_RANGE_MM = 1.5
 """The distance is marked if the sure root and the possible root give distances further apart than this."""
 ASSUMED_GAP_MM = 4.0
 """A root without a canal near it is judged as if one lay this far beyond its tip."""
-ROUGH = "the root is only roughly outlined, and may be longer"
-"""Without the tooth network, as on thick slices, leaning roots lose several millimetres."""
 UNCLEAR = "the scan hardly shows where the root ends"
 
 
@@ -39,15 +38,16 @@ def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: N
     if not is_in_field(shape.apex_mm(), scan):
         tooth = replace(tooth, root_doubt=CUT_OFF)
     tooth = described_tooth(tooth, shape.points_mm, canals, VOXEL_MM)
-    if labelled.tooth_map is None and shape.jaw == "lower":
+    if labelled.tooth_map is None:
         return replace(tooth, root_doubt=tooth.root_doubt or ROUGH)
     if tooth.canal_mm is not None:
         line_mm = np.concatenate([centre_line(canal)[0] for canal in canals])
         range_mm = _range_mm(shape.points_mm, line_mm, np.array(tooth.canal_at_mm), tooth.canal_mm, labels)
     elif shape.jaw == "lower" and not tooth.root_doubt:
         # The user may draw a canal later, when the voxels' confidence is no longer at hand.
-        below_mm = shape.apex_mm() + np.outer((0.5, 1), ASSUMED_GAP_MM * shape.frame[2])
-        range_mm = _range_mm(shape.points_mm, below_mm[1:], below_mm[0], ASSUMED_GAP_MM, labels)
+        assumed_canal_mm = shape.apex_mm() + ASSUMED_GAP_MM * shape.frame[2]
+        middle_mm = (shape.apex_mm() + assumed_canal_mm) / 2
+        range_mm = _range_mm(shape.points_mm, assumed_canal_mm[None], middle_mm, ASSUMED_GAP_MM, labels)
     else:
         return tooth
     return replace(tooth, root_doubt=UNCLEAR) if range_mm > MOST_RANGE_MM else tooth

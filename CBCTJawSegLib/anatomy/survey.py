@@ -8,7 +8,7 @@ import numpy as np
 
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
-from ..core.landmark_types import Landmarks, doubted
+from ..core.landmark_types import Landmarks
 from ..core.parameters import Parameters
 from ..core.result import Anatomy, Canal
 from ..core.structures import CANALS
@@ -20,11 +20,10 @@ from . import canals, teeth
 from .air import air_region_mm, draw_air, draw_skin, find_air
 from .chin import centred_menton
 from .gonions import gonion_on_bone
-from .root_gaps import ROUGH, described
+from .root_gaps import described
 from .symmetry import midsagittal_plane
 from .tubes import draw_tube
 
-ROOT_TIPS = ("UR1R", "LR1R")
 Drawing = Callable[[Volume, Volume], None]
 """Fills an empty label map. Its second argument is the jaws' labels on the same grid, with the teeth."""
 
@@ -73,12 +72,11 @@ def find_anatomy(
         lambda: midsagittal_plane(labels, head.scan.field, head.alignment.head["upper"]),
     )
 
+    listed = tuple(described(one, traced, labelled, head.scan) for one in found)
     landmarks = head.landmarks | on_bone
     notes = []
     if has_teeth:
-        landmarks |= teeth.tooth_landmarks(found, head.scan, head.landmarks)
-        if labelled.tooth_map is None:
-            landmarks |= {label: doubted(landmarks[label], ROUGH) for label in ROOT_TIPS}
+        landmarks |= teeth.tooth_landmarks(found, listed, head.scan, head.landmarks)
     elif "teeth" in wanted:
         notes.append(f"Teeth cannot be told apart on voxels over {teeth.COARSEST_VOXEL_MM} mm.")
     if "canals" in wanted:
@@ -91,7 +89,6 @@ def find_anatomy(
         "air": lambda canvas, _: draw_air(spaces, canvas),
         "skin": lambda canvas, _: draw_skin(head.whole_scan.grey, canvas),
     }
-    listed = tuple(described(one, traced, labelled, head.scan) for one in found)
     narrowest_mm2, at_mm = (spaces.narrowest_mm2, spaces.narrowest_at_mm) if spaces else (None, None)
     anatomy = Anatomy(listed, tuple(traced), narrowest_mm2, at_mm, tuple(notes), midsagittal)
     return Survey(landmarks, anatomy, {name: maps[name] for name in wanted})

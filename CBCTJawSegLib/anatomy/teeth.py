@@ -1,5 +1,6 @@
 """Finds the single teeth with their numbers, the implants, and the eight landmarks that lie on teeth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +11,9 @@ from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
 from ..core.filters import dilate
 from ..core.intensity import METAL, Normalised
-from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks, doubted
+from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
 from ..core.numerics.warp import Warp
+from ..core.result import Tooth
 from ..core.sampling import Resampler, sample
 from ..core.structures import FDI, IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
 from ..geometry import Volume, apply, indices_of
@@ -20,7 +22,7 @@ from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
 from .numbering import number_row, usual_length_mm, usual_teeth
 from .parting import ROWS, VOXEL_MM, teeth_in_row
-from .tooth_points import GUESSED, LANDMARKS, apex_mm
+from .tooth_points import LANDMARKS, apex_mm, with_doubts_of
 
 COARSEST_VOXEL_MM = 1.6
 """On coarser scans the teeth run into one another."""
@@ -89,12 +91,15 @@ def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: 
     ]
 
 
-def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -> Landmarks:
+def tooth_landmarks(
+    found: list[Found], described: Sequence[Tooth], scan: Normalised, by_model: Landmarks
+) -> Landmarks:
     """Return the landmarks on teeth.
 
     If a tooth is not found, the registration's ``by_model`` give the reason.
     """
     teeth = {one.value: one for one in found}
+    descriptions = {tooth.value: tooth for tooth in described}
     marks = {}
     for label, (number, place) in LANDMARKS.items():
         if number not in teeth:
@@ -114,8 +119,7 @@ def tooth_landmarks(found: list[Found], scan: Normalised, by_model: Landmarks) -
             if is_in_field(position, scan)
             else Landmark(None, "absent", 0.0, "outside the field")
         )
-        if teeth[number].probability < SURE:
-            marks[label] = doubted(marks[label], GUESSED)
+        marks[label] = with_doubts_of(descriptions[number], marks[label], place)
     return marks
 
 

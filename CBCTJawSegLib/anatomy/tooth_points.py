@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..core.landmark_types import DOUBTFUL_CONFIDENCE, Landmark, Landmarks
+from ..core.landmark_types import Landmark, Landmarks, doubted
 from ..core.numerics.labels import structure_boxes
 from ..core.result import Tooth
 from ..geometry import Volume, apply, indices_of
@@ -18,6 +18,9 @@ TIP_MM = 0.8
 APEX_MM = 2.5
 """The same for the root, whose very end is too faint to say in which direction it points."""
 GUESSED = "the tooth's number is a guess"
+CUT_OFF = "the scan cuts the root off"
+ROUGH = "the root is only roughly outlined, and may be longer"
+"""Without the tooth network, as on thick slices, leaning roots lose several millimetres."""
 
 Finder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -64,6 +67,16 @@ LANDMARKS: dict[str, tuple[int, Finder]] = {
 """The tooth of each landmark that lies on one, and how the landmark is found on it."""
 
 
+def with_doubts_of(tooth: Tooth, mark: Landmark, find: Finder) -> Landmark:
+    """Return a landmark, which ``find`` has placed on a tooth, as no surer than that part of the tooth."""
+    root_doubt = tooth.root_doubt if find is apex_mm else ""
+    if root_doubt == CUT_OFF:
+        return Landmark(None, "absent", 0.0, "outside the field")
+    if tooth.guess:
+        return doubted(mark, GUESSED)
+    return doubted(mark, ROUGH) if root_doubt == ROUGH else mark
+
+
 def moved_tooth_landmarks(labels: Volume, teeth: Sequence[Tooth], changed: Collection[int]) -> Landmarks:
     """Find again the landmarks of the ``changed`` teeth, in the corrected map of teeth."""
     wanted = {label: pair for label, pair in LANDMARKS.items() if pair[0] in changed}
@@ -81,7 +94,5 @@ def moved_tooth_landmarks(labels: Volume, teeth: Sequence[Tooth], changed: Colle
         part = labels.crop(boxes[number])
         points_mm = apply(part.grid.index_to_mm, indices_of(part.array == number))
         x, y, z = find(points_mm, np.array(tooth.axes)).round(3).tolist()
-        marks[label] = Landmark((x, y, z), "automatic")
-        if tooth.guess:
-            marks[label] = Landmark((x, y, z), "doubtful", DOUBTFUL_CONFIDENCE, GUESSED)
+        marks[label] = with_doubts_of(tooth, Landmark((x, y, z), "automatic"), find)
     return marks

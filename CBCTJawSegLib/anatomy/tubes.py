@@ -14,14 +14,13 @@ from ..core.landmark_types import as_point
 from ..core.result import Canal, Tooth
 from ..core.structures import CANALS, EXTRAS
 from ..geometry import Volume, apply, indices_of
-from .tooth_points import edge_mm
+from .tooth_points import CUT_OFF, edge_mm
 
 STEP_MM = 0.2
 TIE_MM = 1e-4
 """A voxel exactly on the surface is inside, whatever the rounding errors of its grid."""
 SLICE_MM = 2.4
 """The centre line of a painted canal gets a point for each slice of this thickness."""
-CUT_OFF = "the scan cuts the root off"
 NEAR_MM = 10.0
 """A root that is further from the canal gets no distance."""
 

@@ -16,7 +16,7 @@ from ..anatomy.tubes import draw_tube
 from ..core.landmark_types import DEFINITIONS, Point, as_point, doubted, placed_by_hand
 from ..core.numerics.labels import nearest_labels
 from ..core.result import Anatomy, Canal, Result, Tooth
-from ..core.structures import CANALS, EXTRAS, JAWS_MAP, STRUCTURES, TEETH_OF
+from ..core.structures import CANALS, EXTRAS, JAWS_MAP, PHARYNX, STRUCTURES, TEETH_OF
 from ..geometry import Grid, Volume, apply, indices_of
 from .corrections import Corrections
 from .painted import ERASED, apply_edits
@@ -27,7 +27,7 @@ ROOT_REACH_MM = 12.0
 OUTDATED = "the labels there have been edited since the last run"
 NearEdits = Callable[[Point | None, float], bool]
 """Says whether an edit lies within NEAR_EDIT_MM of a point, or so many millimetres more."""
-NO_SECTION = "The air spaces were edited, so the narrowest section of the pharynx is not given."
+NO_SECTION = "The pharynx was edited, so its narrowest section is not given."
 NO_DISTANCES = (
     "A canal was corrected. Its distances from the roots need the numbered teeth, and are not given."
 )
@@ -54,7 +54,7 @@ def with_corrections(result: Result, corrections: Corrections) -> Result:
             anatomy = replace(anatomy, teeth=tuple(_doubted_gap(tooth, is_near) for tooth in anatomy.teeth))
     for name in (corrections.edits.keys() & extras.keys()) - {"teeth", "canals"}:
         extras[name] = _edited(extras[name], corrections.edits[name])
-        if name == "air" and sitk.Hash(extras[name]) != sitk.Hash(result.extras[name]):
+        if name == "air" and not np.array_equal(_pharynx(extras[name]), _pharynx(result.extras[name])):
             notes = tuple(dict.fromkeys((*anatomy.notes, NO_SECTION)))
             anatomy = replace(anatomy, narrowest_mm2=None, narrowest_at_mm=None, notes=notes)
     if corrections.canals:
@@ -76,6 +76,10 @@ def with_corrections(result: Result, corrections: Corrections) -> Result:
         unmeasured = tuple(replace(one, canal_mm=None, canal_seen=None) for one in anatomy.teeth)
         anatomy = replace(anatomy, teeth=unmeasured, notes=(*anatomy.notes, NO_DISTANCES))
     return replace(result, labels=labels, extras=extras, anatomy=anatomy, landmarks=landmarks)
+
+
+def _pharynx(air: sitk.Image) -> np.ndarray:
+    return sitk.GetArrayViewFromImage(air) == PHARYNX
 
 
 def _near(edits: Volume) -> NearEdits:

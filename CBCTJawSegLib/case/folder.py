@@ -14,13 +14,13 @@ from ..core.formats import names
 from ..core.formats.exchange import recover
 from ..core.formats.headers import grid_with
 from ..core.formats.report import files_as_written, read_report
-from ..core.landmark_types import placed_by_hand
+from ..core.landmark_types import DEFINITIONS, placed_by_hand
 from ..core.result import Result
 from ..core.structures import EXTRAS, JAWS_MAP
 from ..geometry import Volume
 from ..reading.labels import has_named_segments, read_labels
 from ..reading.landmarks import read_landmarks
-from ..reading.result import landmarks_from, load_arrays, on_exact_grid, read_result, result_with
+from ..reading.result import landmarks_from, load_arrays, on_exact_grid, result_with
 from . import delivered
 from .case import Case
 from .corrections import STATE_KEYS, check_kinds
@@ -34,10 +34,9 @@ def load_result(folder: str | PathLike[str]) -> Result:
 
     Probabilities come back in steps of 1/255.
     """
-    result = read_result(folder)
-    untouched = files_as_written(Path(folder))
-    needs_no_gate = untouched.get(names.SEGMENTATION, True) and untouched.get(names.LANDMARKS, True)
-    return result if needs_no_gate else open_case(folder).result
+    result = open_case(folder).result
+    of_the_run = {label: mark for label, mark in result.landmarks.items() if label in DEFINITIONS}
+    return replace(result, landmarks=of_the_run | placed_by_hand(result.landmarks))
 
 
 def open_case(result: ResultLike, ignoring: Collection[str] = ()) -> Case:

@@ -14,6 +14,8 @@ CHANGE_KINDS = {1: "added", 2: "removed", 3: "relabelled"}
 _LABEL_BITS = 7
 _EDITED_BIT = 8
 _STROKED_BIT = 16
+_KIND_SHIFT = 5
+"""The highest three bits hold the stroke's value. Scenes of format 1 have 0 there, which fits any value."""
 
 
 def unpacked_labels(packed: np.ndarray) -> np.ndarray:
@@ -26,7 +28,8 @@ def pack_delivered(labels: np.ndarray, edits: np.ndarray | None, strokes: np.nda
     if edits is not None:
         packed[edits > 0] |= _EDITED_BIT
     if strokes is not None:
-        packed[strokes > 0] |= _STROKED_BIT
+        is_stroked = strokes > 0
+        packed[is_stroked] |= _STROKED_BIT | (strokes[is_stroked].astype(np.uint8) << _KIND_SHIFT)
     return packed
 
 
@@ -38,15 +41,23 @@ def edits_since(packed: np.ndarray, labels: np.ndarray, strokes: np.ndarray | No
     """
     older = (packed & _EDITED_BIT) > 0
     if strokes is not None:
-        older &= (strokes == 0) | ((packed & _STROKED_BIT) > 0)
+        older[older] = (strokes[older] == 0) | _were_used(packed[older], strokes[older])
     edited = older | (labels != unpacked_labels(packed))
     return as_edits(labels, edited) if edited.any() else None
 
 
 def has_other_strokes(packed: np.ndarray, strokes: np.ndarray | None) -> bool:
-    """Whether strokes have been painted or erased since the run that delivered the ``packed`` labels."""
+    """Whether strokes have been painted, repainted or erased since the ``packed`` labels were delivered."""
     used = (packed & _STROKED_BIT) > 0
-    return bool(used.any() if strokes is None else (used != (strokes > 0)).any())
+    if strokes is None:
+        return bool(used.any())
+    return not (np.array_equal(used, strokes > 0) and _were_used(packed[used], strokes[used]).all())
+
+
+def _were_used(packed: np.ndarray, strokes: np.ndarray) -> np.ndarray:
+    """Return which voxels had a stroke of the same kind in the run that delivered the ``packed`` labels."""
+    kinds = packed >> _KIND_SHIFT
+    return ((packed & _STROKED_BIT) > 0) & ((kinds == 0) | (kinds == strokes))
 
 
 def changes_between(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:

@@ -48,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.files import OF_COMPARING
     from ..analysis.output import Output
     from ..core.errors import InputError
+    from ..core.system.threads import using_threads
     from ..reading.scan import open_scan
 
     Output(args.output, OF_COMPARING, args.overwrite)
@@ -78,7 +79,8 @@ def run(args: argparse.Namespace) -> int:
             progress=progress,
             cancel=interrupted.is_set,
         )
-    output = save_change(change, args.output, label=args.label, overwrite=args.overwrite)
+    with using_threads(args.threads):
+        output = save_change(change, args.output, label=args.label, overwrite=args.overwrite)
     print(*change.summary(), sep="\n")
     print_backups(output.backups)
     print("Look at report.html in the output folder.")

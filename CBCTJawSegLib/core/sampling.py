@@ -22,7 +22,7 @@ Shares = tuple[np.float32, np.float32, np.float32]
 
 
 @inlined
-def cell(position: float, size: int) -> tuple[np.int32, np.float32]:
+def bracket(position: float, size: int) -> tuple[np.int32, np.float32]:
     """Returns the first of the two indices around a position on one axis, and the weight of the second.
 
     The position is clamped to the axis.
@@ -33,7 +33,7 @@ def cell(position: float, size: int) -> tuple[np.int32, np.float32]:
 
 
 @inlined
-def cube_of(shape: tuple[int, ...], components: int) -> Cube:
+def corner_strides(shape: tuple[int, ...], components: int) -> Cube:
     """Returns the steps along z, y and x, unsigned so that numba does not test for a negative index."""
     return (
         np.uint64(components * shape[1] * shape[2] * (shape[0] > 1)),
@@ -43,11 +43,11 @@ def cube_of(shape: tuple[int, ...], components: int) -> Cube:
 
 
 @inlined
-def locate(shape: tuple[int, ...], z: float, y: float, x: float) -> tuple[int, Shares]:
+def first_corner(shape: tuple[int, ...], z: float, y: float, x: float) -> tuple[int, Shares]:
     """Returns the flat index of the first of the eight voxels around an index, and its shares."""
-    k, c = cell(z, shape[0])
-    j, b = cell(y, shape[1])
-    i, a = cell(x, shape[2])
+    k, c = bracket(z, shape[0])
+    j, b = bracket(y, shape[1])
+    i, a = bracket(x, shape[2])
     return (k * shape[1] + j) * shape[2] + i, (c, b, a)
 
 
@@ -142,11 +142,11 @@ def _gather(
     out: np.ndarray,
 ) -> None:
     components = out.shape[1]
-    cube = cube_of(shape, components)
+    cube = corner_strides(shape, components)
     for n in range(len(points)):
         z, y, x = transformed(to_index, points[n, 0], points[n, 1], points[n, 2])
         if clamp or _is_inside(shape, z, y, x):
-            first, shares = locate(shape, z, y, x)
+            first, shares = first_corner(shape, z, y, x)
             for m in range(components):
                 out[n, m] = trilinear(flat, first * components + m, cube, shares)
 
@@ -192,10 +192,10 @@ def _scatter(
     values: np.ndarray, points: np.ndarray, to_index: np.ndarray, shape: tuple[int, ...], flat: np.ndarray
 ) -> None:
     components = values.shape[1]
-    cube = cube_of(shape, components)
+    cube = corner_strides(shape, components)
     for n in range(len(points)):
         z, y, x = transformed(to_index, points[n, 0], points[n, 1], points[n, 2])
-        first, shares = locate(shape, z, y, x)
+        first, shares = first_corner(shape, z, y, x)
         for m in range(components):
             value = values[n, m]
             for corner in range(8):
@@ -209,8 +209,8 @@ def _row_indices(
     lattice: np.ndarray, step: np.ndarray, z: int, y: int, knots: np.ndarray, row: np.ndarray
 ) -> None:
     """Fills ``row`` (3, n) with the source indices of a row of the target, interpolated from the lattice."""
-    k, c = cell(z / step[0], lattice.shape[0])
-    j, b = cell(y / step[1], lattice.shape[1])
+    k, c = bracket(z / step[0], lattice.shape[0])
+    j, b = bracket(y / step[1], lattice.shape[1])
     for i in range(lattice.shape[2]):
         for m in range(3):
             near = lattice[k, j, i, m] + b * (lattice[k, j + 1, i, m] - lattice[k, j, i, m])
@@ -235,7 +235,7 @@ def _locate_row(shape: tuple[int, ...], clamp: bool, row: np.ndarray, firsts: np
     along_z, along_y, along_x = row[0], row[1], row[2]
     for i in range(len(firsts)):
         z, y, x = along_z[i], along_y[i], along_x[i]
-        first, (along_z[i], along_y[i], along_x[i]) = locate(shape, z, y, x)
+        first, (along_z[i], along_y[i], along_x[i]) = first_corner(shape, z, y, x)
         firsts[i] = first if clamp | _is_inside(shape, z, y, x) else -1
 
 
@@ -254,24 +254,25 @@ def _resample_planes(
     firsts = np.empty(out.shape[2], np.int64)
     votes = np.empty(256, np.float32)
     votes[:] = 0
-    cube = cube_of(shape, 1)
+    cube = corner_strides(shape, 1)
     for k in range(start, stop):
         for j in range(out.shape[1]):
             if where.size and not _holds_any(where[k, j]):
                 continue
             _row_indices(lattice, step, k, j, knots, row)
             _locate_row(shape, clamp, row, firsts)
+            # A loop that does not apply runs no times. The test is thus made once, and not for each voxel.
             for i in range(len(firsts) if where.size else 0):
                 firsts[i] = firsts[i] if where[k, j, i] else -1
             for i in range(0 if labels.size else len(firsts)):
                 if firsts[i] >= 0:
-                    out[k, j, i] = (
-                        trilinear(source, firsts[i], cube, (row[0, i], row[1, i], row[2, i])) + bias
-                    )
+                    shares = row[0, i], row[1, i], row[2, i]
+                    out[k, j, i] = trilinear(source, firsts[i], cube, shares) + bias
             for i in range(len(firsts) if labels.size else 0):
                 if firsts[i] >= 0:
                     a, b, c, d, e, f, g, label = corners(labels, firsts[i], cube)
-                    if (a | b | c | d | e | f | g | label) != (a & b & c & d & e & f & g & label):
+                    are_alike = (a | b | c | d | e | f | g | label) == (a & b & c & d & e & f & g & label)
+                    if not are_alike:
                         shares = row[0, i], row[1, i], row[2, i]
                         label = _heaviest_label(labels, source, firsts[i], cube, shares, votes)
                     out[k, j, i] = label
@@ -358,7 +359,7 @@ def by_plane(coarse: Volume, grid: Grid) -> Callable[[int], np.ndarray]:
     array = Resampler(planes).values(coarse.with_array(coarse.array.astype(np.float32))).array
 
     def plane(number: int) -> np.ndarray:
-        low, share = cell(number * to_coarse[0, 0] + to_coarse[0, 3], len(array))
+        low, share = bracket(number * to_coarse[0, 0] + to_coarse[0, 3], len(array))
         return array[low] + np.float32(share) * (array[min(low + 1, len(array) - 1)] - array[low])
 
     return plane

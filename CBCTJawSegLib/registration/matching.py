@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.filters import blur, downsample
 from ..core.intensity import METAL, Normalised
-from ..core.sampling import Resampler, between, corners, cube_of, locate, sample, transformed
+from ..core.sampling import Resampler, between, corner_strides, corners, first_corner, sample, transformed
 from ..core.system.threads import kernel, side_by_side
 from ..geometry import Volume, apply, indices_of
 
@@ -176,10 +176,10 @@ def _with_slopes(
     values = np.empty(len(points_mm), np.float32)
     slopes = np.empty((len(points_mm), 3), np.float32)
     flat = feature.reshape(feature.size)
-    cube = cube_of(feature.shape, 1)
+    cube = corner_strides(feature.shape, 1)
     for n in range(len(points_mm)):
         index = transformed(to_index, points_mm[n, 0], points_mm[n, 1], points_mm[n, 2])
-        first, (c, b, a) = locate(feature.shape, *index)
+        first, (c, b, a) = first_corner(feature.shape, *index)
         v = corners(flat, first, cube)
         v00 = between(v[0], v[1], a)
         v01 = between(v[2], v[3], a)

@@ -73,7 +73,7 @@ def normalise_scan(scan: sitk.Image | FilePath, parameters: Parameters) -> Norma
     normalised, *_ = all_at_once(
         lambda: normalise(upright, voxel_mm=parameters.voxel_mm),
         templates,
-        lambda: generate_missing(range(1, Parameters().generated_atlases)),
+        lambda: generate_missing(range(1, min(parameters.generated_atlases, Parameters().generated_atlases))),
     )
     return NormalisedScan(
         grey=normalised.grey,

@@ -45,7 +45,8 @@ def look_at_jaws(jaws: Node) -> None:
     values = {key: value for key, value in results.structure_values(jaws).items() if key in boxes}
     if not values:
         return
-    own = np.concatenate([boxes[key] for key in [k for k in values if values[k] == MANDIBLE] or values])
+    mandibles = [key for key, value in values.items() if value == MANDIBLE]
+    own = np.concatenate([boxes[key] for key in mandibles or values])
     corners = np.zeros((2, 3))
     for corner, end in zip(corners, (own.min(axis=0), own.max(axis=0)), strict=True):
         jaws.TransformPointToWorld(end, corner)

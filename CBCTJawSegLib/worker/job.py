@@ -71,7 +71,8 @@ class Job:
         self.task = task
         self._held = held
         self._handed_back = False
-        self._outcome: list[Any] = []
+        self._has_ended = False
+        self._outcome: Any = None
         self._anonymous = task.anonymous and arguments.get("atlases") is None
         waiting = held.resident.take((held.key, self._anonymous)) if held else None
         self.process = waiting or JobProcess(
@@ -92,21 +93,23 @@ class Job:
         The call that finds the task ended loads its outcome, and still returns True. Loading and showing
         then block the GUI separately.
         """
-        if self._handed_back or not self.process.is_open or self._outcome:
+        if self._handed_back or not self.process.is_open or self._has_ended:
             return False
         if not self.process.running():
+            self._has_ended = True
             try:
-                self._outcome.append(self.process.outcome())
+                self._outcome = self.process.outcome()
             except Exception as error:
-                self._outcome.append(failure_from(error))
+                self._outcome = failure_from(error)
         return True
 
     def result(self) -> Any:
         """Once :meth:`running` is false, return the value or raise the error. This ends the job."""
         if self._handed_back or not self.process.is_open:
             raise Cancelled("Cancelled.")
+        assert self._has_ended
         try:
-            if isinstance(outcome := self._outcome[0], Failure):
+            if isinstance(outcome := self._outcome, Failure):
                 raise self._error(outcome)
             if self._held is not None:
                 self._held.resident.keep(self.process, (self._held.key, self._anonymous))

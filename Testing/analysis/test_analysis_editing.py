@@ -19,10 +19,12 @@ from CBCTJawSegLib import (
     split_tooth,
 )
 from CBCTJawSegLib.anatomy.editing import NumberedTeeth
+from CBCTJawSegLib.anatomy.tooth_points import CUT_OFF, ROUGH
 from CBCTJawSegLib.case.corrections import Corrections
-from CBCTJawSegLib.case.packed import changes_between, edits_since, pack_delivered
+from CBCTJawSegLib.case.packed import changes_between, edits_since, has_other_strokes, pack_delivered
 from CBCTJawSegLib.case.painted import ERASED
 from CBCTJawSegLib.core.result import Anatomy, Canal, Tooth
+from CBCTJawSegLib.core.structures import PHARYNX, SINUSES
 from CBCTJawSegLib.geometry import Grid, Volume, apply
 
 GRID = Grid.spanning((-20, -8, -16), (20, 8, 6), 0.5)
@@ -153,6 +155,35 @@ def test_edits_add_up_until_a_new_stroke_covers_them():
     assert np.array_equal(edits_since(packed, edited, None), voxels(1, ERASED, 1, 2))
     assert np.array_equal(edits_since(packed, edited, voxels(2, 0, 0, 0)), voxels(0, ERASED, 1, 2))
     assert np.array_equal(changes_between(delivered, edited), voxels(0, 2, 3, 1))
+
+
+def test_a_stroke_that_is_repainted_as_another_kind_is_a_new_stroke():
+    labels = np.array([[[1, 2]]], np.uint8)
+    first = np.array([[[5, 0]]], np.uint8)
+    second = np.array([[[3, 0]]], np.uint8)
+    packed = pack_delivered(labels, first, first)
+    assert not has_other_strokes(packed, first) and edits_since(packed, labels, first) is not None
+    assert has_other_strokes(packed, second) and edits_since(packed, labels, second) is None
+    of_format_1 = np.array([[[1 + 8 + 16, 2]]], np.uint8)
+    assert not has_other_strokes(of_format_1, first) and edits_since(of_format_1, labels, first) is not None
+
+
+@pytest.mark.parametrize(("doubt", "status"), [("", "automatic"), (ROUGH, "doubtful"), (CUT_OFF, "absent")])
+def test_renumbering_makes_a_root_tip_no_surer(row, doubt, status):
+    incisor = Tooth(31, (6, 0, 0), root_doubt=doubt, axes=((1, 0, 0), (0, -1, 0), (0, 0, -1)))
+    before = replace(row, anatomy=Anatomy((incisor, row.anatomy.teeth[1])))
+    landmarks = renumber_tooth(before, 31, 41).landmarks
+    assert (landmarks["LR1O"].status, landmarks["LR1R"].status) == ("automatic", status)
+
+
+@pytest.mark.parametrize(("erased_x_mm", "narrowest_mm2"), [(-10, 120), (10, None)])
+def test_the_narrowest_section_is_dropped_only_if_the_pharynx_is_edited(row, erased_x_mm, narrowest_mm2):
+    x = GRID.points_mm()[..., 0]
+    air = Volume(np.where(x < 0, SINUSES["Right"], PHARYNX).astype(np.uint8), GRID)
+    before = replace(row, extras={"air": air.to_image()}, anatomy=Anatomy(narrowest_mm2=120))
+    edits = Volume(np.uint8(ERASED) * (np.abs(x - erased_x_mm) < 2), GRID)
+    after = open_case(before).corrected(Corrections(edits={"air": edits})).result
+    assert after.anatomy.narrowest_mm2 == narrowest_mm2
 
 
 def test_an_export_holds_the_corrected_teeth_and_replaces_nothing_unasked(row, tmp_path):

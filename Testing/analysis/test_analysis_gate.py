@@ -212,3 +212,10 @@ def test_a_loaded_result_holds_what_was_edited_in_its_segmentation(made, folder)
     result = load_result(folder)
     assert chin.any() and not array(result.labels)[chin].any()
     assert open_case(result).corrections.kinds == open_case(folder).corrections.kinds != ()
+    assert result.landmarks.keys() == made.result.landmarks.keys()
+
+
+def test_loading_a_result_refuses_labels_that_were_saved_upside_down(folder):
+    rewrite(folder, lambda labels: labels.with_array(labels.array[::-1]))
+    with pytest.raises(InputError, match="upside down"):
+        load_result(folder)

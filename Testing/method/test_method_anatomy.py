@@ -114,8 +114,9 @@ def test_an_incisor_of_impossible_length_loses_its_confidence():
     confidences = []
     for length_mm in (19, 28):
         found, scan = found_in([tooth(41, length_mm=length_mm), *map(tooth, (43, 42, 31, 32))])
+        described = [Tooth(number, (0, 0, 0)) for number in found]
         marks = teeth.tooth_landmarks(
-            list(found.values()), scan, dict.fromkeys(teeth.LANDMARKS, Landmark(None))
+            list(found.values()), described, scan, dict.fromkeys(teeth.LANDMARKS, Landmark(None))
         )
         assert marks["LR1R"].position_mm[2] == pytest.approx(-length_mm, abs=1)
         assert marks["LL6MB"].note == "tooth missing"

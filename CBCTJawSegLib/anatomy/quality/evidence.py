@@ -59,8 +59,8 @@ class Evidence:
     tissues: Tissues | None
 
     def gather(self) -> None:
-        """Work out, on all cores, the maps that most signs rest on. None of them needs another."""
-        _ = self.measured
+        """Work out, on all cores, the maps that most signs rest on."""
+        _ = self.measured  # The others share it, so it comes first.
         names = ("expected", "_wrong", "judged", "jaws", "_to_model", "grey", "_unlocated")
         thread_map(partial(getattr, self), names)
 

@@ -15,7 +15,8 @@ from ..cephalometry.measurements import Measurement
 from ..cephalometry.placement import Placement
 from ..cephalometry.probing import Block
 from ..reliability import Caveats, caveats_of
-from ..tubes import CUT_OFF, NEAR_MM
+from ..tooth_points import CUT_OFF
+from ..tubes import NEAR_MM
 from .chart import voxels_of_teeth
 from .types import BuriedTooth, Chart, Place
 

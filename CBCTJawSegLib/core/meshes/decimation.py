@@ -158,7 +158,7 @@ def _keeps_shape(points: np.ndarray, rim: np.ndarray, count: int, target: int, l
     for n in range(count):
         facing, shape = _facing_and_shape(points, target, rim[n, 0], rim[n, 1], mean)
         is_gone = (rim[n, 0] == target) | (rim[n, 1] == target)
-        is_kept &= is_gone | (facing >= least_facing) & (shape >= least_shape)
+        is_kept &= is_gone | ((facing >= least_facing) & (shape >= least_shape))
     return is_kept
 
 

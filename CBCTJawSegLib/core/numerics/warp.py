@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ...geometry import Arrays, Grid, Volume, apply
 from ..filters import blur
-from ..sampling import cube_of, locate, sample, transformed, trilinear
+from ..sampling import corner_strides, first_corner, sample, transformed, trilinear
 from ..system.threads import in_chunks, kernel
 
 SETTLED_MM = 0.03
@@ -72,7 +72,7 @@ def _invert_displacement(goal: np.ndarray, field: np.ndarray, to_index: np.ndarr
     """
     points = goal.copy()
     flat = field.reshape(field.size)
-    cube = cube_of(field.shape, 3)
+    cube = corner_strides(field.shape, 3)
     unsettled = np.arange(len(goal))
     count = len(goal)
     for step in range(31):
@@ -80,7 +80,7 @@ def _invert_displacement(goal: np.ndarray, field: np.ndarray, to_index: np.ndarr
         before, count = count, 0
         for n in unsettled[:before]:
             z, y, x = transformed(to_index, points[n, 0], points[n, 1], points[n, 2])
-            first, shares = locate(field.shape, z, y, x)
+            first, shares = first_corner(field.shape, z, y, x)
             square = np.float32(0)
             for axis in range(3):
                 error = goal[n, axis] - points[n, axis] - trilinear(flat, 3 * first + axis, cube, shares)

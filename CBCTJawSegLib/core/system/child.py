@@ -39,7 +39,7 @@ class Reporter:
 
     def send_ahead(self, value: Any) -> None:
         """A job may do this once."""
-        messages.send(value, self._folder / "tmp" / "ahead")
+        messages.send(value, self._folder / messages.AHEAD)
 
 
 def serve(scratch: str, within: str, parent_pid: int, idle_seconds: float) -> None:

@@ -15,6 +15,11 @@ import SimpleITK as sitk
 from ...geometry import Box, bounding_box
 from ..voxels import blank_voxels, image_of
 
+AHEAD = Path("tmp", "ahead")
+"""Where, in the private folder, a job may send one value ahead of its answer."""
+_ALL_VOXELS: Box = ()
+_NO_VOXELS: Box = (slice(0),)
+
 
 def send(value: Any, folder: Path) -> None:
     """Writes ``value`` into a new folder. :func:`arrived` becomes true once it is complete."""
@@ -55,11 +60,9 @@ class _Writer(pickle.Pickler):
             metadata = {key: value.GetMetaData(key) for key in value.GetMetaDataKeys()}
             geometry = value.GetOrigin(), value.GetSpacing(), value.GetDirection()
             voxels = sitk.GetArrayViewFromImage(value)
-            box: Box = ()
-            if (
-                voxels.dtype == np.uint8 and voxels.ndim == value.GetDimension() == 3
-            ):  # Most of a label map is empty.
-                box = bounding_box(voxels) or (slice(0),)
+            # Most of a label map is empty, so only the box around the rest is sent.
+            is_label_map = voxels.dtype == np.uint8 and voxels.ndim == value.GetDimension() == 3
+            box = (bounding_box(voxels) or _NO_VOXELS) if is_label_map else _ALL_VOXELS
             return "image", voxels.shape, box, voxels[box], *geometry, metadata
         return None
 
@@ -74,7 +77,7 @@ class _Reader(pickle.Unpickler):
             case "array", name:
                 return np.load(self._folder / name, allow_pickle=False)
             case "image", shape, box, part, origin, spacing, direction, metadata:
-                if box:
+                if box != _ALL_VOXELS:
                     voxels = blank_voxels(shape, part.dtype)
                     voxels[box] = part
                     image = image_of(voxels)

@@ -153,12 +153,12 @@ class JobProcess:
 
     def sent_ahead(self) -> Any:
         """Takes the value that the job has sent ahead of its answer. Returns None if there is none."""
-        folder = self._folder / "tmp" / "ahead"
+        folder = self._folder / messages.AHEAD
         return messages.receive(folder) if messages.arrived(folder) else None
 
     def outcome(self) -> Any:
         """Returns the job's value or a :class:`Failure`. Call it once :meth:`running` is false."""
-        shutil.rmtree(self._folder / "tmp" / "ahead", ignore_errors=True)  # It must not stay on disk.
+        shutil.rmtree(self._folder / messages.AHEAD, ignore_errors=True)  # It must not stay on disk.
         if messages.arrived(self._answer):
             return messages.receive(self._answer)
         if not (self._folder / "crash").exists():
