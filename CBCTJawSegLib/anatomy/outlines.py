@@ -24,9 +24,8 @@ from ..networks.single_tooth import ToothOdds, box_to_scan, read_tooth
 from ..registration.head import AlignedHead
 from .arch import Shape
 from .parting import ROWS, teeth_in_row
+from .teeth import COARSEST_VOXEL_MM
 
-COARSEST_VOXEL_MM = 1.0
-"""The tooth network has seen hardly any scan with a longer side of a voxel."""
 SAME_BOX_MM = 2.0
 """If the first outline would move either end of the box by more than this, the tooth is read again."""
 LEAST_SHARED = 0.5

@@ -19,6 +19,8 @@ from .teeth import SURE, Found, is_in_field
 from .tooth_points import CUT_OFF, ROUGH
 from .tubes import centre_line, described_tooth
 
+SHARP_VOXEL_MM = 1.0
+"""If a side of a voxel is longer, even the tooth network misses much of a root's last 2 mm."""
 UNSURE = 2.0 / STEP
 """A voxel with a lower confidence may as well be root as bone."""
 AROUND_MM = 2.5
@@ -38,7 +40,7 @@ def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: N
     if not is_in_field(shape.apex_mm(), scan):
         tooth = replace(tooth, root_doubt=CUT_OFF)
     tooth = described_tooth(tooth, shape.points_mm, canals, VOXEL_MM)
-    if labelled.tooth_map is None:
+    if labelled.tooth_map is None or labels.grid.spacing_mm.max() > SHARP_VOXEL_MM:
         return replace(tooth, root_doubt=tooth.root_doubt or ROUGH)
     if tooth.canal_mm is not None:
         line_mm = np.concatenate([centre_line(canal)[0] for canal in canals])
