@@ -18,7 +18,7 @@ from ..networks.tissues import Tissues, region_of
 from ..registration.head import AlignedHead
 
 AIR = -0.5
-"""The grey value at the skin's surface."""
+"""The grey value at the skin's surface. A scan with nothing darker has lost its air to a bone window."""
 VOXEL_MM = 0.8
 SMOOTHING_MM = 1.5
 SMALLEST_MM3 = 100.0
@@ -53,8 +53,13 @@ def _search_grids(head: AlignedHead) -> tuple[Grid, Grid]:
     return box, Grid(box.shape, _unstretched(head.alignment.head["upper"].matrix) @ box.index_to_mm)
 
 
-def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces:
-    """Find the sinuses and the pharynx. It uses the whole scan, since the pharynx reaches below the jaws."""
+def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces | None:
+    """Find the sinuses and the pharynx, or return None if the scan's grey values do not show air.
+
+    It uses the whole scan, since the pharynx reaches below the jaws.
+    """
+    if head.whole_scan.grey.subsampled(3.0).array.min() > AIR:
+        return None
     box, grid = _search_grids(head)
     onto = Resampler(grid)
     fine_share = tissues.air(grid)
@@ -96,8 +101,8 @@ def _without_specks(mask: Volume) -> np.ndarray:
     return (volumes_mm3 >= max(SMALLEST_MM3, LEAST_SHARE * volumes_mm3.max()))[pieces]
 
 
-def draw_air(spaces: AirSpaces, canvas: Volume) -> None:
-    if (box := bounding_box(spaces.zones.array, 1)) is None:
+def draw_air(spaces: AirSpaces | None, canvas: Volume) -> None:
+    if spaces is None or (box := bounding_box(spaces.zones.array, 1)) is None:
         return
     part = canvas.crop(canvas.grid.box_around(spaces.zones.grid.crop(box).corners_mm(), 0))
     onto = Resampler(part.grid)

@@ -30,6 +30,8 @@ CENTRING_MM = 0.6
 """The log-odds are blurred this much within a section, so that they are highest at the canal's centre."""
 UNKNOWN = -5.0
 """The log-odds of a pixel outside the field of view."""
+RIM_MM = 3.0
+"""Nothing counts as seen this near the field's edge, since the network may take that for a canal's wall."""
 BENDING = 1.5
 """The cost of each turn of the path, in nats."""
 STRAYING_MM = 9.0
@@ -83,7 +85,10 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     path, lead = best_path(np.logaddexp(evidence, FAINTEST) - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
     along = ndimage.uniform_filter1d(evidence[at], 5)
-    seen = ndimage.binary_opening(lead + ODDS_WEIGHT * along > SEEN, np.ones(round(SHORTEST_MM / STEP_MM)))
+    around_mm = sections.points_mm[at][:, None] + RIM_MM * np.concatenate([np.eye(3), -np.eye(3)])
+    is_in_field = field.is_measured(around_mm).all(axis=1)
+    is_clear = (lead + ODDS_WEIGHT * along > SEEN) & is_in_field
+    seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / STEP_MM)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
     if not (inside & (along > 0)).any():
         return None

@@ -82,6 +82,8 @@ def find_anatomy(
     if "canals" in wanted:
         unseen = [side for side in CANALS if side not in {canal.side for canal in traced}]
         notes += [f"The {side.lower()} mandibular canal cannot be seen, and is not drawn." for side in unseen]
+    if "air" in wanted and spaces is None:
+        notes.append("This scan hardly tells air from soft tissue, so no air space is drawn.")
 
     maps: dict[str, Drawing] = {
         "teeth": partial(teeth.draw_teeth, found),

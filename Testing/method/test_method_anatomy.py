@@ -124,9 +124,9 @@ def test_an_incisor_of_impossible_length_loses_its_confidence():
     assert confidences[0] > 0.9 and confidences[1] < 0.3
 
 
-def mandible(wall, seed=0):
+def mandible(wall, seed=0, floor_mm=-36):
     """A bar along the model's course, with a canal 3 mm above that whose wall is ``wall(y)`` bright."""
-    grid = Grid.spanning((8, -16, -36), (52, 50, 24), 0.5)
+    grid = Grid.spanning((8, -16, floor_mm), (52, 50, 24), 0.5)
     rng = np.random.default_rng(seed)
     course = CubicSpline(np.arange(9), CANAL_COURSE_MM)(np.linspace(0, 8, 400))
     line = course + np.array([0, -2.0, 2.2])
@@ -152,6 +152,13 @@ def test_a_canal_is_traced_where_it_is_and_inferred_where_it_does_not_show():
     line, seen = centre_line(canal)
     assert truth.query(line[seen])[0].max() < 1 and seen.mean() > 0.4
     assert not seen[np.abs(line[:, 1] - 18) < 3].any() and canal.radius_mm == pytest.approx(1.5, abs=0.35)
+
+
+def test_a_canal_does_not_count_as_seen_along_the_edge_of_the_field():
+    line, seen = centre_line(mandible(lambda y: np.full_like(y, 0.7))[0])
+    floor_mm = line[seen, 2].min() - 1.5
+    line, seen = centre_line(mandible(lambda y: np.full_like(y, 0.7), floor_mm=floor_mm)[0])
+    assert line[:, 2].min() < floor_mm + 2 and line[seen, 2].min() > floor_mm + 2.5
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -185,6 +185,13 @@ def test_further_structures_are_saved_opened_and_compared(demo, result, tmp_path
     )
 
 
+def test_a_scan_whose_window_hides_the_air_says_so(demo, result):
+    found = segment(sitk.Maximum(demo.image, -100), structures="air")
+    assert not array(found.extras["air"]).any() and found.anatomy.narrowest_mm2 is None
+    assert "no air space is drawn" in " ".join(found.anatomy.notes)
+    assert "no air space is drawn" not in " ".join(result.anatomy.notes)
+
+
 @pytest.mark.parametrize("use_landmarks", [True, False])
 def test_the_papers_own_registration_places_an_atlas(demo, result, use_landmarks):
     settings = {
