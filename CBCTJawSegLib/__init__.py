@@ -6,7 +6,7 @@ Names load on first use: Slicer imports this package at start-up, and must never
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "segment": "pipeline.segment",
