@@ -35,6 +35,7 @@ BENCHMARKS = {
     "real-cbct": real_cbct.steadiness,
     "invention": real_cbct.invention,
     "roots": roots.tips,
+    "thick-slices": roots.thick_slices,
     "resection": roots.resection,
     "refusals": refusals.run,
     "anatomy": anatomy.run,

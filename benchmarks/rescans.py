@@ -1,24 +1,21 @@
 """Second scans of a real patient, with known motions: turned, noisier, in a small field, or operated on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
 from CBCTJawSegLib.anatomy.cephalometry.placement import Placement
 from CBCTJawSegLib.core.filters import dilate
-from CBCTJawSegLib.core.landmark_types import ALL_DEFINITIONS, Landmark
 from CBCTJawSegLib.core.numerics.labels import jaw_mask
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.result import Result
 from CBCTJawSegLib.core.sampling import Resampler, sample
-from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE
+from CBCTJawSegLib.core.structures import MANDIBLE
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 
 NOISE = 0.1
 """Added noise, as a share of the contrast between soft tissue and the mandible."""
-MISFIT = (2.0, 2.0)
-"""Degrees and millimetres: several times what two fits of the model to one head differ by."""
 SPLIT_IN_MODEL_MM = 24.0
 """How far back the mandible is cut for an advancement: behind the last molars."""
 
@@ -61,51 +58,6 @@ class Rescan:
         y, x = np.indices(grid.shape[1:]) - (grid.shape[1] - 1) / 2
         values = ((values - air) * 170 / (bone - air)).clip(0, 255) * (np.hypot(x, y) < grid.shape[1] / 2)
         return Volume(values.astype(np.uint8), grid).to_image()
-
-    def carried(self, result: Result, scan: sitk.Image) -> Result:
-        """The source's result on this ``scan``, with a fit of the head model that is deliberately off."""
-        grid = Grid.of(scan)
-        motion = self.motion(result)
-        back = np.linalg.inv(motion)
-        shift = self.advance_mm * forward(result)
-        labels = Resampler(grid, lambda points: apply(back, points)).labels(Volume.of(result.labels))
-        if self.advance_mm:
-            lower = Resampler(grid, lambda points: apply(back, points) - shift).labels(
-                Volume.of(result.labels)
-            )
-            front = np.argwhere(
-                (labels.array == MANDIBLE) | (labels.array == LOWER_TEETH) | (lower.array > 0)
-            )
-            behind = Placement.of(result, MANDIBLE).to_model(apply(back @ grid.index_to_mm, front))[:, 1]
-            moved = tuple(front[behind < SPLIT_IN_MODEL_MM].T)
-            stays, comes = (np.isin(v.array[moved], (MANDIBLE, LOWER_TEETH)) for v in (labels, lower))
-            labels.array[moved] = np.where(comes, lower.array[moved], labels.array[moved] * ~stays)
-        if self.small:
-            labels.array[sitk.GetArrayViewFromImage(scan) == 0] = 0
-        rng = np.random.default_rng(self.seed)
-        fields = {}
-        turn, slip = (
-            size * v / np.linalg.norm(v) for size, v in zip(MISFIT, rng.normal(size=(2, 3)), strict=True)
-        )
-        wrong = about(_bite_mm(result), rotation(*turn), slip) @ back
-        coarse = grid.scaled(4 / grid.spacing_mm)
-        for key, field in result.transforms.items():
-            source = apply(wrong, coarse.points_mm()) - (shift * (key == "mandible")).astype(np.float32)
-            fields[key] = Volume(
-                source + sample(Volume.of(field), source) - coarse.points_mm(), coarse
-            ).to_image()
-        landmarks = {}
-        for label, point in result.landmarks.items():
-            there = apply(motion, np.add(point.position_mm or (np.nan,) * 3, shift * _advances(label)))
-            seen = grid.contains(there)
-            landmarks[label] = (
-                replace(point, position_mm=tuple(there)) if seen else Landmark(None, "absent", 0.0)
-            )
-        return replace(result, labels=labels.to_image(), landmarks=landmarks, transforms=fields)
-
-
-def _advances(label: str) -> bool:
-    return ALL_DEFINITIONS[label].jaw == "lower" and not label.endswith(("Go", "Co"))
 
 
 def _bite_mm(result: Result) -> np.ndarray:

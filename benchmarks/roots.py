@@ -8,7 +8,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from CBCTJawSegLib import segment
+from CBCTJawSegLib.core.numerics.labels import dice
 from CBCTJawSegLib.core.numerics.rotations import rotation
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
 from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 
@@ -32,6 +34,16 @@ def tilted(scan: Volume, tilt_deg: tuple[int, ...]) -> tuple[sitk.Image, np.ndar
     return Volume(moved(scan, turn, grid).astype(np.int16), grid).to_image(), turn
 
 
+def _from_the_tips_mm(teeth: Volume, tips_mm: Figures, turn: np.ndarray) -> list[float]:
+    """Return how far each true root tip, once it is turned, lies from the tooth with its number."""
+    distances_mm = []
+    for number, true_mm in tips_mm.items():
+        own_mm = apply(teeth.grid.index_to_mm, np.argwhere(teeth.array == int(number)))
+        away_mm = np.linalg.norm(own_mm[:, None] - apply(turn, true_mm), axis=-1)
+        distances_mm += away_mm.min(axis=0, initial=99).round(1).tolist()
+    return distances_mm
+
+
 def tips(bench: Bench) -> Figures:
     """How far each root tip lies from the tooth with its number, and each root's distance from the canal."""
     scan = Volume.of(read(bench, CBCT))
@@ -40,12 +52,7 @@ def tips(bench: Bench) -> Figures:
     def measure(tilt_deg: tuple[int, ...]) -> Figures:
         image, turn = tilted(scan, tilt_deg)
         result = segment(image, structures=("teeth", "canals"))
-        teeth = Volume.of(result.extras["teeth"])
-        tips_mm = []
-        for number, true_mm in points["root_tips"].items():
-            own_mm = apply(teeth.grid.index_to_mm, np.argwhere(teeth.array == int(number)))
-            away_mm = np.linalg.norm(own_mm[:, None] - apply(turn, true_mm), axis=-1)
-            tips_mm += away_mm.min(axis=0, initial=99).round(1).tolist()
+        tips_mm = _from_the_tips_mm(Volume.of(result.extras["teeth"]), points["root_tips"], turn)
         to_canal = {str(tooth.value): tooth.canal_mm for tooth in result.anatomy.teeth}
         return {"tips_mm": tips_mm, "canal_mm": {n: to_canal.get(n) for n in points["root_to_canal_mm"]}}
 
@@ -58,6 +65,23 @@ def tips(bench: Bench) -> Figures:
             "by eye": true_mm,
             "given": len(given),
             "range": (min(given), max(given)),
+        }
+    return figures
+
+
+def thick_slices(bench: Bench) -> Figures:
+    """The untilted field is averaged down to larger voxels, and its teeth are held against the fine ones."""
+    image, turn = tilted(Volume.of(read(bench, CBCT)), (0, 0, 0))
+    tips_mm = json.loads((bench.data / f"{CBCT}-points.json").read_text())["root_tips"]
+    fine = Volume.of(segment(image, structures="teeth").extras["teeth"])
+    figures = {}
+    for factors in ((1, 1, 3), (2, 2, 3), (3, 3, 3)):
+        coarse = sitk.BinShrink(image, factors)
+        teeth = Volume.of(segment(coarse, structures="teeth").extras["teeth"])
+        found = Resampler(fine.grid).labels(teeth).array
+        figures[str(coarse.GetSpacing())] = {
+            "tips_worst_mm": max(_from_the_tips_mm(teeth, tips_mm, turn)),
+            "dice": float(np.mean([dice(found == n, fine.array == n) for n in np.unique(fine.array)[1:]])),
         }
     return figures
 

@@ -164,11 +164,9 @@ def _repeat(bench: Bench, name: str) -> Figures:
 
 
 def _compare(bench: Bench, name: str, first: Rescan | None, second: Rescan) -> Figures:
-    scan, source = _case(bench, name)
-    one = scan if first is None else first.of(scan, source)
-    other = second.of(scan, source)
-    before = source if first is None else first.carried(source, one)
-    after = second.carried(source, other)
+    source = _case(bench, name)[1]
+    one, before = _case(bench, name, first)
+    other, after = _case(bench, name, second)
     started = time.process_time()
     change = compare_scans(one, other, first_result=before, second_result=after)
     seconds = time.process_time() - started
