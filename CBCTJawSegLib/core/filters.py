@@ -139,11 +139,14 @@ def downsample(
 def enlarged(coarse: Volume, grid: Grid) -> np.ndarray:
     """Upsamples by nearest neighbour to a finer grid, whose axes must be parallel to the volume's."""
     to_coarse = coarse.grid.mm_to_index @ grid.index_to_mm
-    array = coarse.array
-    for axis in (2, 1, 0):
+    indices = []
+    for axis in range(3):
         nearest = np.arange(grid.shape[axis]) * to_coarse[axis, axis] + to_coarse[axis, 3] + 0.501
-        array = array.take(nearest.astype(np.intp), axis, mode="clip")
-    return array
+        indices.append(nearest.astype(np.intp).clip(0, coarse.grid.shape[axis] - 1))
+    planes, rows, columns = indices
+    # The grid may be a thin slab, so only the planes under it are enlarged.
+    used, planes = np.unique(planes, return_inverse=True)
+    return coarse.array[used].take(columns, 2).take(rows, 1).take(planes, 0)
 
 
 def blur(volume: Volume, sigma_mm: ArrayLike) -> Volume:
