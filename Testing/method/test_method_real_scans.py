@@ -14,6 +14,7 @@ from CBCTJawSegLib import (
     find_landmarks,
     segment,
 )
+from CBCTJawSegLib.anatomy.tooth_points import ROUGH
 from CBCTJawSegLib.core.numerics.labels import dice as overlap
 from CBCTJawSegLib.geometry import Grid, Volume, apply
 
@@ -31,6 +32,18 @@ def test_leaning_molars_keep_their_roots_in_a_small_field_of_a_real_cbct(data, t
             assert np.linalg.norm(voxels_mm - tip_mm, axis=1).min() < 1.5
     assert found.landmarks["LR6MB"].status == "automatic" and found.landmarks["LL6MB"].status == "absent"
     assert found.quality.verdict == "good"
+
+
+def test_leaning_molars_keep_their_roots_on_thick_slices_and_their_distances_are_marked(data):
+    scan, _ = tilted(Volume.of(sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz")), (0, 0, 0))
+    points = json.loads((data / "test-only" / "dental-surgery-points.json").read_text())
+    found = segment(sitk.BinShrink(scan, (2, 2, 3)), structures="teeth, canals")
+    teeth = Volume.of(found.extras["teeth"])
+    for number, tips_mm in points["root_tips"].items():
+        voxels_mm = teeth.with_array(teeth.array == int(number)).nonzero_mm()
+        assert np.linalg.norm(voxels_mm[:, None] - tips_mm, axis=-1).min(axis=0).max() < 1.5
+    near = [tooth for tooth in found.anatomy.teeth if tooth.canal_mm is not None]
+    assert near and all(ROUGH in tooth.canal_doubts for tooth in near)
 
 
 def test_a_small_field_of_jaws_that_the_model_was_not_drawn_from(data):
