@@ -31,6 +31,11 @@ def about(centre_mm: ArrayLike, linear: np.ndarray, shift_mm: ArrayLike = 0.0) -
     return matrix
 
 
+def six_around(points_mm: np.ndarray, away_mm: float) -> np.ndarray:
+    """Returns, for each point, the six (..., 6, 3) that lie this far from it along the axes."""
+    return points_mm[..., None, :] + away_mm * np.concatenate([np.eye(3), -np.eye(3)])
+
+
 def indices_of(mask: np.ndarray) -> np.ndarray:
     """Returns the indices (n, 3) of the true voxels. ``np.argwhere`` takes up to ten times as long."""
     return np.transpose(np.unravel_index(np.flatnonzero(mask.astype(bool, copy=False)), mask.shape))

@@ -34,7 +34,7 @@ def tilted(scan: Volume, tilt_deg: tuple[int, ...]) -> tuple[sitk.Image, np.ndar
     return Volume(moved(scan, turn, grid).astype(np.int16), grid).to_image(), turn
 
 
-def _from_the_tips_mm(teeth: Volume, tips_mm: Figures, turn: np.ndarray) -> list[float]:
+def from_the_tips_mm(teeth: Volume, tips_mm: Figures, turn: np.ndarray) -> list[float]:
     """Return how far each true root tip, once it is turned, lies from the tooth with its number."""
     distances_mm = []
     for number, true_mm in tips_mm.items():
@@ -52,7 +52,7 @@ def tips(bench: Bench) -> Figures:
     def measure(tilt_deg: tuple[int, ...]) -> Figures:
         image, turn = tilted(scan, tilt_deg)
         result = segment(image, structures=("teeth", "canals"))
-        tips_mm = _from_the_tips_mm(Volume.of(result.extras["teeth"]), points["root_tips"], turn)
+        tips_mm = from_the_tips_mm(Volume.of(result.extras["teeth"]), points["root_tips"], turn)
         to_canal = {str(tooth.value): tooth.canal_mm for tooth in result.anatomy.teeth}
         return {"tips_mm": tips_mm, "canal_mm": {n: to_canal.get(n) for n in points["root_to_canal_mm"]}}
 
@@ -80,7 +80,7 @@ def thick_slices(bench: Bench) -> Figures:
         teeth = Volume.of(segment(coarse, structures="teeth").extras["teeth"])
         found = Resampler(fine.grid).labels(teeth).array
         figures[str(coarse.GetSpacing())] = {
-            "tips_worst_mm": max(_from_the_tips_mm(teeth, tips_mm, turn)),
+            "tips_worst_mm": max(from_the_tips_mm(teeth, tips_mm, turn)),
             "dice": float(np.mean([dice(found == n, fine.array == n) for n in np.unique(fine.array)[1:]])),
         }
     return figures

@@ -17,7 +17,7 @@ from ..core.numerics.warp import Warp
 from ..core.result import Canal
 from ..core.sampling import Resampler, sample
 from ..core.structures import LOWER_TEETH, MANDIBLE
-from ..geometry import Volume
+from ..geometry import Volume, six_around
 from ..model.coordinates import CANAL_COURSE_MM, MENTAL_FORAMEN_MM, MIRRORS
 
 STEP_MM = 0.8
@@ -85,8 +85,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
     path, lead = best_path(np.logaddexp(evidence, FAINTEST) - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
     along = ndimage.uniform_filter1d(evidence[at], 5)
-    around_mm = sections.points_mm[at][:, None] + RIM_MM * np.concatenate([np.eye(3), -np.eye(3)])
-    is_in_field = field.is_measured(around_mm).all(axis=1)
+    is_in_field = field.is_measured(six_around(sections.points_mm[at], RIM_MM)).all(axis=1)
     is_clear = (lead + ODDS_WEIGHT * along > SEEN) & is_in_field
     seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / STEP_MM)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]

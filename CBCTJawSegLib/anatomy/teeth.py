@@ -16,7 +16,7 @@ from ..core.numerics.warp import Warp
 from ..core.result import Tooth
 from ..core.sampling import Resampler, sample
 from ..core.structures import FDI, IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
-from ..geometry import Volume, apply, indices_of
+from ..geometry import Volume, apply, indices_of, six_around
 from ..model.distances import model_distances_mm
 from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
@@ -148,8 +148,7 @@ def draw_teeth(found: list[Found], canvas: Volume, labels: Volume) -> None:
 
 
 def is_in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
-    around = point_mm + 1.2 * np.concatenate([np.eye(3), -np.eye(3)])
-    return bool(scan.field.contains(around).all())
+    return bool(scan.field.contains(six_around(point_mm, 1.2)).all())
 
 
 def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:

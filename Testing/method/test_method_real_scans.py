@@ -9,7 +9,7 @@ from method_scans import array, ball, changed, cylinder
 from scipy import ndimage
 
 from benchmarks.degrade import Degradation
-from benchmarks.roots import tilted
+from benchmarks.roots import from_the_tips_mm, tilted
 from CBCTJawSegLib import (
     find_landmarks,
     segment,
@@ -35,13 +35,10 @@ def test_leaning_molars_keep_their_roots_in_a_small_field_of_a_real_cbct(data, t
 
 
 def test_leaning_molars_keep_their_roots_on_thick_slices_and_their_distances_are_marked(data):
-    scan, _ = tilted(Volume.of(sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz")), (0, 0, 0))
+    scan, turn = tilted(Volume.of(sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz")), (0, 0, 0))
     points = json.loads((data / "test-only" / "dental-surgery-points.json").read_text())
     found = segment(sitk.BinShrink(scan, (2, 2, 3)), structures="teeth, canals")
-    teeth = Volume.of(found.extras["teeth"])
-    for number, tips_mm in points["root_tips"].items():
-        voxels_mm = teeth.with_array(teeth.array == int(number)).nonzero_mm()
-        assert np.linalg.norm(voxels_mm[:, None] - tips_mm, axis=-1).min(axis=0).max() < 1.5
+    assert max(from_the_tips_mm(Volume.of(found.extras["teeth"]), points["root_tips"], turn)) < 1.5
     near = [tooth for tooth in found.anatomy.teeth if tooth.canal_mm is not None]
     assert near and all(ROUGH in tooth.canal_doubts for tooth in near)
 
