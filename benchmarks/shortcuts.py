@@ -51,7 +51,7 @@ def _measure(bench: Bench, seed: int) -> Figures:
     case = bench.simulated(seed)
     parameters = Parameters()
     ready = align_head(sitk.ReadImage(case / "scan.nii.gz"), parameters)
-    grey = ready.scan.grey
+    grey = ready.scan.grey.whole()
     onto = Resampler(ready.scan.grey.grid)
     truth = np.array(JAW_OF, np.uint8)[onto.labels(Volume.of(sitk.ReadImage(case / "truth.nii.gz"))).array]
     blocks = _blocks(truth)

@@ -37,7 +37,7 @@ def main() -> None:
     titles = ("1. Grey values", "2. Pose", "3. Tissues", "4. Registration", "5. Fused atlases", "6. Labels")
     panels = figure.subplots(2, 3).ravel()
     for panel, title in zip(panels, titles, strict=True):
-        panel.imshow(head.scan.grey.array[:, row], cmap="gray", vmin=-1, vmax=2, origin="lower")
+        panel.imshow(head.scan.grey.whole().array[:, row], cmap="gray", vmin=-1, vmax=2, origin="lower")
         panel.set_title(title)
         panel.set_axis_off()
 
@@ -48,9 +48,9 @@ def main() -> None:
     def tint(panel: int, colour: tuple[float, ...], share: np.ndarray) -> None:
         panels[panel].imshow(share, cmap=ListedColormap([colour]), alpha=share.clip(0, 1), origin="lower")
 
-    dense = to_probability(odds.dense)[:, row]
+    dense = to_probability(odds.dense[:])[:, row]
     tint(2, (0.65, 0.45, 0.9), dense)
-    tint(2, (1.0, 1.0, 0.75), dense * to_probability(odds.tooth)[:, row])
+    tint(2, (1.0, 1.0, 0.75), dense * to_probability(odds.tooth[:])[:, row])
     for bone in TEETH_OF:
         structure = STRUCTURES[bone]
         outline(1, structure.jaw, apply(np.linalg.inv(pose.matrices[structure.jaw]), points_mm))

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.intensity import Normalised
 from ..core.landmark_types import Landmark
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.structures import MANDIBLE
 from ..geometry import Volume, apply, indices_of
 from ..model.coordinates import CHIN_DIRECTION
+from ..registration.head import HeadScan
 
 CAP_MM = 12.0
 """The chin is the bone within this depth of its tip."""
@@ -23,7 +23,7 @@ MOST_SHIFT_MM = 6.0
 LEAST_MM3 = 500.0
 
 
-def centred_menton(mark: Landmark, labels: Volume, scan: Normalised, warp: Warp) -> Landmark:
+def centred_menton(mark: Landmark, labels: Volume, scan: HeadScan, warp: Warp) -> Landmark:
     """Return menton in the middle of the chin.
 
     It is not moved if the user placed it, or if the chin is cut off.

@@ -9,15 +9,15 @@ from scipy.special import expit
 
 from ..convex.labelling import Labelled
 from ..convex.refine import SMALLEST_TOOTH_MM3, Segmentation
+from ..core.bone_level import with_bone_at
 from ..core.filters import dilate
-from ..core.intensity import with_bone_at
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler, sample
 from ..core.structures import JAW_OF
 from ..core.system.onnx_runtime import Session, load_network
 from ..core.system.threads import thread_map
-from ..geometry import Box, Volume, apply, indices_of
+from ..geometry import Grid, Volume, apply, indices_of
 from ..networks import single_tooth
 from ..networks.odds import STEP, logit
 from ..networks.single_tooth import ToothOdds, box_to_scan, read_tooth
@@ -121,7 +121,7 @@ def _attached_to(log_odds: Volume, points_mm: np.ndarray) -> Volume:
 
 @dataclass(frozen=True)
 class _Claim:
-    """An outline in a ``box`` of the labels' grid.
+    """An outline on a ``grid`` that is a part of the labels'.
 
     Attributes:
         probability: The probability of this tooth.
@@ -130,7 +130,7 @@ class _Claim:
         otherwise: The label of such a voxel if it is no tooth: its jaw's, or background.
     """
 
-    box: Box
+    grid: Grid
     probability: np.ndarray
     was_tooth: np.ndarray
     is_a_tooth: np.ndarray
@@ -152,25 +152,26 @@ def _claim(labels: Volume, outline: Outline) -> _Claim:
     was_tooth = dilate(is_rough, 1) & (labels.array[box] == row) & (log_odds > UNSEEN)
     is_a_tooth = onto.values(odds.any_tooth, where=was_tooth).array > 0
     is_bone = onto.values(odds.bone, where=was_tooth).array > 0
-    return _Claim(box, expit(log_odds), was_tooth, is_a_tooth, is_bone * np.uint8(JAW_OF[row]))
+    return _Claim(grid, expit(log_odds), was_tooth, is_a_tooth, is_bone * np.uint8(JAW_OF[row]))
 
 
 def _redrawn(labels: Segmentation, outlines: list[Outline]) -> tuple[Segmentation, Volume]:
     """Return the new labels, and a map that holds each outline's number."""
-    corners_mm = [one.odds.this_tooth.grid.corners_mm() for one in outlines]
-    box = labels.grid.box_around(np.concatenate(corners_mm), 0)
+    claims = thread_map(partial(_claim, labels), outlines)
+    box = labels.grid.box_around(np.concatenate([claim.grid.corners_mm() for claim in claims]), 1)
     before = labels.crop(box)
     after = before.array.copy()
     total = np.zeros(after.shape, np.float32)
     strongest = np.zeros_like(total)
     numbers = np.zeros_like(after)
     still_tooth = np.zeros(after.shape, bool)
-    for number, claim in enumerate(thread_map(partial(_claim, before), outlines), 1):
-        after[claim.box][claim.was_tooth] = claim.otherwise[claim.was_tooth]
-        still_tooth[claim.box] |= claim.is_a_tooth
-        total[claim.box] += claim.probability
-        numbers[claim.box][claim.probability > strongest[claim.box]] = number
-        strongest[claim.box] = np.maximum(strongest[claim.box], claim.probability)
+    for number, claim in enumerate(claims, 1):
+        own = before.grid.box_of(claim.grid)
+        after[own][claim.was_tooth] = claim.otherwise[claim.was_tooth]
+        still_tooth[own] |= claim.is_a_tooth
+        total[own] += claim.probability
+        numbers[own][claim.probability > strongest[own]] = number
+        strongest[own] = np.maximum(strongest[own], claim.probability)
     # Where two teeth touch, each claims half of a voxel. It is tooth all the same.
     is_outlined = total > 0.5
     # A rough tooth may have been two, of which only one is outlined. The other keeps its rough shape.

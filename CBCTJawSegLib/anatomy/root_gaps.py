@@ -8,12 +8,12 @@ from scipy.spatial import KDTree
 
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
-from ..core.intensity import Normalised
 from ..core.landmark_types import as_point
 from ..core.result import Canal, Tooth
 from ..core.structures import LOWER_TEETH, MANDIBLE
 from ..geometry import apply, indices_of
 from ..networks.odds import STEP
+from ..registration.head import HeadScan
 from .parting import VOXEL_MM
 from .teeth import SURE, Found, is_in_field
 from .tooth_points import CUT_OFF, ROUGH
@@ -32,7 +32,7 @@ ASSUMED_GAP_MM = 4.0
 UNCLEAR = "the scan hardly shows where the root ends"
 
 
-def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: Normalised) -> Tooth:
+def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: HeadScan) -> Tooth:
     labels = labelled.labels
     shape = found.shape
     along, outward, rootward = (as_point(axis, 4) for axis in shape.frame)

@@ -9,15 +9,17 @@ from scipy.spatial import KDTree
 
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
+from ..core.bone_level import CorrectedGrey
 from ..core.filters import dilate
-from ..core.intensity import METAL, Normalised
+from ..core.intensity import METAL
 from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
 from ..core.numerics.warp import Warp
 from ..core.result import Tooth
-from ..core.sampling import Resampler, sample
+from ..core.sampling import Resampler
 from ..core.structures import FDI, IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
 from ..geometry import Volume, apply, indices_of, six_around
 from ..model.distances import model_distances_mm
+from ..registration.head import HeadScan
 from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
 from .numbering import number_row, usual_length_mm, usual_teeth
@@ -64,7 +66,7 @@ class Found:
     probability: float
 
 
-def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: Landmarks) -> list[Found]:
+def find_row(labelled: Labelled, scan: HeadScan, jaw: str, warp: Warp, users: Landmarks) -> list[Found]:
     """Return one jaw's teeth and implants."""
     shapes = teeth_in_row(labelled.labels, jaw, warp, labelled.tooth_map)
     implants = _implants(labelled.labels, scan.grey, jaw, warp)
@@ -92,7 +94,7 @@ def find_row(labelled: Labelled, scan: Normalised, jaw: str, warp: Warp, users: 
 
 
 def tooth_landmarks(
-    found: list[Found], described: Sequence[Tooth], scan: Normalised, by_model: Landmarks
+    found: list[Found], described: Sequence[Tooth], scan: HeadScan, by_model: Landmarks
 ) -> Landmarks:
     """Return the landmarks on teeth.
 
@@ -147,7 +149,7 @@ def draw_teeth(found: list[Found], canvas: Volume, labels: Volume) -> None:
         part.array[drawn > 0] = drawn[drawn > 0]
 
 
-def is_in_field(point_mm: np.ndarray, scan: Normalised) -> bool:
+def is_in_field(point_mm: np.ndarray, scan: HeadScan) -> bool:
     return bool(scan.field.contains(six_around(point_mm, 1.2)).all())
 
 
@@ -163,7 +165,7 @@ def _pinned(shapes: list[Shape], jaw: str, users: Landmarks) -> dict[int, int]:
     return pins
 
 
-def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[Shape]:
+def _implants(labels: Segmentation, grey: CorrectedGrey, jaw: str, warp: Warp) -> list[Shape]:
     """Return the metal rods that stand in the jaw where a root would, and are no part of a tooth."""
     to_teeth_mm = model_distances_mm()[f"{jaw}_teeth"]
     box = grey.grid.box_around(
@@ -186,17 +188,17 @@ def _implants(labels: Segmentation, grey: Volume, jaw: str, warp: Warp) -> list[
     return rods
 
 
-def _metal_rooted(shapes: list[Shape], scan: Normalised) -> list[Shape]:
+def _metal_rooted(shapes: list[Shape], scan: HeadScan) -> list[Shape]:
     """Return the implants among what was outlined as teeth. A post or a filling leaves dentine around it."""
     greys = {}
     for shape in shapes:
         depths_mm = shape.points_mm @ shape.frame[2]
         root_mm = shape.points_mm[depths_mm > depths_mm.min() + NECK_MM]
         if len(root_mm) * shape.voxel_mm3 > IMPLANT_MM3 / 2:
-            greys[shape] = np.percentile(sample(scan.grey, root_mm), 30)
+            greys[shape] = np.percentile(scan.grey.at(root_mm), 30)
     if not greys:
         return []
-    brightest = max(sample(scan.grey, shape.points_mm).max() for shape in shapes)
+    brightest = max(scan.grey.at(shape.points_mm).max() for shape in shapes)
     dentine = np.percentile(list(greys.values()), 25)
     # Many files cut bright values off below METAL. Shading alone can double a root's brightness.
     least = min(METAL, max(SATURATED * brightest, OVER_DENTINE * dentine))
@@ -230,7 +232,7 @@ def _is_milk_tooth(shape: Shape, shapes: list[Shape]) -> bool:
     )
 
 
-def _is_pontic(shape: Shape, scan: Normalised) -> bool:
+def _is_pontic(shape: Shape, scan: HeadScan) -> bool:
     """Return whether this is the false tooth of a bridge, which is metal or ceramic and has no root."""
     rootless = shape.length_mm < CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan)
-    return rootless and float(np.mean(sample(scan.grey, shape.points_mm) > METAL)) > 0.3
+    return rootless and float(np.mean(scan.grey.at(shape.points_mm) > METAL)) > 0.3

@@ -133,11 +133,13 @@ def apply_learned_correction(
     chosen = structure.within_reach & _is_changeable(structure.blurred(found.array, 0.8), difference)
     table = _feature_table(*structure.features(chosen), votes)
     grey = structure.ready.scan.grey.crop(structure.box)
-    band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), chosen)
+    band = Band.where(grey.grid, chosen)
     confidence = np.ascontiguousarray(labels.confidence[structure.box])
     confidence[chosen] = 127
     log_odds = _log_odds(table, found.array[chosen], correction.layers, correction.weight)
-    inside = two_labels(band, log_odds.clip(-127 * STEP, 127 * STEP), SURFACE_MM, confidence)
+    inside = two_labels(
+        band, log_odds.clip(-127 * STEP, 127 * STEP), band.edges(grey.array), SURFACE_MM, confidence
+    )
     labels.confidence[structure.box] = confidence
     part = labels.array[structure.box]
     value = structure.value

@@ -70,7 +70,7 @@ def prepare_atlas(
         steps = Progress(progress, cancel)
         parameters = Parameters(teeth=True)
         ready = align_head(image, parameters, landmarks=landmarks, progress=steps.part(0, 0.6))
-        grey = downsample(ready.scan.grey, VOXEL_MM)
+        grey = ready.scan.grey.downsampled(VOXEL_MM)
         layers = {}
         for value in sorted(structures):
             _check_on_bone(marks, value, ready)
@@ -131,7 +131,7 @@ def _check_on_bone(labels: Volume, value: int, ready: AlignedHead) -> None:
     jaw = STRUCTURES[value].jaw
     name = STRUCTURES[value].key.replace("_", " ")
     away_mm = sample(model_distances_mm()[jaw], ready.alignment.head[jaw].to_model(points), outside=50)
-    if np.mean(sample(ready.scan.grey, points, outside=0) > 0.1) < 0.6:
+    if np.mean((ready.scan.grey.at(points) > 0.1) & ready.scan.grey.grid.contains(points)) < 0.6:
         raise InputError(
             f"The {name} label does not lie on bone in this scan. "
             "Is it this scan's, and not shifted or flipped?"

@@ -81,7 +81,7 @@ class FoundStructure:
         """Returns a row of features for each ``chosen`` voxel, and that voxel's position in the model."""
         labels = self.builtin.labels.array[self.box]
         jaw = STRUCTURES[self.value].jaw
-        grey = self.ready.scan.grey.array[self.box].clip(-1, 2)
+        grey = self.ready.scan.grey.crop(self.box).array.clip(-1, 2)
         found = self.found.array
         confidence = self.builtin.labels.confidence[self.box][chosen] / np.float32(127)
         points = apply(self.found.grid.index_to_mm, indices_of(chosen).astype(np.float32))
@@ -116,7 +116,7 @@ def training_arrays(structure: FoundStructure, labels: Volume) -> dict[str, np.n
     into_model = Resampler(
         map_grid(structure.value), structure.ready.alignment.head[STRUCTURES[structure.value].jaw].to_scan
     )
-    grey = (structure.ready.scan.grey.array[structure.box].clip(-1, 2) + 1) / 3
+    grey = (structure.ready.scan.grey.crop(structure.box).array.clip(-1, 2) + 1) / 3
     width_mm = np.sqrt(np.maximum(MAP_MM**2 - structure.found.grid.spacing_mm**2, 0) / 12)
     channels = [
         into_model.values(blur(structure.found.with_array(array), width_mm), outside=0).array

@@ -1,7 +1,6 @@
 """A narrow band: a list of some of a scan's voxels, so that the solver spends no time on the others."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,21 +18,26 @@ PLANES = 64
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """Voxels of ``grey``, in array order: their indices (n, 3), and their places in the flat array."""
+    """Voxels of a ``grid``, in array order: their indices (n, 3), and their places in the flat array."""
 
-    grey: Volume
+    grid: Grid
     voxels: np.ndarray
     flat: np.ndarray
 
     @classmethod
-    def where(cls, grey: Volume, mask: np.ndarray) -> "Band":
-        return cls(grey, *_listed(mask))
+    def where(cls, grid: Grid, mask: np.ndarray) -> "Band":
+        return cls(grid, *_listed(mask))
 
     def __len__(self) -> int:
         return len(self.flat)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Band":
-        return Band(self.grey, self.voxels[chosen], self.flat[chosen])
+        return Band(self.grid, self.voxels[chosen], self.flat[chosen])
+
+    def moved(self, grid: Grid, planes: int) -> "Band":
+        """Return the band of a slab as one of the whole ``grid``, in which the slab starts at this plane."""
+        voxels = self.voxels + np.array([planes, 0, 0], np.uint16)
+        return Band(grid, voxels, self.flat + planes * math.prod(grid.shape[1:]))
 
     def of(self, array: np.ndarray) -> np.ndarray:
         """Return an array's values at the band's voxels."""
@@ -41,13 +45,13 @@ class Band:
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Return an array on the whole grid, with the values at the band's voxels and zeros elsewhere."""
-        out = np.zeros(self.grey.grid.shape, values.dtype)
+        out = np.zeros(self.grid.shape, values.dtype)
         out.reshape(-1)[self.flat] = values
         return out
 
     def near(self, chosen: np.ndarray, reach: ArrayLike = 1) -> np.ndarray:
         """Return which of the band's voxels lie within ``reach`` voxels of a ``chosen`` one."""
-        planes, *plane = self.grey.grid.shape
+        planes, *plane = self.grid.shape
         across = int(np.max(reach))
         area = math.prod(plane)
 
@@ -61,22 +65,18 @@ class Band:
 
         return np.concatenate(in_chunks(slab, planes, PLANES))
 
-    def by_parts(self, work: Callable[["Band"], np.ndarray]) -> np.ndarray:
-        """Run ``work`` on chunks of the band in parallel. It must treat each voxel independently."""
-        return np.concatenate(in_chunks(lambda a, b: work(self[a:b]), len(self), CHUNK))
-
     def sample(self, coarse: Volume) -> np.ndarray:
         """Interpolate a volume on any grid at the band's voxels, and return the values (n, components)."""
-        in_voxels = Grid(coarse.grid.shape, self.grey.grid.mm_to_index @ coarse.grid.index_to_mm)
+        in_voxels = Grid(coarse.grid.shape, self.grid.mm_to_index @ coarse.grid.index_to_mm)
         source = Volume(np.ascontiguousarray(coarse.array.reshape(*coarse.grid.shape, -1)), in_voxels)
-        return self.by_parts(lambda part: sample(source, part.voxels))
+        return np.concatenate(in_chunks(lambda a, b: sample(source, self.voxels[a:b]), len(self), CHUNK))
 
-    def edges(self) -> np.ndarray:
-        """Return the magnitude of the grey value gradient, per millimetre."""
-        values = self.grey.array.reshape(-1)
-        here = self.of(self.grey.array)
-        _, rows, columns = self.grey.grid.shape
-        steps = zip((rows * columns, columns, 1), self.grey.grid.spacing_mm.astype(np.float32), strict=True)
+    def edges(self, grey: np.ndarray) -> np.ndarray:
+        """Return the magnitude of the gradient of the grid's grey values, per millimetre."""
+        values = grey.reshape(-1)
+        here = self.of(grey)
+        _, rows, columns = self.grid.shape
+        steps = zip((rows * columns, columns, 1), self.grid.spacing_mm.astype(np.float32), strict=True)
         return np.sqrt(
             sum(np.square((values.take(self.flat + stride, mode="clip") - here) / mm) for stride, mm in steps)
         )
@@ -86,14 +86,14 @@ class Band:
 
         A missing next neighbour is given as the voxel itself, and a missing previous one as n.
         """
-        return _neighbours(self.voxels, self.flat, np.array(self.grey.grid.shape))
+        return _neighbours(self.voxels, self.flat, np.array(self.grid.shape))
 
     def pieces(self, labels: np.ndarray) -> np.ndarray:
         """Label the connected components of equal ``labels``.
 
         Each voxel gets the position of its component's first.
         """
-        return _pieces(self.voxels, self.flat, np.array(self.grey.grid.shape), labels)
+        return _pieces(self.voxels, self.flat, np.array(self.grid.shape), labels)
 
 
 @kernel

@@ -10,7 +10,7 @@ from ..core.sampling import Resampler
 from ..core.structures import LOWER_TEETH, MAXILLA, OTHER_DENSE, UPPER_TEETH
 from ..fusion.patient_atlas import PatientAtlas
 from ..fusion.prior import BONES, Prior
-from ..geometry import Volume
+from ..geometry import Grid, Volume
 from ..networks.tissues import Tissues
 from ..paper.route import Expectation, choose_route
 from ..registration.head import AlignedHead
@@ -51,19 +51,19 @@ def draw_labels(
         odds = choose_route(head, parameters).data_term(grey, tissues, expected)
         labels = convex_segmentation(grey, prior, odds, beta=parameters.beta, progress=progress)
     else:
-        labels = most_probable(grey, atlas.prior)
+        labels = most_probable(grey.grid, atlas.prior)
     # The atlases extend beyond the field of view, where nothing was measured.
     labels.array[...] *= head.scan.field.including_the_rim(labels.grid)
     return Labelled(labels, atlas.probabilities)
 
 
-def most_probable(grey: Volume, prior: Prior) -> Segmentation:
+def most_probable(grid: Grid, prior: Prior) -> Segmentation:
     """Return the labels that the patient-specific atlas alone gives."""
-    onto = Resampler(grey.grid)
+    onto = Resampler(grid)
     probability = onto.values(prior.bone).array
     bone = probability > 0.5
     labels = onto.labels(prior.bone.with_array(BONES[prior.which.argmax(axis=-1)]), where=bone).array
     labels[labels == OTHER_DENSE] = 0
     on_teeth = (onto.values(prior.bone.with_array(prior.teeth), where=bone).array > 0.5) & (labels > 0)
     labels[on_teeth] = np.where(labels[on_teeth] == MAXILLA, UPPER_TEETH, LOWER_TEETH)
-    return Segmentation(labels, grey.grid, (1 + 252 * np.abs(probability - 0.5)).astype(np.uint8))
+    return Segmentation(labels, grid, (1 + 252 * np.abs(probability - 0.5)).astype(np.uint8))

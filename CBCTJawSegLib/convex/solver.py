@@ -46,7 +46,7 @@ def solve_memberships(
     if not count:
         return Solution(u, 0.0, 0.0)
     ahead, behind = band.neighbours()
-    per_mm = (1 / band.grey.grid.spacing_mm).astype(np.float32)
+    per_mm = (1 / band.grid.spacing_mm).astype(np.float32)
     limits = np.ascontiguousarray(edge_weights / 2, np.float32)
     # The last row of the flows stays zero: it stands for every neighbour that is outside the band.
     leading = u.copy()

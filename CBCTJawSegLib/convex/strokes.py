@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from ..core.bone_level import CorrectedGrey
 from ..core.filters import dilate, distance_mm
 from ..core.numerics.labels import marks_on
 from ..core.structures import BACKGROUND, JAW_OF, MAXILLA, NOT_BONE_STROKE, STROKES, TEETH_OF, TOOTH_STROKE
@@ -48,12 +49,12 @@ def wanted_labels(labels: np.ndarray, stroke: int, teeth: np.ndarray | int) -> n
     return np.where(labels == jaws, stroke, TEETH_OF[stroke]).astype(np.uint8)
 
 
-def obey_strokes(labels: Segmentation, grey: Volume, strokes: Volume) -> Segmentation:
+def obey_strokes(labels: Segmentation, whole_grey: CorrectedGrey, strokes: Volume) -> Segmentation:
     """Return the labels after each stroke has acted on the piece that it touches."""
     out = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
     box = labels.grid.box_around(strokes.grid.corners_mm(), REACH_MM)
     before = labels.array[box]
-    grey = grey.crop(box)
+    grey = whole_grey.crop(box)
     if not before.size:
         return out
     painted = marks_on(strokes, grey.grid)
@@ -134,12 +135,12 @@ def _spread(grey: Volume, piece: np.ndarray, seeds: np.ndarray, free: np.ndarray
     speed = grey.with_array(np.where(piece & free, np.float32(pace), np.float32(1e-6)))
     along_mm = sitk.GetArrayFromImage(march.Execute(speed.to_image()))
     reached = piece & (along_mm < REACH_MM)
-    band = Band.where(grey.with_array(np.ascontiguousarray(grey.array)), piece & dilate(reached, 1))
+    band = Band.where(grey.grid, piece & dilate(reached, 1))
     costs = np.zeros((len(band), 2), np.float32)
     costs[:, 0] = np.maximum(1 - band.of(np.minimum(along_mm, REACH_MM)) / SPREAD_MM, -RELUCTANCE)
     costs[band.of(seeds), 0] = CERTAIN
     costs[~band.of(reached), 0] = -CERTAIN
-    weights = CUT_MM * pace * np.clip(band.of(band.grey.array), DIM, 1.5)
+    weights = CUT_MM * pace * np.clip(band.of(grey.array), DIM, 1.5)
     return band.spread(solve_memberships(costs, band, weights, iterations=100).memberships[:, 1] > 0.5)
 
 

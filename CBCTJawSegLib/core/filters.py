@@ -13,6 +13,7 @@ from .system.threads import in_chunks, kernel
 
 SLAB_VOXELS = 2**21
 """Large volumes are processed in slabs of this size, which fit in the CPU's cache and run in parallel."""
+Conversion = Callable[[np.ndarray], np.ndarray]
 Taps = tuple[np.ndarray, np.ndarray]
 """A filter along one axis: for each output voxel, its first input voxel and the weights from there on."""
 
@@ -96,12 +97,12 @@ def _filtered(array: np.ndarray, axis: int, first: np.ndarray, taps: np.ndarray)
 
 
 def rescale(
-    volume: Volume, factors: ArrayLike, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
+    volume: Volume, factors: ArrayLike, *, sigma_mm: ArrayLike = 0.0, convert: Conversion = np.asarray
 ) -> Volume:
     """Resamples to float32 on ``grid.scaled(factors)``, and blurs by ``sigma_mm``.
 
-    Larger voxels are averages, and smaller ones are interpolated linearly. If a ``table`` is given, each of
-    the volume's values is first replaced by the table's entry at that index.
+    Larger voxels are averages, and smaller ones are interpolated linearly. The values first pass through
+    ``convert``, a few planes at a time.
     """
     scale = np.broadcast_to(np.asarray(factors, float), 3)
     grid = volume.grid.scaled(scale)
@@ -110,7 +111,7 @@ def rescale(
     out = np.empty(grid.shape, np.float32)
 
     def planes(start: int, stop: int) -> np.ndarray:
-        part = volume.array[start:stop] if table is None else table.take(volume.array[start:stop])
+        part = convert(volume.array[start:stop])
         part = part.view(np.uint8) if part.dtype == bool else part
         return np.ascontiguousarray(part, part.dtype if part.dtype in (np.uint8, np.int16) else np.float32)
 
@@ -130,10 +131,12 @@ def rescale(
 
 
 def downsample(
-    volume: Volume, voxel_mm: float, *, sigma_mm: ArrayLike = 0.0, table: np.ndarray | None = None
+    volume: Volume, voxel_mm: float, *, sigma_mm: ArrayLike = 0.0, convert: Conversion = np.asarray
 ) -> Volume:
     """Averages into voxels of ``voxel_mm``. An axis that is already as coarse keeps its voxels."""
-    return rescale(volume, np.maximum(voxel_mm / volume.grid.spacing_mm, 1), sigma_mm=sigma_mm, table=table)
+    return rescale(
+        volume, np.maximum(voxel_mm / volume.grid.spacing_mm, 1), sigma_mm=sigma_mm, convert=convert
+    )
 
 
 def enlarged(coarse: Volume, grid: Grid) -> np.ndarray:

@@ -103,7 +103,7 @@ def normalise(scan: Volume, *, voxel_mm: float = 0.4) -> Normalised:
     """Find the scan's levels of air, soft tissue and bone, and its shading, and remove them.
 
     Padding becomes air, whatever its value. Axes finer than ``voxel_mm`` are averaged down to it. The level
-    of bone is a first guess, which :func:`with_bone_at` corrects once the mandible has been found.
+    of bone is a first guess, which :mod:`.bone_level` corrects once the mandible has been found.
     """
     scan, sparse, lowest, padding = _padded_with_lowest(scan)
     field = _field_of(sparse, lowest, padding)
@@ -140,18 +140,6 @@ def _field_of(sparse: Volume, lowest: float, padding: float) -> FieldOfView:
         if abs(padding - lowest) < ripple:
             blank |= dilate(blank & ~_convex_prism(~blank), (0, 3, 3)) & (sparse.array < padding + ripple)
     return FieldOfView(sparse.grid, _convex_prism(~blank) | ~blank, ~blank, bones)
-
-
-def with_bone_at(grey: Volume, level: float) -> Volume:
-    """Return a copy whose values above soft tissue are scaled so that ``level`` becomes 1."""
-    scaled = np.empty(grey.grid.shape, np.float32)
-
-    def scale(number: int) -> None:
-        plane = grey.array[number]
-        np.add(np.minimum(plane, 0), np.clip(plane / np.float32(level), 0, BRIGHTEST), out=scaled[number])
-
-    thread_map(scale, range(len(scaled)))
-    return grey.with_array(scaled)
 
 
 def _padded_with_lowest(scan: Volume) -> tuple[Volume, Volume, float, float]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ..core.filters import dilate, downsample
+from ..core.filters import dilate
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, UPPER_TEETH
@@ -55,7 +55,7 @@ def fuse_atlases(
     if parameters.method == "full" and head.scan.uses_network and not own:
         sizes = {name: min(COARSER * getattr(parameters, name), _LARGEST_MM[name]) for name in _SIZES}
         parameters = Parameters.from_dict(parameters.to_dict() | sizes)
-    grey = downsample(head.scan.grey, parameters.fusion_voxel_mm)
+    grey = head.scan.grey.downsampled(parameters.fusion_voxel_mm)
     warps = {jaw: head.alignment.head[jaw] for jaw in head.alignment.jaws}
     model = Placement(grey.grid, warps, model_distances_mm())
     carrier = choose_route(head, parameters).carrier(model, grey)

@@ -1,6 +1,7 @@
 """The log-odds of each voxel's tissue, from the tissue network or from Eq. 7, stored in 8 bits."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +12,12 @@ STRONGEST = 8.0
 MOST_STEPS = 127
 STEP = STRONGEST / MOST_STEPS
 """Log-odds are stored in 8 bits, in these steps."""
+
+
+class Planes(Protocol):
+    """A (z, y, x) array, or something that makes only the planes that are asked of it. ``[:]`` gives all."""
+
+    def __getitem__(self, planes: slice, /) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,8 @@ class TissueOdds:
     """
 
     grid: Grid
-    dense: np.ndarray
-    tooth: np.ndarray
+    dense: Planes
+    tooth: Planes
     jaw_classes: Volume | None = None
 
 

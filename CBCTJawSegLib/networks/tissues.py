@@ -16,7 +16,7 @@ from ..core.sampling import Resampler
 from ..core.system.onnx_runtime import Session
 from ..core.system.threads import once, thread_map
 from ..geometry import Box, Grid, Volume
-from .odds import PROBABILITIES, TissueOdds, logit, to_log_odds, to_probability, to_steps
+from .odds import MOST_STEPS, PROBABILITIES, TissueOdds, logit, to_log_odds, to_probability, to_steps
 from .tiling import TileIndex, Tiling, overlap, whole_cells, widened, within
 from .tissue_input import AIR_SPACES, JAW_CLASSES, OTHER_AIR
 from .tissue_network import OF_AIR, OF_CANAL, OF_DENSE, OF_TOOTH, classify_block, load_tissue_network
@@ -47,6 +47,24 @@ class Tile(NamedTuple):
     air_spaces: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Mosaic:
+    """One of the tiles' ODDS in a box. Its planes are put together only when needed, to save memory."""
+
+    tiles: list[Tile]
+    which: int
+    box: Box
+
+    def __getitem__(self, planes: slice) -> np.ndarray:
+        levels = range(self.box[0].start, self.box[0].stop)[planes]
+        box = (slice(levels.start, levels.stop), *self.box[1:])
+        steps = np.full([side.stop - side.start for side in box], -MOST_STEPS, np.int8)
+        for tile in self.tiles:
+            both = overlap(tile.box, box)
+            steps[within(both, box)] = tile.odds[self.which][within(both, tile.box)]
+        return steps
+
+
 @dataclass(frozen=True, eq=False)
 class Tissues:
     """The tissue network's classification of a region of one scan. A tile is None if it is empty."""
@@ -59,22 +77,20 @@ class Tissues:
         tiling = self.tiling
         box = whole_cells(tiling.grid.box_around(grid.corners_mm(), grid.spacing_mm.max()))
         voxels = box if tiling.is_resampled else tiling.grid.box_of(grid)
-        shape = tiling.grid.crop(voxels).shape
-        dense, tooth = thread_map(partial(np.full, shape, dtype=np.int8), [-127] * 2)
+        tiles = self._tiles_at(region_mm, box)
         cells = tiling.grid.crop(box).scaled(2)
-        jaw_classes = np.full((*cells.shape, len(JAW_CLASSES)), 255 // len(JAW_CLASSES), np.uint8)
-
-        def paste(tile: Tile) -> None:
-            both = overlap(tile.box, voxels)
-            dense[within(both, voxels)] = tile.odds[OF_DENSE][within(both, tile.box)]
-            tooth[within(both, voxels)] = tile.odds[OF_TOOTH][within(both, tile.box)]
+        jaw_classes = Volume(
+            np.full((*cells.shape, len(JAW_CLASSES)), 255 // len(JAW_CLASSES), np.uint8), cells
+        )
+        for tile in tiles:
             both = overlap(tile.box, box)
-            jaw_classes[within(both, box, 2)] = tile.jaw_classes[within(both, tile.box, 2)]
-
-        thread_map(paste, self._tiles_at(region_mm, box))
-        if tiling.is_resampled:
-            dense, tooth = self._resampled(dense, tooth, tiling.grid.crop(box), grid)
-        return TissueOdds(grid, dense, tooth, Volume(jaw_classes, cells))
+            jaw_classes.array[within(both, box, 2)] = tile.jaw_classes[within(both, tile.box, 2)]
+        dense, tooth = (_Mosaic(tiles, which, voxels) for which in (OF_DENSE, OF_TOOTH))
+        if not tiling.is_resampled:
+            return TissueOdds(grid, dense, tooth, jaw_classes)
+        return TissueOdds(
+            grid, *self._resampled(dense[:], tooth[:], tiling.grid.crop(box), grid), jaw_classes
+        )
 
     def air(self, grid: Grid) -> Volume:
         """Return the probability of air, from 0 to 255, around a grid.
@@ -113,12 +129,8 @@ class Tissues:
     def canal(self, region_mm: np.ndarray) -> Volume:
         """Return the log-odds of the mandibular canal around some points (n, 3)."""
         box = self.tiling.grid.box_around(region_mm, 1)
-        grid = self.tiling.grid.crop(box)
-        steps = np.full(grid.shape, -127, np.int8)
-        for tile in self._tiles_at(region_mm, box):
-            both = overlap(tile.box, box)
-            steps[within(both, box)] = tile.odds[OF_CANAL][within(both, tile.box)]
-        return Volume(to_log_odds(steps), grid)
+        steps = _Mosaic(self._tiles_at(region_mm, box), OF_CANAL, box)[:]
+        return Volume(to_log_odds(steps), self.tiling.grid.crop(box))
 
     def joined(self, other: "Tissues | None") -> "Tissues":
         """Return these tiles together with those of another classification of the same scan."""
@@ -132,7 +144,9 @@ class Tissues:
             raise ValueError("The tissues were classified in a smaller region than this step needs.")
         return [tile for index in wanted if (tile := self.tiles[index])]
 
-    def _resampled(self, dense: np.ndarray, tooth: np.ndarray, source: Grid, grid: Grid) -> list[np.ndarray]:
+    def _resampled(
+        self, dense: np.ndarray, tooth: np.ndarray, source: Grid, grid: Grid
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Carry log-odds from the network's voxels to the scan's, by averaging the probabilities."""
 
         def averaged(array: np.ndarray) -> Volume:
@@ -146,7 +160,7 @@ class Tissues:
         walls = (dense_share.array - surroundings).clip(0)
         sharpened = np.minimum(dense_share.array + WALL_BOOST * walls, 1)
         tooth_within_dense = np.minimum(tooth_share / (dense_share.array + 1e-4), 1)
-        return [to_steps(logit(share, 1e-4)) for share in (sharpened, tooth_within_dense)]
+        return to_steps(logit(sharpened, 1e-4)), to_steps(logit(tooth_within_dense, 1e-4))
 
 
 def uses_network(grid: Grid, parameters: Parameters) -> bool:

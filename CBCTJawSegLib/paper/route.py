@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ..core.bone_level import CorrectedGrey
 from ..core.parameters import Parameters
 from ..geometry import Volume
 from ..model.atlas import Carrier, Placement
@@ -41,7 +42,7 @@ class Route:
     """
 
     carrier: Callable[[Placement, Volume], Carrier]
-    data_term: Callable[[Volume, Tissues | None, Expectation], TissueOdds]
+    data_term: Callable[[CorrectedGrey, Tissues | None, Expectation], TissueOdds]
 
 
 def choose_route(head: AlignedHead, parameters: Parameters) -> Route:
@@ -60,11 +61,13 @@ def _through_the_model(model: Placement, _grey: Volume) -> Carrier:
     return model
 
 
-def _by_the_network(grey: Volume, tissues: Tissues | None, expected: Expectation) -> TissueOdds:
+def _by_the_network(grey: CorrectedGrey, tissues: Tissues | None, expected: Expectation) -> TissueOdds:
     if tissues is None:
         raise ValueError("This scan uses the tissue network, so its tissues must be classified first.")
     return tissues.odds(grey.grid, expected.region_mm)
 
 
-def _by_eq_7(grey: Volume, _tissues: Tissues | None, expected: Expectation, rho_mm: float) -> TissueOdds:
-    return gaussian_odds(grey, expected.bone, expected.teeth, rho_mm)
+def _by_eq_7(
+    grey: CorrectedGrey, _tissues: Tissues | None, expected: Expectation, rho_mm: float
+) -> TissueOdds:
+    return gaussian_odds(grey.whole(), expected.bone, expected.teeth, rho_mm)

@@ -1,15 +1,18 @@
 """Stores a run's registration and labels in its result's ``state``, and reads them back for a rerun."""
 
 from dataclasses import dataclass
+from io import BytesIO
 
 import numpy as np
 
 from ..convex.labelling import Labelled
 from ..convex.refine import Segmentation
+from ..core.formats.compression import compressing, decompressing
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler
 from ..core.structures import JAWS
-from ..geometry import Arrays, Box, Volume
+from ..core.system.threads import thread_map
+from ..geometry import Arrays, Box, Grid, Volume
 from ..registration.automatic import Registration
 from ..registration.head import AlignedHead, Alignment
 from ..registration.templates import templates
@@ -70,8 +73,10 @@ def stored_registration(state: Arrays, key: str) -> Registration | None:
 
 def store_labels(labelled: Labelled, alignment: Alignment, key: str) -> dict[str, np.ndarray]:
     """Store the labels as they were before any correction, and where the atlases lay."""
-    state = {"labelling_key": _as_array(key), "margins": labelled.labels.confidence}
-    state |= labelled.labels.to_arrays("labels")
+    labels = labelled.labels
+    in_gzip = thread_map(_compressed, [labels.array, labels.confidence])
+    state = dict(zip(("labels_gzip", "margins_gzip"), in_gzip, strict=True))
+    state |= {"labelling_key": _as_array(key), "labels_index_to_mm": labels.grid.index_to_mm}
     for name, volume in labelled.probabilities.items():
         in_bytes = (volume.array * 255 + 0.5).astype(np.uint8)
         state |= volume.with_array(in_bytes).to_arrays(f"probability_{name}")
@@ -89,12 +94,12 @@ def stored_labels(state: Arrays, head: AlignedHead, key: str) -> EarlierLabels |
     if not np.array_equal(state.get("labelling_key", ()), _as_array(key)):
         return None
     grid = head.scan.grey.grid
-    labels = Volume.from_arrays(state, "labels")
-    if not np.allclose(labels.grid.corners_mm(), grid.corners_mm()):
+    labels, confidence = thread_map(_decompressed, [state["labels_gzip"], state["margins_gzip"]])
+    if not np.allclose(Grid(labels.shape, state["labels_index_to_mm"]).corners_mm(), grid.corners_mm()):
         return None
     in_bytes = {name: Volume.from_arrays(state, f"probability_{name}") for name in BONES}
     labelled = Labelled(
-        Segmentation(labels.array.copy(), labels.grid, state["margins"].copy()),
+        Segmentation(labels, grid, confidence),
         {name: volume.with_array(volume.array / np.float32(255)) for name, volume in in_bytes.items()},
     )
     moved_mm = _moved_points_mm(state, head.alignment)
@@ -104,6 +109,18 @@ def stored_labels(state: Arrays, head: AlignedHead, key: str) -> EarlierLabels |
     if any(side.stop <= side.start for side in outdated):
         return EarlierLabels(labelled)
     return EarlierLabels(labelled, outdated, grid.box_around(moved_mm, CONTEXT_MARGIN_MM))
+
+
+def _compressed(array: np.ndarray) -> np.ndarray:
+    """Every result holds these arrays, and only a rerun reads them. So they stay compressed in memory too."""
+    with compressing(file := BytesIO()) as stream:
+        np.lib.format.write_array(stream, array, allow_pickle=False)
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
+def _decompressed(stored: np.ndarray) -> np.ndarray:
+    with decompressing(BytesIO(stored.tobytes())) as stream:
+        return np.lib.format.read_array(stream)
 
 
 def _as_array(key: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, ProgressCallback
 from ..core.result import Result
 from ..core.structures import JAWS_MAP
+from ..core.system.memory import return_free_memory
 from ..core.system.threads import using_threads
 from ..registration.prepare import FilePath
 from .delivery import Outcomes, deliver
@@ -110,20 +111,22 @@ def _run_steps(
     atlas = steps.fuse_atlases(head)
     region_mm = region_to_classify(head, atlas, request.parameters)
     tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
-    automatic = steps.draw_labels(head, atlas, tissues)
+    labelled = steps.draw_labels(head, atlas, tissues)
     del atlas
+    return_free_memory()
     is_painted = request.corrections.strokes is not None or JAWS_MAP in request.corrections.edits
     if preview and not is_painted:
-        preview(_coarse(automatic))
-    by_library = steps.apply_library(head, steps.outline_teeth(head, automatic))
+        preview(_coarse(labelled))
+    by_library = steps.apply_library(head, steps.outline_teeth(head, labelled))
     labelled = steps.apply_corrections(head, by_library.labelled)
     if preview and is_painted:
         preview(_coarse(labelled))
+    return_free_memory()
 
     # Find the teeth, canals and air spaces, and judge the result.
     survey = steps.find_anatomy(head, labelled, tissues)
     quality = steps.judge_result(head, labelled, survey, tissues, by_library.changed)
-    state = steps.state_for_rerun(registration, head, automatic)
+    state = steps.state_for_rerun(registration)
     return Outcomes.of(head, labelled, survey, quality, by_library.atlases, state)
 
 

@@ -161,35 +161,40 @@ class CachedSteps:
 
     def fuse_atlases(self, head: AlignedHead) -> PatientAtlas | None:
         """Only the labels need the atlas. It is fused where they are not known, and is None if all are."""
-        if self._workbench.get("labels", self._keys.labels):
+        if self._workbench.get("teeth", self._keys.labels):
             return None
         earlier = stored_labels(self._request.earlier_state, head, self._keys.stored_labels)
-        if earlier and earlier.outdated is None:
-            self._workbench.put("labels", self._keys.labels, earlier.labelled)
-            return None
         self._earlier_labels = earlier
+        if earlier and earlier.outdated is None:
+            return None
         own = self._request.library.fused(head.landmarks)
         progress = self._stages.begin("fuse_atlases")
         return fuse_atlases(self._part_to_label(head), self._parameters, own=own, progress=progress)
 
     def draw_labels(self, head: AlignedHead, atlas: PatientAtlas | None, tissues: Tissues | None) -> Labelled:
-        def step() -> Labelled:
-            assert atlas is not None
-            progress = self._stages.begin("draw_labels")
+        """These labels are kept only as a result stores them. Known ones come with their teeth outlined."""
+        if outlined := self._workbench.get("teeth", self._keys.labels):
+            return outlined
+        part = self._part_to_label(head)
+        earlier, self._earlier_labels = self._earlier_labels, None
+        if atlas is None:
+            assert earlier is not None
+            labelled = earlier.labelled
+        else:
             drawn = draw_labels(
-                self._part_to_label(head), atlas, tissues, self._parameters, progress=progress
+                part, atlas, tissues, self._parameters, progress=self._stages.begin("draw_labels")
             )
-            return self._earlier_labels.updated(drawn) if self._earlier_labels else drawn
-
-        return self._workbench.kept("labels", self._keys.labels, step)
+            labelled = earlier.updated(drawn) if earlier else drawn
+        stored = store_labels(labelled, head.alignment, self._keys.stored_labels)
+        self._workbench.put("stored labels", self._keys.labels, stored)
+        return labelled
 
     def outline_teeth(self, head: AlignedHead, labelled: Labelled) -> Labelled:
-        """Teeth that the user's own atlases have drawn are left as they are."""
-        if self._request.library.alone:
-            return labelled
-        step = partial(
-            outline_teeth, head, labelled, self._parameters, progress=self._stages.of("outline_teeth")
-        )
+        def step() -> Labelled:
+            if self._request.library.alone:
+                return labelled  # Teeth that the user's own atlases have drawn are left as they are.
+            return outline_teeth(head, labelled, self._parameters, progress=self._stages.of("outline_teeth"))
+
         return self._workbench.kept("teeth", self._keys.labels, step)
 
     def apply_library(self, head: AlignedHead, automatic: Labelled) -> LibraryOutcome:
@@ -228,11 +233,9 @@ class CachedSteps:
         }
         return judge_result(head, labelled, survey, tissues, self._parameters, corrected=corrected)
 
-    def state_for_rerun(
-        self, registration: Registration, head: AlignedHead, automatic: Labelled
-    ) -> dict[str, np.ndarray]:
+    def state_for_rerun(self, registration: Registration) -> dict[str, np.ndarray]:
         """Return what the result stores, so that a rerun in another process can skip steps too."""
-        state = store_labels(automatic, head.alignment, self._keys.stored_labels)
+        state = self._workbench.get("stored labels", self._keys.labels)
         return state | store_registration(registration, self._keys.registration)
 
     def _part_to_label(self, head: AlignedHead) -> AlignedHead:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import SimpleITK as sitk
 
+from ..core.bone_level import CorrectedGrey
 from ..core.errors import AnatomyError
-from ..core.intensity import BONE_LEVELS, BONE_PERCENTILE, Normalised, with_bone_at
+from ..core.intensity import BONE_LEVELS, BONE_PERCENTILE, Normalised
 from ..core.landmark_types import DEFINITIONS, LandmarksLike, Point
 from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
@@ -18,7 +19,7 @@ from ..model.head_model import head_model
 from ..networks.tissues import Tissues, classify_tissues
 from .automatic import Registration, jaw_fit, register_jaws
 from .finding import LocatedScan, find_pose, locate_head
-from .head import AlignedHead, Alignment
+from .head import AlignedHead, Alignment, HeadScan
 from .jaws import Targets, Warps
 from .landmarks import detect_landmarks
 from .prepare import (
@@ -138,7 +139,7 @@ def _contradicted(
     return gross if loss > SAME_FIT else ()
 
 
-def _cropped_to_head(scan: NormalisedScan, alignment: Alignment) -> Normalised:
+def _cropped_to_head(scan: NormalisedScan, alignment: Alignment) -> HeadScan:
     """Crop the scan to the registered model, and scale it by the level of bone that is measured there."""
     unguided = alignment.automatic or alignment.head
     spans_mm = [
@@ -148,7 +149,7 @@ def _cropped_to_head(scan: NormalisedScan, alignment: Alignment) -> Normalised:
     ]
     grey = scan.grey.crop(scan.grey.grid.box_around(np.concatenate(spans_mm), HEAD_MARGIN_MM))
     level = _bone_level(scan, unguided, alignment.jaws)
-    return Normalised(with_bone_at(grey, level), scan.field, scan.uses_network)
+    return HeadScan(CorrectedGrey(grey, level), scan.field, scan.uses_network)
 
 
 def _bone_level(scan: Normalised, warps: Warps, jaws: tuple[str, ...]) -> float:

@@ -35,7 +35,7 @@ def bone_targets(scan: NormalisedScan, tissues: Tissues | None, region_mm: np.nd
     def by_network() -> tuple[Volume, np.ndarray]:
         odds = tissues.odds(grey.grid, region_mm)
         assert odds.jaw_classes is not None
-        dense = downsample(grey.with_array(odds.dense), FEATURE_MM, table=PROBABILITIES)
+        dense = downsample(grey.with_array(odds.dense[:]), FEATURE_MM, convert=PROBABILITIES.take)
         mandible = odds.jaw_classes.with_array(odds.jaw_classes.array[..., 1])
         return dense, Resampler(dense.grid).values(mandible).array
 

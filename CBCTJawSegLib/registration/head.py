@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from ..core.intensity import Normalised
+from ..core.bone_level import CorrectedGrey
+from ..core.field_of_view import FieldOfView
 from ..core.landmark_types import Landmarks, placed_by_hand
 from ..geometry import Box
 from ..networks.tissues import Tissues
@@ -41,18 +40,27 @@ class Alignment:
 
 
 @dataclass(frozen=True)
+class HeadScan:
+    """The normalised scan, cropped to the head, with dense bone at 1. The rest is as in the whole scan."""
+
+    grey: CorrectedGrey
+    field: FieldOfView
+    uses_network: bool = True
+
+
+@dataclass(frozen=True)
 class AlignedHead:
     """A scan with the head model registered to it.
 
     Attributes:
-        scan: The normalised scan, cropped to the head, with dense bone at 1.
+        scan: The part of the scan that holds the head.
         whole_scan: The uncropped scan, with the first estimate of the level of bone.
         alignment: The warps from the model to the scan.
         landmarks: The 15 landmarks, as the registration or the user has placed them.
         tissues: All that the tissue network has classified so far.
     """
 
-    scan: Normalised
+    scan: HeadScan
     whole_scan: LocatedScan
     alignment: Alignment
     landmarks: Landmarks
@@ -65,5 +73,5 @@ class AlignedHead:
 
     def crop(self, box: Box) -> "AlignedHead":
         """Return the same head with only a part of its scan."""
-        part = self.scan.grey.crop(box)
-        return replace(self, scan=replace(self.scan, grey=part.with_array(np.ascontiguousarray(part.array))))
+        part = replace(self.scan.grey, estimated=self.scan.grey.estimated.crop(box))
+        return replace(self, scan=replace(self.scan, grey=part))

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from ..core.intensity import Normalised
 from ..core.landmark_types import DEFINITIONS, Landmark, Landmarks
 from ..core.sampling import sample
 from ..core.system.threads import thread_map
 from ..geometry import apply
 from ..model.head_model import head_model
 from ..model.render import occlusal_height_mm
-from .head import Alignment
+from .head import Alignment, HeadScan
 from .jaws import Targets
 from .matching import agreement
 from .templates import templates
@@ -28,7 +27,7 @@ FLATTENED = 0.35
 """A crown is also missing if the fit squeezes it to less than this share of its volume."""
 
 
-def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, users: Landmarks) -> Landmarks:
+def detect_landmarks(scan: HeadScan, targets: Targets, alignment: Alignment, users: Landmarks) -> Landmarks:
     """Return all 15 landmarks. Those that the user has edited or skipped are returned as they are."""
     found = thread_map(
         lambda name: users.get(name) or _detect(name, scan, targets, alignment), [*DEFINITIONS]
@@ -36,7 +35,7 @@ def detect_landmarks(scan: Normalised, targets: Targets, alignment: Alignment, u
     return dict(zip(DEFINITIONS, found, strict=True))
 
 
-def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment) -> Landmark:
+def _detect(name: str, scan: HeadScan, targets: Targets, alignment: Alignment) -> Landmark:
     definition = DEFINITIONS[name]
     model = head_model()
     warp = alignment.head[definition.jaw]
@@ -59,7 +58,7 @@ def _detect(name: str, scan: Normalised, targets: Targets, alignment: Alignment)
         points = warp.to_scan(samples.points_mm[crown])
         points = points[scan.field.contains(points)]
         flat = sample(warp.squeeze, samples.points_mm[crown].mean(axis=0)) < FLATTENED
-        if len(points) > 3 and (flat or np.median(sample(scan.grey, points)) < LEAST_CROWN):
+        if len(points) > 3 and (flat or np.median(scan.grey.at(points)) < LEAST_CROWN):
             return Landmark(None, "absent", 0.0, "tooth missing")
     near = samples.weighted(np.linalg.norm(samples.points_mm - model_mm, axis=1) < AROUND_MM)
     correlation, coverage = agreement(near, targets[1.0], warp.to_scan(near.points_mm))

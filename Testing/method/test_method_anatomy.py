@@ -17,9 +17,9 @@ from CBCTJawSegLib.anatomy.tooth_points import left_cusp_mm
 from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
 from CBCTJawSegLib.convex.labelling import Labelled
 from CBCTJawSegLib.convex.refine import Segmentation
+from CBCTJawSegLib.core.bone_level import CorrectedGrey
 from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur
-from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.numerics import perceptron
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.result import Canal, Tooth
@@ -27,6 +27,7 @@ from CBCTJawSegLib.core.structures import EXTRAS, FDI
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
 from CBCTJawSegLib.networks.tissues import PosedScan, classify_tissues
+from CBCTJawSegLib.registration.head import HeadScan
 
 ROW = Grid.spanning((-40, -28, -28), (40, 34, 6), 0.5)
 POINTS = ROW.points_mm()
@@ -52,7 +53,7 @@ def found_in(masks, metal=False, users=None):
         np.uint8
     )
     grey = Volume(np.float32(np.where(metal, 3, labels > 0)), ROW)
-    scan = Normalised(grey, FieldOfView.filling(STILL.field.grid.scaled(2.5)))
+    scan = HeadScan(CorrectedGrey(grey), FieldOfView.filling(STILL.field.grid.scaled(2.5)))
     labelled = Labelled(Segmentation(labels, ROW, np.full_like(labels, 100)), {})
     row = teeth.find_row(labelled, scan, "lower", STILL, users or {})
     return {one.value: one for one in row}, scan
@@ -235,7 +236,7 @@ def test_menton_goes_to_the_middle_of_a_whole_chin_unless_it_was_placed(status, 
     grid = Grid.spanning((-40, -30, -45), (edge_mm, 30, -10), 1.0)
     x, y, z = np.moveaxis(grid.points_mm(), -1, 0)
     bone = np.hypot(np.hypot(x, y - 10) - 25, z + 29) < 7
-    scan = Normalised(Volume(np.float32(bone), grid), FieldOfView.filling(grid))
+    scan = HeadScan(CorrectedGrey(Volume(np.float32(bone), grid)), FieldOfView.filling(grid))
     mark = centred_menton(Landmark((4, -15, -36), status), Volume(2 * np.uint8(bone), grid), scan, STILL)
     assert mark.position_mm == pytest.approx((expected_mm, -15, -36), abs=0.2)
 

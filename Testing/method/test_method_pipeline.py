@@ -90,7 +90,7 @@ def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, 
     real = steps.fuse_atlases
 
     def counting(head, parameters, *, own, progress):
-        sizes.append(head.scan.grey.array.size)
+        sizes.append(np.prod(head.scan.grey.grid.shape))
         return real(head, parameters, own=own, progress=progress)
 
     monkeypatch.setattr(steps, "fuse_atlases", counting)

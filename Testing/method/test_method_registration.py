@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from CBCTJawSegLib.core.bone_level import with_bone_at
 from CBCTJawSegLib.core.filters import dilate
-from CBCTJawSegLib.core.intensity import METAL, from_bytes, normalise, with_bone_at
+from CBCTJawSegLib.core.intensity import METAL, from_bytes, normalise
 from CBCTJawSegLib.core.numerics.radial_basis import RadialBasis
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.sampling import Resampler

@@ -12,6 +12,7 @@ from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.convex.band import Band
 from CBCTJawSegLib.convex.refine import convex_segmentation
 from CBCTJawSegLib.convex.solver import solve_memberships
+from CBCTJawSegLib.core.bone_level import CorrectedGrey
 from CBCTJawSegLib.core.intensity import from_bytes, to_bytes
 from CBCTJawSegLib.core.parameters import radius_voxels
 from CBCTJawSegLib.core.structures import NO_DATA
@@ -132,7 +133,7 @@ def test_the_convex_step_agrees_with_a_general_solver(seed, labels):
     weights = rng.uniform(0.1, 1, len(voxels))
     costs -= costs.min(axis=1, keepdims=True)
     ours = solve_memberships(
-        costs, Band.where(on_grid(mask, spacing), mask), weights, tolerance=1e-5, iterations=20_000
+        costs, Band.where(on_grid(mask, spacing).grid, mask), weights, tolerance=1e-5, iterations=20_000
     )
 
     u = cvxpy.Variable(costs.shape, nonneg=True)
@@ -157,7 +158,7 @@ def test_the_convex_step_agrees_with_a_general_solver(seed, labels):
 @pytest.mark.parametrize("seed", range(5))
 def test_pieces_agree_with_scipy(seed):
     mask = np.random.default_rng(seed).random((9, 8, 7)) < 0.35
-    band = Band.where(on_grid(mask), mask)
+    band = Band.where(on_grid(mask).grid, mask)
     ours = band.pieces(np.ones(len(band), np.uint8))
     theirs, count = ndimage.label(mask)
     assert len(set(ours)) == len(set(zip(ours, theirs[mask], strict=True))) == count
@@ -185,6 +186,6 @@ def test_a_crown_that_outgrows_every_atlas_is_still_drawn_and_bone_that_only_the
     prior = Prior(Volume(expected, grid), lower, expected * tooth, ones > 0, ones > 0, 0.3 * ones, None)
     grey = Volume(np.float32(0.8 * jaw + 1.4 * tooth), grid)
     odds = gaussian_odds(grey, prior.bone, prior.bone.with_array(prior.teeth), Parameters().rho_mm)
-    labels = convex_segmentation(grey, prior, odds, beta=Parameters().beta).array
+    labels = convex_segmentation(CorrectedGrey(grey), prior, odds, beta=Parameters().beta).array
     assert np.mean(labels[tooth] == 4) > 0.95 and np.mean(labels[jaw] == 2) > 0.95
     assert not labels[spur].any()

@@ -7,6 +7,7 @@ from CBCTJawSegLib.case.corrections import Corrections
 from CBCTJawSegLib.case.identity import scan_digest
 from CBCTJawSegLib.convex.refine import Segmentation
 from CBCTJawSegLib.convex.strokes import REACH_MM, obey_strokes
+from CBCTJawSegLib.core.bone_level import CorrectedGrey
 from CBCTJawSegLib.core.filters import blur, distance_mm
 from CBCTJawSegLib.core.structures import JAW_OF
 from CBCTJawSegLib.geometry import Grid, Volume
@@ -30,7 +31,7 @@ def obeyed(labels, strokes, grey=None):
     labels = labels.astype(np.uint8)
     strokes = Volume(strokes.astype(np.uint8), GRID)
     grey = Volume(np.float32(labels > 0 if grey is None else grey), GRID)
-    after = obey_strokes(Segmentation(labels, GRID, np.full_like(labels, 100)), grey, strokes)
+    after = obey_strokes(Segmentation(labels, GRID, np.full_like(labels, 100)), CorrectedGrey(grey), strokes)
     enforce_corrections(Corrections(strokes=strokes), after)
     return after.array
 

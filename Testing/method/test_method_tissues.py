@@ -56,7 +56,7 @@ def read(grey, grid=None, poses=IN_PLACE):
 def test_marrow_darker_than_muscle_is_bone_and_bright_shading_is_not(voxel_mm):
     grey, away_mm, y = tube(voxel_mm)
     grey.array[...] += 0.3 * np.clip(y / 16, 0, 1) ** 2
-    dense = read(grey, poses={}).dense > 0
+    dense = read(grey, poses={}).dense[:] > 0
     middle = np.abs(y) < 10
     assert dense[middle & (away_mm < 5)].mean() > 0.97
     assert dense[middle & (away_mm > 6.5)].mean() < 0.01
@@ -66,7 +66,7 @@ def test_the_place_alone_draws_no_bone():
     grey, away_mm = hollow_bone(0.5)
     in_gap = np.abs(grey.grid.points_mm()[..., 1] - 14) < 9
     grey.array[in_gap] = np.random.default_rng(0).normal(0, 0.03, in_gap.sum())
-    dense = read(grey).dense > 0
+    dense = read(grey).dense[:] > 0
     # Right at a cut, marrow that is as dark as the gap has no edge.
     assert dense[(away_mm < -1) & (np.abs(grey.grid.points_mm()[..., 1] - 14) > 13)].mean() > 0.9
     assert not dense[np.abs(grey.grid.points_mm()[..., 1] - 14) < 7].any()
@@ -76,7 +76,7 @@ def test_the_place_alone_draws_no_bone():
 def test_a_hollow_mandible_is_filled(voxel_mm):
     grey, away_mm = hollow_bone(voxel_mm)
     grey.array[...] += 0.3 * np.linspace(-1, 1, grey.grid.shape[1]).clip(0)[:, None] ** 2
-    dense = read(grey).dense > 0
+    dense = read(grey).dense[:] > 0
     assert dense[away_mm < -2].mean() > 0.9 and dense[away_mm > 1].mean() < 0.01
 
 
@@ -99,7 +99,7 @@ def test_a_part_of_the_scan_gets_the_same_answer_as_the_whole(monkeypatch):
     box = np.s_[3:40, 20:51, 11:30]
     whole = read(grey)
     part = read(grey, grey.grid.crop(box))
-    assert (part.dense > 0).any() and np.array_equal(part.dense, whole.dense[box])
+    assert (part.dense[:] > 0).any() and np.array_equal(part.dense[:], whole.dense[:][box])
 
 
 def test_what_is_known_is_not_classified_again_and_stays_as_it_was(monkeypatch):
@@ -109,7 +109,7 @@ def test_what_is_known_is_not_classified_again_and_stays_as_it_was(monkeypatch):
     corner_mm = grid.corners_mm()[:1] + 1
     first = classify_tissues(scan, corner_mm)
     second = classify_tissues(scan, region_of(grid), known=first)
-    assert second.odds(grid, region_of(grid)).dense.max() > 0
+    assert second.odds(grid, region_of(grid)).dense[:].max() > 0
     with pytest.raises(ValueError, match="smaller region"):
         first.odds(grid, region_of(grid))
     monkeypatch.setattr(tissues, "classify_block", None)
@@ -118,9 +118,9 @@ def test_what_is_known_is_not_classified_again_and_stays_as_it_was(monkeypatch):
 
 def test_the_seams_between_tiles_do_not_show(monkeypatch):
     grey = hollow_bone(0.5)[0]
-    whole = read(grey).dense > 0
+    whole = read(grey).dense[:] > 0
     monkeypatch.setattr(tiling, "TILE", 48)
-    assert np.count_nonzero((read(grey).dense > 0) != whole) < 0.02 * whole.sum()
+    assert np.count_nonzero((read(grey).dense[:] > 0) != whole) < 0.02 * whole.sum()
 
 
 def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():

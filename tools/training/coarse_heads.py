@@ -49,7 +49,7 @@ class CoarseHead:
         cls, grey: Volume, labels: np.ndarray, seen: Volume, person: Person, *, is_scan: bool
     ) -> "CoarseHead":
         tables = [np.isin(np.arange(256), values).astype(np.float32) for values in _LABELS]
-        shares = [downsample(grey.with_array(labels), SHARES_MM, table=table) for table in tables]
+        shares = [downsample(grey.with_array(labels), SHARES_MM, convert=table.take) for table in tables]
         seen = Resampler(shares[0].grid).values(seen)
         arrays = [*(share.array for share in shares), seen.array, np.zeros_like(seen.array)]
         pose = person.head["upper"].pose

@@ -78,7 +78,7 @@ class Evidence:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        return self._onto.values(self.head.scan.grey).array
+        return self.head.scan.grey.on(self._onto)
 
     @cached_property
     def measured(self) -> np.ndarray:
@@ -210,7 +210,7 @@ class Evidence:
     @cached_property
     def _wrong(self) -> np.ndarray:
         labels = self.labelled.labels
-        return downsample(labels.with_array(labels.confidence), VOXEL_MM, table=_WRONG).array / 255
+        return downsample(labels.with_array(labels.confidence), VOXEL_MM, convert=_WRONG.take).array / 255
 
     def crushed(self, jaw: str) -> Volume:
         """Return a mask, in the model, of the bone away from the teeth that the fit has crushed."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...convex.labelling import Labelled
-from ...core.filters import blur, dilate, distance_mm, downsample
+from ...core.filters import blur, dilate, distance_mm
 from ...core.intensity import METAL, noise_level
 from ...core.landmark_types import DEFINITIONS, Landmark, Landmarks, Point
 from ...core.numerics.labels import dice, marks_on
@@ -113,7 +113,7 @@ def judge_result(
         for jaw in shown
         if scores.get(f"{BONES[jaw][0]}_sureness", 1) < LEAST_SURENESS[jaw] and not _is_sliver(evidence, jaw)
     ]
-    scores["noise"] = round(noise_level(downsample(head.scan.grey, VOXEL_MM)), 3)
+    scores["noise"] = round(noise_level(head.scan.grey.downsampled(VOXEL_MM)), 3)
 
     concerns = [concern for own in jaw_concerns.values() for concern in own]
     concerns += [f"The scan leaves much of the {BONES[jaw][0]}'s surface in doubt." for jaw in unsure]
