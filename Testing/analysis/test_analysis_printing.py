@@ -131,6 +131,18 @@ def test_a_gentle_slope_loses_its_terraces_and_most_of_its_triangles():
     assert np.abs(distances(poly_data(light), smooth.vertices_mm[::7])).max() <= ERROR_MM + 1e-4
 
 
+def test_decimating_in_chunks_leaves_no_seam_and_does_not_depend_on_the_threads(monkeypatch):
+    smooth = build_surfaces(Volume((ball(-5, 9) | ball(6, 8)).astype(np.uint8), GRID).to_image())
+    in_one_piece = lightened(smooth)[1]
+    monkeypatch.setattr("CBCTJawSegLib.core.meshes.decimation.CHUNK", len(smooth[1].vertices_mm) // 5)
+    alone, shared = (lightened(smooth, threads=count)[1] for count in (1, 4))
+    assert np.array_equal(alone.triangles, shared.triangles)
+    assert len(shared.triangles) < 1.1 * len(in_one_piece.triangles)
+    edges = [tuple(edge) for edge in shared.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).tolist()]
+    assert len(set(edges)) == len(edges) and set(edges) == {edge[::-1] for edge in edges}
+    assert np.abs(distances(poly_data(shared), smooth[1].vertices_mm[::7])).max() <= ERROR_MM + 1e-4
+
+
 @pytest.mark.parametrize("blur", [0, 1.5])
 def test_structures_that_touch_everywhere_never_cross(blur):
     noise = ndimage.gaussian_filter(

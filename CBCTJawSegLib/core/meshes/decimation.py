@@ -5,10 +5,12 @@ meshing. Here a vertex is merged into a neighbour only if the mesh keeps its top
 and every vertex removed so far stays within its tolerance of the triangles that replace it.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..system.threads import inlined, kernel
+from ..system.threads import in_chunks, inlined, kernel
 from .surfaces import Surface
 
 MOST_NEIGHBOURS = 14
@@ -26,6 +28,8 @@ The measure is twice the area over the sum of the squared sides, which is 0.29 f
 """
 SWEEPS = 5
 """More sweeps over the vertices would remove under 1% of the triangles."""
+CHUNK = 120_000
+"""This many vertices in a row are swept by one thread. Marching cubes lists them plane by plane."""
 _RING = 2 * MOST_NEIGHBOURS
 _ZERO, _ONE, _TINY = np.array([0, 1, 1e-30], np.float32)
 """Plain numbers would make numba compute in 64 bits."""
@@ -46,8 +50,12 @@ def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
     first = np.full(len(triangles), -1, np.int32)
     following = np.full(len(points), -1, np.int32)
     waiting = np.ones(len(points), bool)
+    sweep = partial(_sweep, points, tolerances, triangles, around, counts, first, following, waiting)
     for _ in range(SWEEPS):
-        _sweep(points, tolerances, triangles, around, counts, first, following, waiting)
+        in_chunks(sweep, len(points), CHUNK)
+    # Only the seams between the chunks are left.
+    for _ in range(SWEEPS if len(points) > CHUNK else 0):
+        sweep(0, len(points))
     return surface.keeping(triangles[triangles[:, 0] >= 0])
 
 
@@ -212,16 +220,19 @@ def _reassign_removed(
 @kernel
 def _sweep(
     points: np.ndarray, tolerances: np.ndarray, triangles: np.ndarray, around: np.ndarray,
-    counts: np.ndarray, first: np.ndarray, following: np.ndarray, waiting: np.ndarray,
+    counts: np.ndarray, first: np.ndarray, following: np.ndarray, waiting: np.ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Tries to merge each ``waiting`` vertex into a neighbour. A merge makes its neighbours wait again."""
+    """Tries to merge each ``waiting`` vertex into a neighbour. A merge makes its neighbours wait again.
+
+    It leaves out a vertex with a neighbour outside ``start:stop``, so other ranges can be swept meanwhile.
+    """
     rim = np.empty((_RING, 2), np.uint32)
-    removed = np.empty((len(points), 2), np.uint32)
+    removed = np.empty((stop - start, 2), np.uint32)
     lengths = np.empty(_RING, np.float32)
-    disturbed = np.zeros(len(points), np.bool_)
-    for vertex in range(len(points)):
+    disturbed = np.zeros(stop - start, np.bool_)
+    for vertex in range(start, stop):
         count = counts[vertex]
-        if not waiting[vertex] or disturbed[vertex] or count == 0 or count > MOST_NEIGHBOURS:
+        if not waiting[vertex] or disturbed[vertex - start] or count == 0 or count > MOST_NEIGHBOURS:
             continue
         waiting[vertex] = False
         removed[0, 0] = vertex
@@ -230,6 +241,7 @@ def _sweep(
         for n in range(count):
             number = around[vertex, n]
             rim[n, 0], rim[n, 1] = _opposite(triangles, number, vertex)
+            waiting[vertex] |= (rim[n, 0] < start) | (rim[n, 0] >= stop)
             x, y, z = _edge(points, vertex, rim[n, 0])
             lengths[n] = x * x + y * y + z * z
             earlier = first[number]
@@ -238,6 +250,8 @@ def _sweep(
                 removed[total, 1] = n
                 earlier = following[earlier]
                 total = total + 1
+        if waiting[vertex]:
+            continue
         limits = _limits(points, vertex, rim, count)
         for _ in range(min(count, 4)):
             nearest = 0
@@ -259,7 +273,7 @@ def _sweep(
                     following[removed[m, 0]] = first[number]
                     first[number] = removed[m, 0]
                 _merge(triangles, around, counts, vertex, rim, target)
-                disturbed[target] = True
+                disturbed[target - start] = True
                 break
 
 

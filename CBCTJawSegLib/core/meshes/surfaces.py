@@ -6,12 +6,14 @@ keep to their own ends of the lines that they share.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
 import SimpleITK as sitk
 
 from ...geometry import Box, Grid, Volume, apply, bounding_box
+from ..filters import SLAB_VOXELS
 from ..numerics.labels import label_array, structure_boxes
 from ..structures import STRUCTURES, Structures
 from ..system.threads import in_chunks, kernel, thread_map, using_threads
@@ -86,9 +88,9 @@ def build_surfaces(
     if cropped.array.size > LARGE_VOXELS:
         cropped, share = _in_blocks(cropped)
     label_map = _padded(cropped)
-    _clear_crossing_diagonals(label_map.array)
-    boxes = structure_boxes(label_map.array, structures)
     with using_threads(threads):
+        _clear_crossing_diagonals(label_map.array)
+        boxes = structure_boxes(label_map.array, structures)
         meshes = thread_map(
             lambda value: _SlidingMesh(label_map.array, value, boxes[value], share), list(boxes)
         )
@@ -178,8 +180,14 @@ def _clear_crossing_diagonals(label_map: np.ndarray) -> None:
     """
     flat = label_map.ravel()
     strides = label_map.strides
+
+    def rising(step: int, start: int, stop: int) -> np.ndarray:
+        return start + np.flatnonzero(
+            (flat[start + step : stop + step] > flat[start:stop]) & (flat[start:stop] > 0)
+        )
+
     for axis, step in enumerate(strides):
-        here = np.flatnonzero((flat[step:] > flat[:-step]) & (flat[:-step] > 0))
+        here = np.concatenate(in_chunks(partial(rising, step), len(flat) - step, SLAB_VOXELS))
         for first, second in product((-1, 0, 1), repeat=2):
             aside = here + first * strides[axis - 1] + second * strides[axis - 2]
             flat[here[(flat[aside] == flat[here + step]) & (flat[aside + step] == flat[here])]] = 0

@@ -45,9 +45,16 @@ def mask_of(labels: np.ndarray, value: int, structures: Structures = STRUCTURES)
 
 def jaw_mask(labels: sitk.Image, bone: int) -> Volume | None:
     """Returns the mask of a jaw with its teeth, cropped to its box, or None if the labels lack that jaw."""
-    whole = Volume(mask_of(label_array(labels), bone), Grid.of(labels))
-    box = bounding_box(whole.array, 1)
-    return None if box is None else whole.crop(box).with_array(whole.array[box].copy())
+    whole = Volume(label_array(labels), Grid.of(labels))
+    levels = np.flatnonzero([mask_of(plane, bone).any() for plane in whole.array])
+    if not len(levels):
+        return None
+    planes = slice(max(levels[0] - 1, 0), min(levels[-1] + 2, len(whole.array)))
+    slab = whole.crop((planes, *(slice(0, n) for n in whole.grid.shape[1:])))
+    mask = mask_of(slab.array, bone)
+    box = bounding_box(mask, 1)
+    assert box is not None
+    return slab.crop(box).with_array(mask[box].copy())
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
