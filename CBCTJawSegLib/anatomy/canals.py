@@ -1,4 +1,4 @@
-"""Traces each mandibular canal as the best path through the tissue network's evidence for it.
+"""Traces each mandibular canal as the best path through the canal network's evidence for it.
 
 The path runs through cross-sections along the model's canal, which only says where to look.
 """
@@ -8,24 +8,19 @@ from itertools import pairwise, product
 
 import numpy as np
 from scipy import ndimage
-from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
-from ..core.field_of_view import FieldOfView
-from ..core.meshes.surfaces import unit
+from ..core.intensity import Normalised
 from ..core.numerics.warp import Warp
 from ..core.result import Canal
 from ..core.sampling import Resampler, sample
 from ..core.structures import LOWER_TEETH, MANDIBLE
+from ..core.system.onnx_runtime import Session
 from ..geometry import Volume, six_around
 from ..model.coordinates import CANAL_COURSE_MM, MENTAL_FORAMEN_MM, MIRRORS
+from ..networks.canal import OFFSETS_MM, PIXEL_MM, STEP_MM, corners_of, read_canal, section_points_mm
+from ..networks.odds import STRONGEST
 
-STEP_MM = 0.8
-"""The distance between cross-sections."""
-PIXEL_MM = 0.4
-"""The pixel size of a cross-section."""
-OFFSETS_MM = PIXEL_MM * np.arange(-24, 25)
-"""Where a cross-section's rows and columns lie, relative to the model's course."""
 CENTRING_MM = 0.6
 """The log-odds are blurred this much within a section, so that they are highest at the canal's centre."""
 UNKNOWN = -5.0
@@ -48,10 +43,8 @@ SHORTEST_MM = 4.0
 """A shorter stretch does not count as seen."""
 LEAST_LUMEN_MM = 8.0
 """A canal of which no stretch is seen is drawn only if the network finds a lumen along this much of it."""
-UNLIKELY = -2.5
-"""Ends with lower log-odds are cut off. On generated scans, such stretches were mostly over 3 mm wrong."""
-LUMEN = 1.0
-"""The lumen is where the log-odds are above this. That is over 0, as training weights the canal up."""
+UNLIKELY = -1.0
+"""Ends with lower log-odds are cut off."""
 COARSEST_VOXEL_MM = 1.6
 RADII_MM = (0.9, 2.2)
 FORAMEN_REACH_MM = 9.0
@@ -71,35 +64,32 @@ class Sections:
     measured: np.ndarray
 
 
-def canal_region_mm(warp: Warp, side: str) -> np.ndarray:
-    """Return scan points (n, 3) that span the region in which one canal is looked for."""
-    return _section_points_mm(warp, side)[::2, ::6, ::6].reshape(-1, 3)
-
-
-def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp, side: str) -> Canal | None:
-    """Trace the canal on one side, from the network's ``log_odds``. Returns None if it is too faint."""
-    sections = _cut_sections(log_odds, labels, field, _section_points_mm(warp, side))
+def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, side: str) -> Canal | None:
+    """Trace the canal on one side of a labelled mandible. Returns None if it is too faint."""
+    knots_mm = warp.to_scan(CANAL_COURSE_MM * MIRRORS[side]).astype(float)
+    points_mm = section_points_mm(knots_mm, warp.matrix[:3, 0] * MIRRORS[side][0])
+    sections = _cut_sections(network, scan, labels, points_mm)
     if sections is None:
         return None
     evidence = ndimage.gaussian_filter(sections.log_odds, CENTRING_MM / PIXEL_MM, axes=(1, 2))
     path, lead = best_path(np.logaddexp(evidence, FAINTEST) - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
     along = ndimage.uniform_filter1d(evidence[at], 5)
-    is_in_field = field.is_measured(six_around(sections.points_mm[at], RIM_MM)).all(axis=1)
+    is_in_field = scan.field.is_measured(six_around(sections.points_mm[at], RIM_MM)).all(axis=1)
     is_clear = (lead + ODDS_WEIGHT * along > SEEN) & is_in_field
     seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / STEP_MM)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
-    if not (inside & (along > 0)).any():
+    if not (inside & (along > UNLIKELY)).any():
         return None
     centres_mm, areas_mm2 = _lumens(sections, path)
     line_mm = ndimage.gaussian_filter1d(centres_mm, 1.5, axis=0, mode="nearest")
     first, last = np.flatnonzero(inside & (along > UNLIKELY))[[0, -1]]
     expected_mm = warp.to_scan(MENTAL_FORAMEN_MM * MIRRORS[side])
-    foramen_mm = _mental_foramen(log_odds, labels, expected_mm, line_mm[first : last + 1])
+    foramen_mm = _mental_foramen(sections, labels, expected_mm, line_mm[first : last + 1])
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    lumen_mm = np.count_nonzero(along[first : last + 1] > LUMEN) * STEP_MM
+    lumen_mm = np.count_nonzero(along[first : last + 1] > 0) * STEP_MM
     is_shown = seen[first : last + 1].any() or lumen_mm >= LEAST_LUMEN_MM
     if last - first < 2 * SHORTEST_MM / STEP_MM or not is_shown:
         return None
@@ -110,7 +100,7 @@ def trace_canal(log_odds: Volume, labels: Volume, field: FieldOfView, warp: Warp
         points = [*points, foramen_mm.tolist()]
         flags = [*flags, False]
     course = tuple((round(x, 2), round(y, 2), round(z, 2)) for x, y, z in points)
-    radius_mm = np.sqrt(np.median(areas_mm2[along >= min(LUMEN, along.max())]) / np.pi)
+    radius_mm = np.sqrt(np.median(areas_mm2[along >= min(0, along.max())]) / np.pi)
     return Canal(side, course, tuple(flags), round(float(np.clip(radius_mm, *RADII_MM)), 1))
 
 
@@ -121,30 +111,16 @@ def _sections_to_keep(seen: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate(between).round().astype(int))
 
 
-def _section_points_mm(warp: Warp, side: str) -> np.ndarray:
-    knots = warp.to_scan(CANAL_COURSE_MM * MIRRORS[side]).astype(float)
-    lengths = np.cumsum([0, *np.linalg.norm(np.diff(knots, axis=0), axis=1)])
-    course = CubicSpline(lengths, knots, bc_type="natural")(np.arange(0, lengths[-1], STEP_MM))
-    forward = unit(ndimage.gaussian_filter1d(np.gradient(course, axis=0), 8, axis=0, mode="nearest"))
-    outward = unit(np.cross(forward, np.cross(warp.matrix[:3, 0], forward)))
-    points = course[:, None, None] + OFFSETS_MM[:, None] * outward[:, None, None]
-    return points + OFFSETS_MM[:, None, None] * np.cross(forward, outward)[:, None, None]
-
-
-def _cut_sections(
-    log_odds: Volume, labels: Volume, field: FieldOfView, points: np.ndarray
-) -> Sections | None:
+def _cut_sections(network: Session, scan: Normalised, labels: Volume, points: np.ndarray) -> Sections | None:
     """Returns None if the sections hold hardly any mandible."""
-    part = labels.crop(labels.grid.box_around(points, 1))
-    if not part.array.size or not log_odds.array.size:
-        return None
-    bone = sample(part.with_array((part.array == MANDIBLE).astype(np.float32)), points, outside=0) > 0.5
+    part = labels.crop(labels.grid.box_around(corners_of(points), 1))
+    bone = sample(part.with_array(part.array == MANDIBLE), points, outside=0) > 0.5
     depth_mm = ndimage.distance_transform_edt(bone, (1e3, PIXEL_MM, PIXEL_MM)).clip(0, 10)
     if np.count_nonzero(depth_mm > 1) < 1000:
         return None
-    measured = field.is_measured(points)
-    in_sections = np.where(measured, sample(log_odds, points, outside=UNKNOWN), UNKNOWN)
-    return Sections(points, in_sections, depth_mm, measured)
+    measured = scan.field.is_measured(points)
+    log_odds = read_canal(network, scan.grey, points).clip(-STRONGEST, STRONGEST)
+    return Sections(points, np.where(measured, log_odds, UNKNOWN), depth_mm, measured)
 
 
 def _prior_cost(sections: Sections) -> np.ndarray:
@@ -159,7 +135,7 @@ def _lumens(sections: Sections, path: np.ndarray) -> tuple[np.ndarray, np.ndarra
     weights = expit(sections.log_odds) * (
         _away_from_path_mm(path, sections.log_odds.shape) < RADII_MM[1] + 0.4
     )
-    areas_mm2 = np.count_nonzero(weights > expit(LUMEN), axis=(1, 2)) * PIXEL_MM**2
+    areas_mm2 = np.count_nonzero(weights > 0.5, axis=(1, 2)) * PIXEL_MM**2
     # Where the network sees nothing, the path itself is the centre.
     weights[np.arange(len(path)), path[:, 0], path[:, 1]] += 1
     centres_mm = np.einsum("src,srcd->sd", weights, sections.points_mm) / weights.sum(axis=(1, 2))[:, None]
@@ -196,7 +172,7 @@ def best_path(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _mental_foramen(
-    log_odds: Volume, labels: Volume, expected_mm: np.ndarray, path_mm: np.ndarray
+    sections: Sections, labels: Volume, expected_mm: np.ndarray, path_mm: np.ndarray
 ) -> np.ndarray | None:
     """Return where the network's canal meets the bone's surface, or None if the path ends before there."""
     box = labels.grid.box_around([expected_mm], FORAMEN_REACH_MM)
@@ -204,14 +180,16 @@ def _mental_foramen(
     if not is_reached or min(labels.array[box].shape) < 3:
         return None
     grid = labels.grid.crop(box).scaled(0.5 / labels.grid.spacing_mm)
-    onto = Resampler(grid)
-    jaw = np.isin(onto.labels(labels.crop(box)).array, (MANDIBLE, LOWER_TEETH))
+    jaw = np.isin(Resampler(grid).labels(labels.crop(box)).array, (MANDIBLE, LOWER_TEETH))
     # Blurring bridges the foramen itself, which may be left out of the bone.
     closed = ndimage.gaussian_filter(jaw.astype(np.float32), 3)
-    shell = (closed > 0.55) & (closed < 0.8)
+    # Only the front sections can hold it.
+    front = slice(-round(3 * FORAMEN_REACH_MM / STEP_MM), None)
+    share = sample(Volume(closed, grid), sections.points_mm[front], outside=0)
+    shell = (share > 0.55) & (share < 0.8) & sections.measured[front]
     if not shell.any():
         return None
-    evidence = ndimage.gaussian_filter(onto.values(log_odds, outside=UNKNOWN).array, 1.5)
-    points = grid.points_mm()[shell]
+    evidence = ndimage.gaussian_filter(sections.log_odds[front], (1, 2, 2))
+    points = sections.points_mm[front][shell]
     gains = evidence[shell] - np.square(np.linalg.norm(points - expected_mm, axis=1) / 4)
     return points[gains.argmax()].astype(float)

@@ -1,13 +1,14 @@
 """Gives FDI numbers to a row of teeth, by matching the row with the 16 places of an arch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from scipy.special import logsumexp
 
+from ..core.numerics.warp import Warp
 from ..core.structures import FDI
 from .arch import Shape
 
@@ -96,19 +97,32 @@ def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[i
     if not shapes:
         return []
     jaw = shapes[0].jaw
-    size = _size_of_teeth(shapes)
-    costs = np.array([misfits(shape, size, whole=w) for shape, w in zip(shapes, whole, strict=True)])
-    # Of two teeth that compete for a number, the one in the row gets it.
-    costs += _cost(np.array([[shape.off_arch_mm] for shape in shapes]) / OFF_ARCH_MM)
-    for index, number in pinned.items():
-        costs[index, FDI[jaw].index(number)] -= PINNED
-    slots, chances = _best_numbering(costs, np.array([shape.along_mm for shape in shapes]), jaw)
+    slots, by_deformed = _match_with_the_arch(shapes, whole, pinned)
+    # Beside a gap, the model's deformation can slide along the row by a whole tooth. So a number is sure
+    # only if the affine fit alone leads to it too.
+    affine = Warp.linear(shapes[0].warp.matrix, shapes[0].warp.field.grid)
+    _, by_affine = _match_with_the_arch([replace(shape, warp=affine) for shape in shapes], whole, pinned)
+    chances = (by_deformed + by_affine) / 2
     return [
         Numbered(FDI[jaw][slots[n]], float(chances[n, slots[n]]))
         if n in slots
         else Numbered(None, 1 - float(chances[n].sum()))
         for n in range(len(shapes))
     ]
+
+
+def _match_with_the_arch(
+    shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int]
+) -> tuple[dict[int, int], np.ndarray]:
+    """Return what :func:`_best_numbering` gives for the places at which the shapes' warp puts them."""
+    jaw = shapes[0].jaw
+    size = _size_of_teeth(shapes)
+    costs = np.array([misfits(shape, size, whole=w) for shape, w in zip(shapes, whole, strict=True)])
+    # Of two teeth that compete for a number, the one in the row gets it.
+    costs += _cost(np.array([[shape.off_arch_mm] for shape in shapes]) / OFF_ARCH_MM)
+    for index, number in pinned.items():
+        costs[index, FDI[jaw].index(number)] -= PINNED
+    return _best_numbering(costs, np.array([shape.along_mm for shape in shapes]), jaw)
 
 
 def _best_numbering(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[dict[int, int], np.ndarray]:

@@ -32,7 +32,9 @@ ASSUMED_GAP_MM = 4.0
 UNCLEAR = "the scan hardly shows where the root ends"
 
 
-def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: HeadScan) -> Tooth:
+def described(
+    found: Found, canals: Sequence[Canal], labelled: Labelled, scan: HeadScan, *, is_blurred: bool = False
+) -> Tooth:
     labels = labelled.labels
     shape = found.shape
     along, outward, rootward = (as_point(axis, 4) for axis in shape.frame)
@@ -40,7 +42,7 @@ def described(found: Found, canals: Sequence[Canal], labelled: Labelled, scan: H
     if not is_in_field(shape.apex_mm(), scan):
         tooth = replace(tooth, root_doubt=CUT_OFF)
     tooth = described_tooth(tooth, shape.points_mm, canals, VOXEL_MM)
-    if labelled.tooth_map is None or labels.grid.spacing_mm.max() > SHARP_VOXEL_MM:
+    if is_blurred or labelled.tooth_map is None or labels.grid.spacing_mm.max() > SHARP_VOXEL_MM:
         return replace(tooth, root_doubt=tooth.root_doubt or ROUGH)
     if tooth.canal_mm is not None:
         line_mm = np.concatenate([centre_line(canal)[0] for canal in canals])

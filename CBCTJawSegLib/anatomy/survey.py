@@ -12,8 +12,10 @@ from ..core.landmark_types import Landmarks
 from ..core.parameters import Parameters
 from ..core.result import Anatomy, Canal
 from ..core.structures import CANALS
+from ..core.system.onnx_runtime import load_network
 from ..core.system.threads import all_at_once, thread_map
 from ..geometry import Volume
+from ..networks.canal import WEIGHTS_FILE as CANAL_WEIGHTS_FILE
 from ..networks.tissues import Tissues, classify_tissues
 from ..registration.head import AlignedHead
 from . import canals, teeth
@@ -21,6 +23,7 @@ from .air import air_region_mm, draw_air, draw_skin, find_air
 from .chin import centred_menton
 from .gonions import gonion_on_bone
 from .root_gaps import described
+from .sharpness import WIDEST_EDGE_MM, edge_width_mm
 from .symmetry import midsagittal_plane
 from .tubes import draw_tube
 
@@ -45,12 +48,7 @@ class Survey:
 
 def anatomy_region_mm(head: AlignedHead, parameters: Parameters) -> np.ndarray:
     """Return scan points (n, 3) that span the region whose tissues :func:`find_anatomy` needs."""
-    regions = [np.empty((0, 3))]
-    if "canals" in parameters.further_maps:
-        regions += [canals.canal_region_mm(head.alignment.head["lower"], side) for side in CANALS]
-    if "air" in parameters.further_maps:
-        regions.append(air_region_mm(head))
-    return np.concatenate(regions)
+    return air_region_mm(head) if "air" in parameters.further_maps else np.empty((0, 3))
 
 
 def find_anatomy(
@@ -60,25 +58,30 @@ def find_anatomy(
     labels = labelled.labels
     wanted = parameters.further_maps
     has_teeth = labels.grid.spacing_mm.max() <= teeth.COARSEST_VOXEL_MM
-    # Only the tissue network knows the canals and the air spaces, even if it has not drawn the jaws.
+    # Only the tissue network knows the air spaces, even if it has not drawn the jaws.
     for_the_network = replace(head.whole_scan, uses_network=True)
     classified = classify_tissues(for_the_network, anatomy_region_mm(head, parameters), known=tissues)
     assert classified is not None
-    spaces, found, traced, on_bone, midsagittal = all_at_once(
+    spaces, found, traced, on_bone, midsagittal, blurred = all_at_once(
         lambda: find_air(head, classified) if "air" in wanted else None,
         lambda: _find_teeth(head, labelled) if has_teeth else [],
-        lambda: _trace_canals(head, labels, classified) if "canals" in wanted else [],
+        lambda: _trace_canals(head, labels) if "canals" in wanted else [],
         lambda: _landmarks_on_bone(head, labels),
         lambda: midsagittal_plane(labels, head.scan.field, head.alignment.head["upper"]),
+        lambda: has_teeth and edge_width_mm(head.scan.grey, labels) > WIDEST_EDGE_MM,
     )
 
-    listed = tuple(described(one, traced, labelled, head.scan) for one in found)
+    listed = tuple(described(one, traced, labelled, head.scan, is_blurred=blurred) for one in found)
     landmarks = head.landmarks | on_bone
     notes = []
     if has_teeth:
         landmarks |= teeth.tooth_landmarks(found, listed, head.scan, head.landmarks)
     elif "teeth" in wanted:
         notes.append(f"Teeth cannot be told apart on voxels over {teeth.COARSEST_VOXEL_MM} mm.")
+    if blurred and listed:
+        notes.append(
+            "The scan is blurred, as by movement or large voxels, so the roots are only roughly outlined."
+        )
     if "canals" in wanted:
         unseen = [side for side in CANALS if side not in {canal.side for canal in traced}]
         notes += [f"The {side.lower()} mandibular canal cannot be seen, and is not drawn." for side in unseen]
@@ -114,15 +117,11 @@ def _find_teeth(head: AlignedHead, labelled: Labelled) -> list[teeth.Found]:
     return sorted((one for row in rows for one in row), key=lambda one: one.value)
 
 
-def _trace_canals(head: AlignedHead, labels: Segmentation, tissues: Tissues) -> list[Canal]:
+def _trace_canals(head: AlignedHead, labels: Segmentation) -> list[Canal]:
     if labels.grid.spacing_mm.max() > canals.COARSEST_VOXEL_MM or "lower" not in head.alignment.jaws:
         return []
-    warp = head.alignment.head["lower"]
-
-    def trace(side: str) -> Canal | None:
-        log_odds = tissues.canal(canals.canal_region_mm(warp, side))
-        return canals.trace_canal(log_odds, labels, head.scan.field, warp, side)
-
+    network = load_network(CANAL_WEIGHTS_FILE)
+    trace = partial(canals.trace_canal, network, head.whole_scan, labels, head.alignment.head["lower"])
     return [canal for canal in thread_map(trace, list(CANALS)) if canal is not None]
 
 

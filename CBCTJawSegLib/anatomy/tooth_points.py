@@ -20,7 +20,7 @@ APEX_MM = 2.5
 GUESSED = "the tooth's number is a guess"
 CUT_OFF = "the scan cuts the root off"
 ROUGH = "the root is only roughly outlined, and may be longer"
-"""Roots come out short on thick slices, and without the tooth network."""
+"""Roots come out short on thick slices, in blurred scans, and without the tooth network."""
 
 Finder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

@@ -10,6 +10,7 @@ from ..model.coordinates import VERDICT_REGIONS_MM
 from .cephalometry.field import Field
 from .cephalometry.measurements import Measurement, Measurements
 from .reliability import Caveats, caveats_of
+from .tooth_points import ROUGH
 
 SAMPLE_MM = 1.5
 MARGIN_MM = 1.5
@@ -35,6 +36,8 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
         partly = outside | {region.name for region in result.quality.regions if region.is_cut}
         is_partly_outside = structure.value in cut or not partly.isdisjoint(regions)
         marked = caveats.withheld + caveats.marked + (PARTLY,) * is_partly_outside
+        if structure.value in TEETH_OF.values() and _has_rough_roots(result, structure.jaw):
+            marked += ("the roots are only roughly outlined",)
         figures[structure.key] = Caveats(marked=marked), structure
     for name in (name for name in WITH_VOLUMES if name in result.extras):
         cut = _cut_off(result.extras[name], field, RIM_MM)
@@ -51,6 +54,12 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
         for key, (caveats, structure) in figures.items()
         if key in volumes_mm3
     }
+
+
+def _has_rough_roots(result: Result, jaw: str) -> bool:
+    return any(
+        one.root_doubt == ROUGH and EXTRAS["teeth"][one.value].jaw == jaw for one in result.anatomy.teeth
+    )
 
 
 def _regions_of(structure: Structure) -> list[str]:

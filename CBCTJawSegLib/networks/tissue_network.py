@@ -12,8 +12,8 @@ from .odds import MOST_STEPS, STEP, STRONGEST
 from .tissue_input import AIR, BONE, CANAL, FOREIGN, IMPLANT, OUTPUTS, SOFT, TOOTH, tissue_input
 
 WEIGHTS_FILE = Path(__file__).with_name("tissues.onnx")
-OF_DENSE, OF_TOOTH, OF_AIR, OF_CANAL = ODDS = range(4)
-"""The log-odds of a voxel: of bone or tooth, of tooth against bone, of air, and of the mandibular canal."""
+OF_DENSE, OF_TOOTH, OF_AIR = ODDS = range(3)
+"""The log-odds of a voxel: of bone or tooth, of tooth against bone, and of air."""
 _FIRST_CLASS = OUTPUTS[0]
 _FEWEST_STEPS, _MOST_STEPS = np.array([-MOST_STEPS, MOST_STEPS], np.int32)
 _EXP_STEPS = np.float32(2048)
@@ -35,7 +35,7 @@ def classify_block(
     The arguments are those of :func:`.tissue_input.tissue_input`.
 
     Returns:
-        The ODDS (4, z, y, x) in int8 steps. Then the probabilities (z / 2, y / 2, x / 2, 3) of the jaw
+        The ODDS (3, z, y, x) in int8 steps. Then the probabilities (z / 2, y / 2, x / 2, 3) of the jaw
         classes, and those of the air spaces, both from 0 to 255.
     """
     with _RUNNING:
@@ -75,7 +75,6 @@ def _unpack(scores: np.ndarray, odds: np.ndarray, jaw_classes: np.ndarray, air_s
                     odds[OF_DENSE, k, j, i] = _in_steps(dense)
                     odds[OF_TOOTH, k, j, i] = _in_steps(tooth - max(bone, canal))
                     odds[OF_AIR, k, j, i] = _in_steps(air - max(high, soft, foreign))
-                    odds[OF_CANAL, k, j, i] = _in_steps(canal - max(low, bone, tooth))
                 _softmax_of_three(cells, x, _FIRST_CLASS, jaws)
                 _softmax_of_three(cells, x, _FIRST_CLASS + 3, spaces)
 

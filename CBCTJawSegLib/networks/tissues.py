@@ -16,10 +16,10 @@ from ..core.sampling import Resampler
 from ..core.system.onnx_runtime import Session
 from ..core.system.threads import once, thread_map
 from ..geometry import Box, Grid, Volume
-from .odds import MOST_STEPS, PROBABILITIES, TissueOdds, logit, to_log_odds, to_probability, to_steps
+from .odds import MOST_STEPS, PROBABILITIES, TissueOdds, logit, to_probability, to_steps
 from .tiling import TileIndex, Tiling, overlap, whole_cells, widened, within
 from .tissue_input import AIR_SPACES, JAW_CLASSES, OTHER_AIR
-from .tissue_network import OF_AIR, OF_CANAL, OF_DENSE, OF_TOOTH, classify_block, load_tissue_network
+from .tissue_network import OF_AIR, OF_DENSE, OF_TOOTH, classify_block, load_tissue_network
 
 COARSEST_VOXEL_MM = 2.2
 """The network was not trained on scans whose voxels have a larger geometric mean size."""
@@ -126,12 +126,6 @@ class Tissues:
             spaces[within(both, box, 2)] = tile.air_spaces[within(both, tile.box, 2)]
         return Volume(spaces, cells)
 
-    def canal(self, region_mm: np.ndarray) -> Volume:
-        """Return the log-odds of the mandibular canal around some points (n, 3)."""
-        box = self.tiling.grid.box_around(region_mm, 1)
-        steps = _Mosaic(self._tiles_at(region_mm, box), OF_CANAL, box)[:]
-        return Volume(to_log_odds(steps), self.tiling.grid.crop(box))
-
     def joined(self, other: "Tissues | None") -> "Tissues":
         """Return these tiles together with those of another classification of the same scan."""
         if other is None:
@@ -178,7 +172,7 @@ def region_of(grid: Grid) -> np.ndarray:
 def classify_tissues(
     scan: PosedScan, region_mm: np.ndarray, *, known: Tissues | None = None, progress: Progress = SILENT
 ) -> Tissues | None:
-    """Tell bone, tooth, canal, soft tissue, air and foreign objects apart in a region of a scan.
+    """Tell bone, tooth, soft tissue, air and foreign objects apart in a region of a scan.
 
     Args:
         scan: The normalised scan, in which the head has been located.

@@ -39,7 +39,7 @@ from .workbench import Workbench
 def region_to_classify(head: AlignedHead, atlas: PatientAtlas | None, parameters: Parameters) -> np.ndarray:
     """Return scan points (n, 3) that span all that the steps after the fusion need to have classified.
 
-    That is the atlas's region for the labels, the jaw joints for the verdict, and the canals and air spaces
+    That is the atlas's region for the labels, the jaw joints for the verdict, and the air spaces
     if they are asked for. ``atlas`` is None if no labels are to be drawn.
     """
     regions = [anatomy_region_mm(head, parameters)]

@@ -79,6 +79,20 @@ def has_edited_maps(jaws: Node) -> bool:
     return is_corrected or any(map(results.is_edited, (jaws, *further)))
 
 
+def has_nothing_to_keep(jaws: Node, new: Result) -> bool:
+    """Return whether a new result replaces all the further maps, and the user has corrected none of them.
+
+    It reads no voxels, and so is far quicker than :func:`case_of`.
+    """
+    volume = results.scan_of(jaws)
+    further = extras.current(volume)
+    if (stored := _stored_corrections(jaws)) is None or stored or further.keys() - new.extras.keys():
+        return False
+    has_lone_curves = bool(curves.curves_of(volume)) and "canals" not in new.extras
+    is_dragged = bool(curves.dragged_canals(volume, node_to_lps(volume)))
+    return not (has_lone_curves or is_dragged or any(map(results.is_edited, further.values())))
+
+
 def without_stored_case(result: Result) -> Result:
     """Return a result for the worker, which needs only the field of view from its state."""
     return replace(result, state={key: array for key, array in result.state.items() if key == STATE_KEY})

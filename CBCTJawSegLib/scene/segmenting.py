@@ -131,9 +131,11 @@ def start_segment(
         )
     edited = edits.edits_of(previous if keep_edits else None, painted)
 
+    def is_usable() -> bool:
+        return previous is not None and bool(previous.GetScene()) and references.fits(previous, volume)
+
     def earlier_case() -> Case | None:
-        is_usable = previous is not None and previous.GetScene() and references.fits(previous, volume)
-        return cases.case_of(previous, with_jaw_edits=keep_edits) if is_usable else None
+        return cases.case_of(previous, with_jaw_edits=keep_edits) if is_usable() else None
 
     if previous is not None and cases.has_edited_maps(previous):
         earlier_case()  # An edit that cannot be a correction is refused before the run.
@@ -143,7 +145,9 @@ def start_segment(
         _check_unchanged(volume, probes)
         _last_run.keep(volume, result)
         # The user may have gone on correcting the teeth and the canals during the run.
-        case = cases.rerun_case(result, earlier_case(), to_lps @ np.linalg.inv(node_to_lps(volume)))
+        is_replaced = is_usable() and cases.has_nothing_to_keep(previous, result)
+        earlier = None if is_replaced else earlier_case()
+        case = cases.rerun_case(result, earlier, to_lps @ np.linalg.inv(node_to_lps(volume)))
         result = case.result
         markups.show_found(volume, {n: m for n, m in result.landmarks.items() if n in DEFINITIONS}, to_lps)
         if probabilities:

@@ -13,6 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from CBCTJawSegLib import InputError, Landmark, Parameters
 from CBCTJawSegLib.anatomy import arch, canals, numbering, root_gaps, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
+from CBCTJawSegLib.anatomy.sharpness import edge_width_mm
 from CBCTJawSegLib.anatomy.tooth_points import left_cusp_mm
 from CBCTJawSegLib.anatomy.tubes import centre_line, described_tooth, draw_tube
 from CBCTJawSegLib.convex.labelling import Labelled
@@ -20,13 +21,15 @@ from CBCTJawSegLib.convex.refine import Segmentation
 from CBCTJawSegLib.core.bone_level import CorrectedGrey
 from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur
+from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.numerics import perceptron
 from CBCTJawSegLib.core.numerics.warp import Warp
 from CBCTJawSegLib.core.result import Canal, Tooth
 from CBCTJawSegLib.core.structures import EXTRAS, FDI
+from CBCTJawSegLib.core.system.onnx_runtime import load_network
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
-from CBCTJawSegLib.networks.tissues import PosedScan, classify_tissues
+from CBCTJawSegLib.networks.canal import WEIGHTS_FILE
 from CBCTJawSegLib.registration.head import HeadScan
 
 ROW = Grid.spanning((-40, -28, -28), (40, 34, 6), 0.5)
@@ -48,14 +51,14 @@ def tooth(number, shift_mm=0.0, scale=1.0, length_mm=None, down_mm=0.0):
     return np.hypot(offsets @ tangent / width, offsets @ (tangent[1], -tangent[0]) / depth) < girth
 
 
-def found_in(masks, metal=False, users=None):
+def found_in(masks, metal=False, users=None, warp=STILL):
     labels = np.where(np.any(masks, axis=0), 4, 2 * ((POINTS[..., 2] < -8) & ~np.array(metal))).astype(
         np.uint8
     )
     grey = Volume(np.float32(np.where(metal, 3, labels > 0)), ROW)
     scan = HeadScan(CorrectedGrey(grey), FieldOfView.filling(STILL.field.grid.scaled(2.5)))
     labelled = Labelled(Segmentation(labels, ROW, np.full_like(labels, 100)), {})
-    row = teeth.find_row(labelled, scan, "lower", STILL, users or {})
+    row = teeth.find_row(labelled, scan, "lower", warp, users or {})
     return {one.value: one for one in row}, scan
 
 
@@ -69,6 +72,27 @@ def test_teeth_keep_their_numbers_between_gaps(seed):
     kept = {n: tooth(n, rng.normal(0, 0.4)) for n in FDI["lower"] if n % 10 < 3 or rng.random() < 0.7}
     found, _ = found_in(list(kept.values()))
     assert found.keys() == kept.keys() and all(is_at(found[n], mask) for n, mask in kept.items())
+
+
+def test_a_number_that_rests_on_the_deformation_alone_loses_its_confidence():
+    masks = [tooth(n) for n in (33, 34, 35, 36)]
+    assert found_in(masks)[0][36].probability > teeth.SURE
+    grid = Grid.spanning((-80, -80, -80), (80, 80, 80), 4)
+    slid_mm = -11 * np.clip((grid.points_mm()[..., 1:2] + 2) / 16, 0, 1) * np.float32([0.25, 1, 0])
+    found, _ = found_in(masks, warp=Warp(np.eye(4), Volume(slid_mm, grid)))
+    assert is_at(found[37], masks[-1]) and found[37].probability < 0.7
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_an_edges_width_is_that_of_the_blur_in_its_worst_direction(axis):
+    grid = Grid.spanning((-12, -12, -12), (12, 12, 12), 0.3)
+    ball = Volume(np.linalg.norm(grid.points_mm(), axis=-1) < 8, grid)
+    labels = ball.with_array(4 * np.uint8(ball.array))
+    noise = np.random.default_rng(0).normal(0, 0.02, grid.shape).astype(np.float32)
+    for sigma_mm in (0.45, 0.8):
+        grey = blur(ball, np.roll((sigma_mm, 0.3, 0.3), axis))
+        width_mm = edge_width_mm(CorrectedGrey(grey.with_array(grey.array + noise)), labels)
+        assert width_mm == pytest.approx(np.sqrt(2 * np.pi) * sigma_mm, rel=0.12)
 
 
 def test_a_bridge_is_parted_and_its_false_tooth_gets_no_number():
@@ -141,11 +165,9 @@ def mandible(wall, seed=0, floor_mm=-36):
         marrow,
     )
     grey = blur(Volume(grey + rng.normal(0, 0.05, grid.shape), grid), 0.3)
-    scan = PosedScan(grey, FieldOfView.filling(grid), poses={"upper": np.eye(4), "lower": np.eye(4)})
-    region_mm = canals.canal_region_mm(STILL, "Left")
-    log_odds = classify_tissues(scan, region_mm).canal(region_mm)
+    scan = Normalised(grey, FieldOfView.filling(grid))
     labels = Volume(2 * np.uint8(to_course < 8), grid)
-    return canals.trace_canal(log_odds, labels, scan.field, STILL, "Left"), KDTree(line)
+    return canals.trace_canal(load_network(WEIGHTS_FILE), scan, labels, STILL, "Left"), KDTree(line)
 
 
 def test_a_canal_is_traced_where_it_is_and_inferred_where_it_does_not_show():

@@ -43,6 +43,28 @@ def test_leaning_molars_keep_their_roots_on_thick_slices_and_their_distances_are
     assert near and all(ROUGH in tooth.canal_doubts for tooth in near)
 
 
+def test_distances_from_the_canal_repeat_when_the_head_is_tilted_and_are_marked_if_it_has_moved(data):
+    source = Volume.of(sitk.ReadImage(data / "test-only" / "dental-surgery.nii.gz"))
+
+    def right_molars(tilt_deg, jerk_voxels=0):
+        image, turn = tilted(source, tilt_deg)
+        scan = Volume.of(image)
+        doubled = scan.with_array((scan.array + np.roll(scan.array, jerk_voxels, axis=1).astype(int)) // 2)
+        field = cylinder(changed(image, np.int16(doubled.array)), apply(turn, (68, 75, 38)), 64, 60, 0)
+        found = segment(field, structures="teeth, canals")
+        return [tooth for tooth in found.anatomy.teeth if tooth.value in (46, 47)], found.anatomy.notes
+
+    (down, notes), (up, _) = right_molars((-30, 0, 0)), right_molars((30, 0, 0))
+    assert len(down) == 2 and [one.canal_mm for one in down] == pytest.approx(
+        [one.canal_mm for one in up], abs=0.7
+    )
+    assert all(one.canal_seen and one.root_doubt != ROUGH for one in down + up) and "blurred" not in " ".join(
+        notes
+    )
+    moved, notes = right_molars((0, 0, 0), jerk_voxels=4)
+    assert [one.root_doubt for one in moved] == [ROUGH] * 2 and "blurred" in " ".join(notes)
+
+
 def test_a_small_field_of_jaws_that_the_model_was_not_drawn_from(data):
     """The scan is painted from another person's labels: cortex, marrow and teeth, with blur and noise."""
     theirs = sitk.ReadImage(data / "test-only" / "numbered-jaws.nii.gz")

@@ -136,7 +136,6 @@ def test_scores_become_the_log_odds_of_a_softmax_at_the_right_voxels():
         special.logsumexp([bone, tooth, canal], axis=0) - others,
         tooth - np.maximum(bone, canal),
         air - np.max([soft, bone, tooth, foreign, canal, implant], axis=0),
-        canal - np.max([soft, air, bone, tooth, foreign, implant], axis=0),
     ]
     assert to_log_odds(odds) == pytest.approx(np.clip(expected, -STRONGEST, STRONGEST), abs=2 * STEP)
     assert np.array(classes) == pytest.approx(255 * special.softmax(by_cell, axis=-1), abs=0.51)

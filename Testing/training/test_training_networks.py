@@ -69,7 +69,12 @@ def test_a_network_learns_and_its_export_gives_the_same_scores(name, with_scans,
 
 @pytest.mark.parametrize(
     ("name", "figure", "least"),
-    [("locating", "lower Dice", 0.7), ("tooth", "Dice", 0.6), ("tissues", "bone Dice", 0.7)],
+    [
+        ("locating", "lower Dice", 0.7),
+        ("tooth", "Dice", 0.6),
+        ("tissues", "bone Dice", 0.7),
+        ("canal", "Dice", 0.5),
+    ],
 )
 def test_the_shipped_weights_can_be_trained_on_and_score_well_on_held_out_scans(
     name, figure, least, with_scans

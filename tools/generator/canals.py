@@ -25,6 +25,11 @@ COVER_MM = 1.2
 """Where the jaw is thick enough, so much bone lies between the canal and the surface."""
 ROOFLESS_SHARE = 0.35
 """In so many people, the wall fades toward the canal's roof, so that little but its floor is seen."""
+HIDDEN_SHARE = 0.2
+"""In so many people, stretches of the canal or all of it look like the marrow around them.
+
+Without these, a network learns that some dark streak in the marrow must be the canal, and is sure of it.
+"""
 INCISIVE_MM = np.array([(14.0, -12.0, -23.5), (7.0, -15.0, -25.0)])
 """The course in the model of the thin branch that goes on toward the incisors. It counts as bone."""
 
@@ -117,6 +122,9 @@ def paint_canals(canvas: Canvas, person: Person) -> None:
     roof = person.rng("canal roofs")
     fading = roof.uniform(0.6, 1.6) * (roof.random() < ROOFLESS_SHARE)
     up = person.axes[:, 2]
+    hiding = person.rng("hidden canals")
+    usually_shown = hiding.uniform(-2, 0.5) if hiding.random() < HIDDEN_SHARE else np.inf
+    shown = drift(hiding, 14.0)
     for canal in canals_of(person):
         branches = (
             (canal.incisive_mm, incisive_radius_mm, MANDIBLE),
@@ -131,8 +139,12 @@ def paint_canals(canvas: Canvas, person: Person) -> None:
             here_hu = wall_hu * (1 + 0.4 * sample(patches, points)).clip(0)
             above_mm = (points - line.take(nearest, axis=0, mode="clip")) @ up
             here_hu *= np.clip(1 - fading * np.clip(0.7 + 0.7 * above_mm / radius_mm, 0, 1), 0, 1)
+            marrow_hu = part.hu[at]
             part.hu[at] += part.inside(away_mm - WALL_MM) * np.maximum(here_hu - part.hu[at], 0)
             part.paint(at, away_mm, 40.0, label)
+            part.hu[at] += np.clip(1 - usually_shown - sample(shown, points), 0, 1) * (
+                marrow_hu - part.hu[at]
+            )
 
 
 def _away_mm(line: np.ndarray, points: np.ndarray) -> np.ndarray:

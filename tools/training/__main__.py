@@ -9,13 +9,14 @@ import torch
 
 from CBCTJawSegLib.anatomy import numbering
 from CBCTJawSegLib.core.system.threads import using_threads
+from CBCTJawSegLib.networks import canal as shipped_canal
 from CBCTJawSegLib.networks import locating as shipped_locating
 from CBCTJawSegLib.networks import parting as shipped_parting
 from CBCTJawSegLib.networks import single_tooth as shipped_tooth
 from CBCTJawSegLib.networks import tissue_network
 
 from ..generator.sources import prepare_sources
-from . import locating, parting, single_tooth, tissues
+from . import canal, locating, parting, single_tooth, tissues
 from .export import read_onnx, write_onnx
 from .loop import Task, train
 from .preparation import prepare_heads, prepare_scans
@@ -38,6 +39,7 @@ RECIPES = {
     "locating": Recipe(locating.task, shipped_locating.WEIGHTS_FILE, steps=11_000, scans=90, heads=100),
     "tooth": Recipe(single_tooth.task, shipped_tooth.WEIGHTS_FILE, steps=38_000, scans=400),
     "tissues": Recipe(tissues.task, tissue_network.WEIGHTS_FILE, steps=72_000, scans=400),
+    "canal": Recipe(canal.task, shipped_canal.WEIGHTS_FILE, steps=28_000, scans=600),
     "parting": Recipe(parting.task, shipped_parting.WEIGHTS_FILE, steps=6000),
 }
 STATISTICS = "tooth-statistics"

@@ -59,7 +59,8 @@ NAMES = {
 class Jaw:
     """What the sections of one site are cut from: masks of its bone and teeth, the field, and its canal.
 
-    A sample counts as bone if the mask there is over ``level``.
+    A sample counts as bone if the mask there is over ``level``. The widths are measured ``deeper_mm`` further
+    below the crest than their names say.
     """
 
     bone: Volume
@@ -67,6 +68,7 @@ class Jaw:
     field: Field
     canal: Canal | None
     level: float = 0.5
+    deeper_mm: float = 0.0
 
 
 class _Outline:
@@ -155,7 +157,7 @@ def measure_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
     values = {"height_mm": (height_mm, of_height)}
     lines_mm = {"height_mm": np.array([crest_mm, end_mm])}
     for depth_mm in WIDTH_DEPTHS_MM:
-        row = crest_row + round(depth_mm / STEP_MM)
+        row = crest_row + round((depth_mm + jaw.deeper_mm) / STEP_MM)
         edges_mm = outline.edges_mm(row) or (0.0, 0.0)
         line_mm = lines_mm[f"width_{depth_mm}_mm"] = np.array([outline.point_mm(row, mm) for mm in edges_mm])
         withheld = {

@@ -20,8 +20,8 @@ from .types import Chart, Place, RidgeSection, Site, Workup
 
 SECTION_STEP_MM = 2.0
 STEADY_MM = 1.0
-_VARIATIONS = ((0.42, -0.3), (0.58, 0.3))
-"""Other levels for the bone's outline, each with a shift of the section along the arch."""
+_VARIATIONS = ((0.42, -0.3, 0.3), (0.58, 0.3, -0.3))
+"""Other levels for the bone's outline, each with a shift of the section along the arch and of the crest."""
 CLOSED_MM = 3.0
 """With less room than this, the neighbours have closed the gap."""
 
@@ -74,8 +74,10 @@ def _steady_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
     """Measure a section, and mark each figure that a slightly different section or outline would change."""
     section = measure_section(jaw, place, offset_mm, caveats)
     others = [
-        measure_section(replace(jaw, level=level), place, offset_mm + shift_mm, caveats).figures
-        for level, shift_mm in _VARIATIONS
+        measure_section(
+            replace(jaw, level=level, deeper_mm=deeper_mm), place, offset_mm + shift_mm, caveats
+        ).figures
+        for level, shift_mm, deeper_mm in _VARIATIONS
     ]
     figures = dict(section.figures)
     for key, figure in section.figures.items():
