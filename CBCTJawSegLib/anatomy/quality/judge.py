@@ -46,9 +46,12 @@ LIMITS_MM3: dict[str, dict[str, tuple[float, float]]] = {
     "surplus": {"upper": (300, np.inf), "lower": (60, 100)},
     "unrecognised": {"upper": (np.inf, np.inf), "lower": (2000, 2000)},
     "disputed": {"upper": (np.inf, np.inf), "lower": (100, 200)},
-    "unclear": {"upper": (20, 100), "lower": (20, 100)},
+    "unclear": {"upper": (20, np.inf), "lower": (20, 100)},
 }
-"""The volume from which a piece is listed, and the volume from which it makes the result doubtful."""
+"""The volume from which a piece is listed, and the volume from which it makes the result doubtful.
+
+An unclear patch of maxilla never does. Generated scans with one were no more often wrong than others.
+"""
 REASONS = {
     "lacking": "The atlases expect {name} here, but the result has none.",
     "surplus": "No atlas has {name} here, but the result does.",
@@ -274,9 +277,7 @@ def _flaws(evidence: Evidence, jaw: str, settled: np.ndarray, unsure: bool) -> I
             reason = REASONS[kind].format(name=BONES[jaw][0])
             is_grave = piece.volume_mm3 >= grave
             is_resected = (kind, jaw) == ("lacking", "lower") and piece.volume_mm3 >= RESECTED_MM3
-            # Unclear marrow or walls are common in the maxilla, and move none of its landmarks.
-            figures = "given" if (kind, jaw) == ("unclear", "upper") else _FIGURES[is_grave + is_resected]
-            yield Finding(piece.position_mm, reason, jaw, is_grave, figures)
+            yield Finding(piece.position_mm, reason, jaw, is_grave, _FIGURES[is_grave + is_resected])
     for sureness, place in evidence.sureness[jaw][1].values() if evidence.sureness else ():
         if sureness < (LEAST_SURENESS[jaw] if unsure else SURE_REGION[0]) and not _at(
             evidence.volume(settled), place
