@@ -18,7 +18,7 @@ from ..core.structures import LOWER_TEETH, MANDIBLE
 from ..core.system.onnx_runtime import Session
 from ..geometry import Volume, six_around
 from ..model.coordinates import CANAL_COURSE_MM, MENTAL_FORAMEN_MM, MIRRORS
-from ..networks.canal import OFFSETS_MM, PIXEL_MM, STEP_MM, corners_of, read_canal, section_points_mm
+from ..networks.canal import OFFSETS_MM, PIXEL_MM, corners_of, read_canal, section_points_mm
 from ..networks.odds import STRONGEST
 
 CENTRING_MM = 0.6
@@ -36,7 +36,7 @@ FAINTEST = -3.0
 SEEN = 30.0
 """A stretch is seen if the path's lead over every rival, plus its weighted log-odds, exceeds this."""
 ODDS_WEIGHT = 8.0
-"""With these two values, under 2% of what counted as seen on generated scans was over 2 mm off."""
+"""The weight of the log-odds in that sum. Both values were chosen on generated scans."""
 RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
@@ -63,6 +63,12 @@ class Sections:
     depth_mm: np.ndarray
     measured: np.ndarray
 
+    @property
+    def step_mm(self) -> float:
+        """The distance between sections, which follows the size of the jaw."""
+        middles_mm = corners_of(self.points_mm).mean(axis=(1, 2))
+        return float(np.linalg.norm(np.diff(middles_mm, axis=0), axis=1).mean())
+
 
 def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, side: str) -> Canal | None:
     """Trace the canal on one side of a labelled mandible. Returns None if it is too faint."""
@@ -77,7 +83,7 @@ def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, 
     along = ndimage.uniform_filter1d(evidence[at], 5)
     is_in_field = scan.field.is_measured(six_around(sections.points_mm[at], RIM_MM)).all(axis=1)
     is_clear = (lead + ODDS_WEIGHT * along > SEEN) & is_in_field
-    seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / STEP_MM)))
+    seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / sections.step_mm)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
     if not (inside & (along > UNLIKELY)).any():
         return None
@@ -89,9 +95,9 @@ def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, 
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    lumen_mm = np.count_nonzero(along[first : last + 1] > 0) * STEP_MM
+    lumen_mm = np.count_nonzero(along[first : last + 1] > 0) * sections.step_mm
     is_shown = seen[first : last + 1].any() or lumen_mm >= LEAST_LUMEN_MM
-    if last - first < 2 * SHORTEST_MM / STEP_MM or not is_shown:
+    if last - first < 2 * SHORTEST_MM / sections.step_mm or not is_shown:
         return None
     kept = first + _sections_to_keep(seen[first : last + 1])
     points = line_mm[kept].tolist()
@@ -126,7 +132,7 @@ def _cut_sections(network: Session, scan: Normalised, labels: Volume, points: np
 def _prior_cost(sections: Sections) -> np.ndarray:
     """Return the cost of straying from the course and of leaving the bone, which is free at the back."""
     straying = (np.square(OFFSETS_MM) + np.square(OFFSETS_MM[:, None])) / STRAYING_MM**2
-    entered = np.clip(np.arange(len(sections.depth_mm)) * STEP_MM / 8 - 1.5, 0, 1)[:, None, None]
+    entered = np.clip(np.arange(len(sections.depth_mm)) * sections.step_mm / 8 - 1.5, 0, 1)[:, None, None]
     return straying + 3 * entered * np.clip(1.5 - sections.depth_mm, 0, 1) * sections.measured
 
 
@@ -183,8 +189,8 @@ def _mental_foramen(
     jaw = np.isin(Resampler(grid).labels(labels.crop(box)).array, (MANDIBLE, LOWER_TEETH))
     # Blurring bridges the foramen itself, which may be left out of the bone.
     closed = ndimage.gaussian_filter(jaw.astype(np.float32), 3)
-    # Only the front sections can hold it.
-    front = slice(-round(3 * FORAMEN_REACH_MM / STEP_MM), None)
+    # The foramen lies in the front sections.
+    front = slice(-round(3 * FORAMEN_REACH_MM / sections.step_mm), None)
     share = sample(Volume(closed, grid), sections.points_mm[front], outside=0)
     shell = (share > 0.55) & (share < 0.8) & sections.measured[front]
     if not shell.any():

@@ -16,11 +16,9 @@ from ..networks.odds import STEP
 from ..registration.head import HeadScan
 from .parting import VOXEL_MM
 from .teeth import SURE, Found, is_in_field
-from .tooth_points import CUT_OFF, ROUGH
+from .tooth_points import CUT_OFF, ROUGH, SHARP_VOXEL_MM
 from .tubes import centre_line, described_tooth
 
-SHARP_VOXEL_MM = 1.0
-"""If a side of a voxel is longer, even the tooth network misses much of a root's last 2 mm."""
 UNSURE = 2.0 / STEP
 """A voxel with a lower confidence may as well be root as bone."""
 AROUND_MM = 2.5

@@ -8,7 +8,7 @@ from ..core.bone_level import CorrectedGrey
 from ..core.filters import downsample
 from ..core.meshes.surfaces import unit
 from ..core.sampling import sample
-from ..core.structures import MANDIBLE, UPPER_TEETH
+from ..core.structures import MANDIBLE
 from ..geometry import Volume, apply, bounding_box, indices_of
 
 AROUND_TEETH_MM = 8.0
@@ -19,6 +19,9 @@ OUTWARD_MM = STEP_MM * np.arange(-8, 9, dtype=np.float32)
 LEAST_RISE = 0.5
 """A surface that stands out less from what lies outside it, relative to dense bone, is not used."""
 DIRECTIONS = unit(np.array([way for way in product((-1.0, 0, 1), repeat=3) if way > (0, 0, 0)]))
+"""To the 26 neighbours of a voxel, with one of each opposite pair."""
+SOFT = 0.5
+"""An edge is used only if the grey value outside it is this near to that of soft tissue."""
 FACING = 0.9
 """An edge faces a direction if the cosine between the two is over this."""
 LEAST_EDGES = 40
@@ -29,9 +32,11 @@ WIDEST_EDGE_MM = 1.7
 def edge_width_mm(grey: CorrectedGrey, labels: Volume) -> float:
     """Return the median width of the teeth's and the mandible's edges, in the worst direction.
 
-    An edge's width is its rise in grey value over its steepest slope. It is 0 if there are too few edges.
+    An edge's width is its rise in grey value, divided by its steepest slope.
+    The answer is 0 if there are too few edges.
     """
-    box = bounding_box(labels.array >= UPPER_TEETH, AROUND_TEETH_MM / labels.grid.spacing_mm)
+    # In the labels, the maxilla comes before the mandible, and the teeth come after it.
+    box = bounding_box(labels.array > MANDIBLE, AROUND_TEETH_MM / labels.grid.spacing_mm)
     if box is None:
         return 0.0
     points_mm, normals = _surface(labels.crop(box))
@@ -40,7 +45,7 @@ def edge_width_mm(grey: CorrectedGrey, labels: Volume) -> float:
     )
     rises = profiles[:, OUTWARD_MM <= 0].max(axis=1) - profiles[:, -1]
     slopes = (profiles[:, :-2] - profiles[:, 2:]).max(axis=1) / (2 * STEP_MM)
-    is_clear = (rises > LEAST_RISE) & (np.abs(profiles[:, -1]) < LEAST_RISE) & (slopes > 0)
+    is_clear = (rises > LEAST_RISE) & (np.abs(profiles[:, -1]) < SOFT) & (slopes > 0)
     widths_mm = rises[is_clear] / slopes[is_clear]
     facing = np.abs(DIRECTIONS @ normals[is_clear].T) > FACING
     return max((float(np.median(widths_mm[own])) for own in facing if own.sum() >= LEAST_EDGES), default=0.0)

@@ -21,6 +21,8 @@ GUESSED = "the tooth's number is a guess"
 CUT_OFF = "the scan cuts the root off"
 ROUGH = "the root is only roughly outlined, and may be longer"
 """Roots come out short on thick slices, in blurred scans, and without the tooth network."""
+SHARP_VOXEL_MM = 1.0
+"""If a side of a voxel is longer, even the tooth network misses much of a root's last 2 mm."""
 
 Finder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

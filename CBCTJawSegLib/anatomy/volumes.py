@@ -10,7 +10,7 @@ from ..model.coordinates import VERDICT_REGIONS_MM
 from .cephalometry.field import Field
 from .cephalometry.measurements import Measurement, Measurements
 from .reliability import Caveats, caveats_of
-from .tooth_points import ROUGH
+from .tooth_points import ROUGH, SHARP_VOXEL_MM
 
 SAMPLE_MM = 1.5
 MARGIN_MM = 1.5
@@ -57,9 +57,9 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
 
 
 def _has_rough_roots(result: Result, jaw: str) -> bool:
-    return any(
-        one.root_doubt == ROUGH and EXTRAS["teeth"][one.value].jaw == jaw for one in result.anatomy.teeth
-    )
+    """The coarsest scans have no single teeth that could say so."""
+    doubts = [one.root_doubt for one in result.anatomy.teeth if EXTRAS["teeth"][one.value].jaw == jaw]
+    return ROUGH in doubts or max(result.labels.GetSpacing()) > SHARP_VOXEL_MM
 
 
 def _regions_of(structure: Structure) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from ..geometry import Box, Grid, Volume, apply
 from .filters import downsample
 from .intensity import BRIGHTEST
-from .sampling import Resampler, sample
+from .sampling import sample
 from .system.threads import kernel
 
 
@@ -35,10 +35,6 @@ class CorrectedGrey:
         """Interpolate at points (n, 3). Beyond the grid, the nearest value is taken."""
         index = np.clip(apply(self.grid.mm_to_index, points_mm), 0, np.array(self.grid.shape) - 1)
         return sample(self.crop(self.grid.box_around(apply(self.grid.index_to_mm, index), 1)), points_mm)
-
-    def on(self, onto: Resampler) -> np.ndarray:
-        """Interpolate on another grid. That precedes the correction, so edges differ a little from ``at``."""
-        return _corrected(onto.values(self.estimated).array, self.level)
 
     def downsampled(self, voxel_mm: float) -> Volume:
         return downsample(self.estimated, voxel_mm, convert=lambda planes: _corrected(planes, self.level))

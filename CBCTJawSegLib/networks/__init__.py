@@ -1,1 +1,1 @@
-"""The trained networks, which classify a scan's tissues and tell single teeth apart."""
+"""The trained networks, which locate the head, classify its tissues, and find single teeth and the canals."""

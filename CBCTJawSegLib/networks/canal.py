@@ -18,8 +18,7 @@ from .cells import network_input, to_voxels
 
 WEIGHTS_FILE = Path(__file__).with_name("canal.onnx")
 SECTIONS = 96
-STEP_MM = 0.8
-"""About this far apart lie the sections of an adult."""
+"""In an adult, they lie about 0.8 mm apart."""
 PIXEL_MM = 0.4
 OFFSETS_MM = PIXEL_MM * (np.arange(48) - 23.5)
 """Where a section's rows and columns lie, relative to the course. Rows go downward, and columns outward."""
@@ -55,7 +54,7 @@ def corners_of(points_mm: np.ndarray) -> np.ndarray:
 
 def greys_in(grey: Volume, points_mm: np.ndarray) -> np.ndarray:
     """Return the grey values of sections. Each is a mean over its thickness, so no voxel is skipped."""
-    part = grey.crop(grey.grid.box_around(corners_of(points_mm), STEP_MM))
+    part = grey.crop(grey.grid.box_around(corners_of(points_mm), 1))
     part = part.with_array(np.ascontiguousarray(part.array))
     quarter_mm = np.gradient(points_mm, axis=0) / 4
     return (

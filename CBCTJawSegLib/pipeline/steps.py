@@ -1,7 +1,7 @@
 """Wraps the method's steps in the cache and in progress reports. The steps know nothing of the cache.
 
 The cache is the :class:`Workbench`. It keeps a step's outcome under a key, which is a digest of all that the
-outcome depends on. What an earlier result has stored is put on the workbench when it is first needed.
+outcome depends on. A registration and labels that an earlier result has stored are reused too.
 """
 
 from dataclasses import dataclass, replace
@@ -172,7 +172,10 @@ class CachedSteps:
         return fuse_atlases(self._part_to_label(head), self._parameters, own=own, progress=progress)
 
     def draw_labels(self, head: AlignedHead, atlas: PatientAtlas | None, tissues: Tissues | None) -> Labelled:
-        """These labels are kept only as a result stores them. Known ones come with their teeth outlined."""
+        """The workbench gets only the compressed form of these labels, for :meth:`state_for_rerun`.
+
+        If it has the labels with their teeth outlined, those are returned, and the next step is skipped.
+        """
         if outlined := self._workbench.get("teeth", self._keys.labels):
             return outlined
         part = self._part_to_label(head)

@@ -82,7 +82,7 @@ def has_edited_maps(jaws: Node) -> bool:
 def has_nothing_to_keep(jaws: Node, new: Result) -> bool:
     """Return whether a new result replaces all the further maps, and the user has corrected none of them.
 
-    It reads no voxels, and so is far quicker than :func:`case_of`.
+    It is quicker than :func:`case_of`, which unpacks a copy of every map.
     """
     volume = results.scan_of(jaws)
     further = extras.current(volume)

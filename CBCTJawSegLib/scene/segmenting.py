@@ -145,8 +145,8 @@ def start_segment(
         _check_unchanged(volume, probes)
         _last_run.keep(volume, result)
         # The user may have gone on correcting the teeth and the canals during the run.
-        is_replaced = is_usable() and cases.has_nothing_to_keep(previous, result)
-        earlier = None if is_replaced else earlier_case()
+        is_uncorrected = is_usable() and cases.has_nothing_to_keep(previous, result)
+        earlier = None if is_uncorrected else earlier_case()
         case = cases.rerun_case(result, earlier, to_lps @ np.linalg.inv(node_to_lps(volume)))
         result = case.result
         markups.show_found(volume, {n: m for n, m in result.landmarks.items() if n in DEFINITIONS}, to_lps)

@@ -123,7 +123,7 @@ def paint_canals(canvas: Canvas, person: Person) -> None:
     fading = roof.uniform(0.6, 1.6) * (roof.random() < ROOFLESS_SHARE)
     up = person.axes[:, 2]
     hiding = person.rng("hidden canals")
-    usually_shown = hiding.uniform(-2, 0.5) if hiding.random() < HIDDEN_SHARE else np.inf
+    mean_visibility = hiding.uniform(-2, 0.5) if hiding.random() < HIDDEN_SHARE else np.inf
     shown = drift(hiding, 14.0)
     for canal in canals_of(person):
         branches = (
@@ -142,7 +142,7 @@ def paint_canals(canvas: Canvas, person: Person) -> None:
             marrow_hu = part.hu[at]
             part.hu[at] += part.inside(away_mm - WALL_MM) * np.maximum(here_hu - part.hu[at], 0)
             part.paint(at, away_mm, 40.0, label)
-            part.hu[at] += np.clip(1 - usually_shown - sample(shown, points), 0, 1) * (
+            part.hu[at] += np.clip(1 - mean_visibility - sample(shown, points), 0, 1) * (
                 marrow_hu - part.hu[at]
             )
 

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ...convex.labelling import Labelled
+from ...core.bone_level import with_bone_at
 from ...core.filters import blur, dilate, distance_mm, downsample
 from ...core.landmark_types import Point
 from ...core.sampling import Resampler
@@ -78,7 +79,7 @@ class Evidence:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        return self.head.scan.grey.on(self._onto)
+        return with_bone_at(self._onto.values(self.head.whole_scan.grey), self.head.scan.grey.level).array
 
     @cached_property
     def measured(self) -> np.ndarray:

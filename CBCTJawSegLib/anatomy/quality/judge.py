@@ -50,7 +50,7 @@ LIMITS_MM3: dict[str, dict[str, tuple[float, float]]] = {
 }
 """The volume from which a piece is listed, and the volume from which it makes the result doubtful.
 
-An unclear patch of maxilla never does. Generated scans with one were no more often wrong than others.
+An unclear patch of maxilla is only listed. Generated scans with one were no more often wrong than others.
 """
 REASONS = {
     "lacking": "The atlases expect {name} here, but the result has none.",

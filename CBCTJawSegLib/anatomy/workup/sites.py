@@ -21,7 +21,7 @@ from .types import Chart, Place, RidgeSection, Site, Workup
 SECTION_STEP_MM = 2.0
 STEADY_MM = 1.0
 _VARIATIONS = ((0.42, -0.3, 0.3), (0.58, 0.3, -0.3))
-"""Other levels for the bone's outline, each with a shift of the section along the arch and of the crest."""
+"""Other levels for the bone's outline, each with a shift along the arch and one of the widths' depth."""
 CLOSED_MM = 3.0
 """With less room than this, the neighbours have closed the gap."""
 

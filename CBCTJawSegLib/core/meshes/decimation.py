@@ -38,7 +38,7 @@ Limits = tuple[tuple[float, float, float], float, float]
 
 
 def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
-    """Removes vertices, such that each removed one stays within its tolerance of the new surface.
+    """Removes vertices of a closed surface, such that each stays within its tolerance of the new one.
 
     ``tolerance_mm`` is one number, or one for each vertex.
     """
@@ -53,7 +53,7 @@ def decimate(surface: Surface, tolerance_mm: ArrayLike) -> Surface:
     sweep = partial(_sweep, points, tolerances, triangles, around, counts, first, following, waiting)
     for _ in range(SWEEPS):
         in_chunks(sweep, len(points), CHUNK)
-    # Only the seams between the chunks are left.
+    # Most of the vertices that still wait lie at the seams between the chunks.
     for _ in range(SWEEPS if len(points) > CHUNK else 0):
         sweep(0, len(points))
     return surface.keeping(triangles[triangles[:, 0] >= 0])
@@ -181,6 +181,7 @@ def _keeps_topology(
     shared = 0
     for n in range(counts[target]):
         neighbour = _opposite(triangles, around[target, n], target)[0]
+        # Another thread may be changing this count, but then the neighbour is not in the rim.
         weight = 1 if counts[neighbour] > 3 else 3
         for m in range(count):
             shared += weight * (rim[m, 0] == neighbour)
