@@ -41,8 +41,6 @@ RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
 SHORTEST_MM = 4.0
 """A shorter stretch does not count as seen."""
-LEAST_LUMEN_MM = 8.0
-"""A canal of which no stretch is seen is drawn only if the network finds a lumen along this much of it."""
 UNLIKELY = -1.0
 """Ends with lower log-odds are cut off."""
 COARSEST_VOXEL_MM = 1.6
@@ -71,7 +69,7 @@ class Sections:
 
 
 def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, side: str) -> Canal | None:
-    """Trace the canal on one side of a labelled mandible. Returns None if it is too faint."""
+    """Trace the canal on one side of a labelled mandible. Returns None if no stretch of it is seen."""
     knots_mm = warp.to_scan(CANAL_COURSE_MM * MIRRORS[side]).astype(float)
     points_mm = section_points_mm(knots_mm, warp.matrix[:3, 0] * MIRRORS[side][0])
     sections = _cut_sections(network, scan, labels, points_mm)
@@ -81,23 +79,21 @@ def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, 
     path, lead = best_path(np.logaddexp(evidence, FAINTEST) - _prior_cost(sections))
     at = (np.arange(len(path)), *path.T)
     along = ndimage.uniform_filter1d(evidence[at], 5)
-    is_in_field = scan.field.is_measured(six_around(sections.points_mm[at], RIM_MM)).all(axis=1)
+    centres_mm, areas_mm2 = _lumens(sections, path)
+    line_mm = ndimage.gaussian_filter1d(centres_mm, 1.5, axis=0, mode="nearest")
+    is_in_field = scan.field.is_measured(six_around(line_mm, RIM_MM)).all(axis=1)
     is_clear = (lead + ODDS_WEIGHT * along > SEEN) & is_in_field
     seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / sections.step_mm)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
     if not (inside & (along > UNLIKELY)).any():
         return None
-    centres_mm, areas_mm2 = _lumens(sections, path)
-    line_mm = ndimage.gaussian_filter1d(centres_mm, 1.5, axis=0, mode="nearest")
     first, last = np.flatnonzero(inside & (along > UNLIKELY))[[0, -1]]
     expected_mm = warp.to_scan(MENTAL_FORAMEN_MM * MIRRORS[side])
     foramen_mm = _mental_foramen(sections, labels, expected_mm, line_mm[first : last + 1])
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    lumen_mm = np.count_nonzero(along[first : last + 1] > 0) * sections.step_mm
-    is_shown = seen[first : last + 1].any() or lumen_mm >= LEAST_LUMEN_MM
-    if last - first < 2 * SHORTEST_MM / sections.step_mm or not is_shown:
+    if last - first < 2 * SHORTEST_MM / sections.step_mm or not seen[first : last + 1].any():
         return None
     kept = first + _sections_to_keep(seen[first : last + 1])
     points = line_mm[kept].tolist()
