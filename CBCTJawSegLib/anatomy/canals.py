@@ -33,14 +33,14 @@ STRAYING_MM = 9.0
 """A pixel this far from the model's course costs one nat."""
 FAINTEST = -3.0
 """Lower log-odds count as this, so that the path bridges a hidden stretch and does not follow its noise."""
-SEEN = 30.0
+SEEN = 40.0
 """A stretch is seen if the path's lead over every rival, plus its weighted log-odds, exceeds this."""
 ODDS_WEIGHT = 8.0
 """The weight of the log-odds in that sum. Both values were chosen on generated scans."""
 RIVAL_MM = 2.2
 """A rival path is one that passes at least this far away. Anything nearer may be the same canal."""
-SHORTEST_MM = 4.0
-"""A shorter stretch does not count as seen."""
+SHORTEST_MM = 8.0
+"""A shorter stretch does not count as seen, since the shape of the bone alone can suggest one."""
 UNLIKELY = -1.0
 """Ends with lower log-odds are cut off."""
 COARSEST_VOXEL_MM = 1.6
@@ -93,7 +93,7 @@ def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, 
     if foramen_mm is not None:
         # The canal turns outward a little behind the foramen.
         last = min(last, int(np.linalg.norm(line_mm - foramen_mm, axis=1).argmin()) - 2)
-    if last - first < 2 * SHORTEST_MM / sections.step_mm or not seen[first : last + 1].any():
+    if last - first < SHORTEST_MM / sections.step_mm or not seen[first : last + 1].any():
         return None
     kept = first + _sections_to_keep(seen[first : last + 1])
     points = line_mm[kept].tolist()

@@ -25,7 +25,7 @@ SOFT = 0.5
 FACING = 0.9
 """An edge faces a direction if the cosine between the two is over this."""
 LEAST_EDGES = 40
-WIDEST_EDGE_MM = 1.7
+WIDEST_EDGE_MM = 1.75
 """Wider edges are like those of voxels of 1 mm, on which the tips of roots begin to fade."""
 
 
