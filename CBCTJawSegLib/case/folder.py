@@ -26,7 +26,7 @@ from .case import Case
 from .corrections import STATE_KEYS, check_kinds
 from .point_gate import with_deleted_points
 
-ResultLike = Case | Result | str | PathLike[str]
+ResultLike = Result | str | PathLike[str]
 
 
 def load_result(folder: str | PathLike[str]) -> Result:
@@ -40,7 +40,7 @@ def load_result(folder: str | PathLike[str]) -> Result:
 
 
 def open_case(result: ResultLike, ignoring: Collection[str] = ()) -> Case:
-    """Open a result or its folder, as edited. A case that is open already is returned as it is.
+    """Open a result or its folder, as edited.
 
     Args:
         ignoring: The kinds of correction whose files are not read, because they are about to be cleared.
@@ -49,8 +49,6 @@ def open_case(result: ResultLike, ignoring: Collection[str] = ()) -> Case:
         InputError: The result is damaged, or an edit cannot be a correction.
     """
     check_kinds(ignoring)
-    if isinstance(result, Case):
-        return result
     if isinstance(result, Result):
         return Case.of(result, unchanged=_maps_of(ignoring))
     folder = Path(result)

@@ -2,14 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from .scan_options import scan_options
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-    from ..case.case import Case
 
 FRAMES = ("frankfort", "occlusal")
 """The head frames are listed again here, so that ``--help`` need not import the library."""
@@ -18,16 +10,6 @@ FRAMES = ("frankfort", "occlusal")
 def add_result_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "result", type=Path, metavar="RESULT", help="a result folder, with any edits made in it"
-    )
-
-
-def open_result_and_scan(args: argparse.Namespace) -> "tuple[Case, sitk.Image | None]":
-    from ..case.folder import open_case
-    from ..core.system.threads import side_by_side
-    from ..reading.scan import read_scan
-
-    return side_by_side(
-        lambda: open_case(args.result), lambda: args.scan and read_scan(args.scan, **scan_options(args))
     )
 
 
