@@ -98,8 +98,8 @@ def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[i
         return []
     jaw = shapes[0].jaw
     slots, by_deformed = _match_with_the_arch(shapes, whole, pinned)
-    # Beside a gap, the model's deformation can slide along the row by a whole tooth. So a number is sure
-    # only if the affine fit alone leads to it too.
+    # Beside a gap, the model's deformation can slide along the row by a whole tooth. So the affine fit
+    # alone has an equal say in how likely a number is.
     affine = Warp.linear(shapes[0].warp.matrix, shapes[0].warp.field.grid)
     _, by_affine = _match_with_the_arch([replace(shape, warp=affine) for shape in shapes], whole, pinned)
     chances = (by_deformed + by_affine) / 2

@@ -65,16 +65,19 @@ def outline_teeth(
         return labelled
     rows = thread_map(lambda jaw: teeth_in_row(labels, jaw, head.alignment.head[jaw]), head.alignment.jaws)
     shapes = [shape for row in rows for shape in row]
-    if not shapes:
-        return labelled
-    grey = head.whole_scan.grey_around(np.concatenate([s.points_mm for s in shapes]), single_tooth.VOXEL_MM)
-    outline = partial(_outline, load_network(single_tooth.WEIGHTS_FILE), _with_usual_teeth(grey, shapes))
-    outlines = [one for one in thread_map(outline, shapes, progress) if one]
+    outlines = _outlines(head, shapes, progress) if shapes else []
     if not outlines:
         return labelled
     redrawn, tooth_map = _redrawn(labels, outlines)
     redrawn.array[...] *= head.scan.field.including_the_rim(labels.grid)
     return replace(labelled, labels=redrawn, tooth_map=tooth_map)
+
+
+def _outlines(head: AlignedHead, shapes: list[Shape], progress: Progress) -> list[Outline]:
+    points_mm = np.concatenate([shape.points_mm for shape in shapes])
+    grey = _with_usual_teeth(head.whole_scan.grey_around(points_mm, single_tooth.VOXEL_MM), shapes)
+    outline = partial(_outline, load_network(single_tooth.WEIGHTS_FILE), grey)
+    return [one for one in thread_map(outline, shapes, progress) if one]
 
 
 def _with_usual_teeth(grey: Volume, shapes: list[Shape]) -> Volume:

@@ -93,6 +93,7 @@ def segment(
         )
         # Unless the caller keeps it, the steps' work is freed before the large label maps are drawn.
         outcomes = _run_steps(request, CachedSteps(request, workbench or Workbench(), stages), preview)
+        return_free_memory()
         result = deliver(request, outcomes)
     return replace(result, seconds=stages.finish())
 
@@ -111,6 +112,7 @@ def _run_steps(
     atlas = steps.fuse_atlases(head)
     region_mm = region_to_classify(head, atlas, request.parameters)
     tissues = steps.classify_tissues(located, region_mm, known=head.tissues)
+    return_free_memory()
     labelled = steps.draw_labels(head, atlas, tissues)
     del atlas
     return_free_memory()

@@ -23,7 +23,7 @@ def tune_allocator() -> None:
 
 
 def return_free_memory() -> None:
-    """Gives the system what :func:`tune_allocator` has kept. Call it before the process waits."""
+    """Gives the system what :func:`tune_allocator` has kept. Call it before a wait or a large step."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
