@@ -7,7 +7,7 @@ Value = TypeVar("Value")
 
 
 class Workbench:
-    """Give the same one to each run. It takes about 0.7 GB for a scan of 400³ voxels.
+    """Give the same one to each run. It takes about 0.6 GB for a scan of 400³ voxels.
 
     It holds one value for each step, with a key that identifies everything that the value was made from.
     """
