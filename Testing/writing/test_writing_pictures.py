@@ -96,7 +96,8 @@ def test_the_report_is_one_file_with_pictures_volumes_and_doubts(tmp_path):
     page = Page(tmp_path / "report.html")
     for text in ("SIMULATED", "Verdict: doubtful", "The atlases disagree.", "Streaks near a crown."):
         assert text in page.text
-    assert f"Lower teeth{result.volumes_mm3()['lower_teeth'] / 1000:.2f} cm³" in page.text
+    on_coarse_voxels = "the roots are only roughly outlined"
+    assert f"Lower teeth{on_coarse_voxels}{result.volumes_mm3()['lower_teeth'] / 1000:.2f} cm³" in page.text
     links = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
     assert len(links) == 12 + 3
     for link in links:
