@@ -86,6 +86,8 @@ def _exit_with_parent(parent_pid: int, folder: Path, within: Path) -> None:
         parent = psutil.Process(parent_pid)
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(_WATCHING_SECONDS)
+    # A killed parent shows as dead before its last thread has ended, and holds the folder's lock until then.
+    time.sleep(_WATCHING_SECONDS)
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             child.kill()
