@@ -18,7 +18,7 @@ from ..core.structures import LOWER_TEETH, MANDIBLE
 from ..core.system.onnx_runtime import Session
 from ..geometry import Volume, six_around
 from ..model.coordinates import CANAL_COURSE_MM, MENTAL_FORAMEN_MM, MIRRORS
-from ..networks.canal import OFFSETS_MM, PIXEL_MM, corners_of, read_canal, section_points_mm
+from ..networks.canal import OFFSETS_MM, PIXEL_MM, corners_of, middles_of, read_canal, section_points_mm
 from ..networks.odds import STRONGEST
 
 CENTRING_MM = 0.6
@@ -64,8 +64,7 @@ class Sections:
     @property
     def step_mm(self) -> float:
         """The distance between sections, which follows the size of the jaw."""
-        middles_mm = corners_of(self.points_mm).mean(axis=(1, 2))
-        return float(np.linalg.norm(np.diff(middles_mm, axis=0), axis=1).mean())
+        return float(np.linalg.norm(np.diff(middles_of(self.points_mm), axis=0), axis=1).mean())
 
 
 def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, side: str) -> Canal | None:
@@ -85,9 +84,10 @@ def trace_canal(network: Session, scan: Normalised, labels: Volume, warp: Warp, 
     is_clear = (lead + ODDS_WEIGHT * along > SEEN) & is_in_field
     seen = ndimage.binary_opening(is_clear, np.ones(round(SHORTEST_MM / sections.step_mm)))
     inside = ndimage.binary_closing(sections.depth_mm[at] > 0, np.ones(7)) & sections.measured[at]
-    if not (inside & (along > UNLIKELY)).any():
+    likely = np.flatnonzero(inside & (along > UNLIKELY))
+    if not len(likely):
         return None
-    first, last = np.flatnonzero(inside & (along > UNLIKELY))[[0, -1]]
+    first, last = likely[[0, -1]]
     expected_mm = warp.to_scan(MENTAL_FORAMEN_MM * MIRRORS[side])
     foramen_mm = _mental_foramen(sections, labels, expected_mm, line_mm[first : last + 1])
     if foramen_mm is not None:

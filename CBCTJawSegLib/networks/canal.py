@@ -52,6 +52,10 @@ def corners_of(points_mm: np.ndarray) -> np.ndarray:
     return points_mm[:, :: len(OFFSETS_MM) - 1, :: len(OFFSETS_MM) - 1]
 
 
+def middles_of(points_mm: np.ndarray) -> np.ndarray:
+    return corners_of(points_mm).mean(axis=(1, 2))
+
+
 def greys_in(grey: Volume, points_mm: np.ndarray) -> np.ndarray:
     """Return the grey values of sections. Each is a mean over its thickness, so no voxel is skipped."""
     part = grey.crop(grey.grid.box_around(corners_of(points_mm), 1))

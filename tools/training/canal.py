@@ -21,6 +21,7 @@ from CBCTJawSegLib.networks.canal import (
     canal_input,
     corners_of,
     greys_in,
+    middles_of,
     section_points_mm,
 )
 from CBCTJawSegLib.networks.cells import VOXEL_MM, to_cells
@@ -69,7 +70,7 @@ def _sides(scan: Example) -> list[_Side]:
         fit = np.linalg.lstsq(np.column_stack([model_mm[near], np.ones(near.sum())]), scan_mm[near])[0]
         knots_mm = course_mm @ fit[:3] + fit[3]
         sideways = fit[0] * mirror[0]
-        middles_mm = corners_of(section_points_mm(knots_mm, sideways)).mean(axis=(1, 2))
+        middles_mm = middles_of(section_points_mm(knots_mm, sideways))
         shown = np.flatnonzero(np.linalg.norm(middles_mm[:, None] - canal_mm, axis=-1).min(axis=1) < 5)
         if len(shown) >= LEAST_SECTIONS:
             sides.append(_Side(scan, knots_mm, sideways, shown))
@@ -109,7 +110,7 @@ def _misplaced(side: _Side, rng: np.random.Generator) -> np.ndarray:
     bends_mm = ndimage.gaussian_filter1d(rng.normal(0, error_mm, side.knots_mm.shape), 0.9, axis=0)
     knots_mm = side.knots_mm + bends_mm + rng.normal(0, error_mm, 3)
     points_mm = section_points_mm(knots_mm, side.sideways + rng.normal(0, 0.15, 3))
-    middles_mm = corners_of(points_mm).mean(axis=(1, 2), keepdims=True)
+    middles_mm = middles_of(points_mm)[:, None, None]
     stretch = np.eye(3) + rng.normal(0, 0.07, (3, 3))
     return middles_mm + (points_mm - middles_mm) @ np.float32(stretch * np.exp(rng.normal(0, 0.08)))
 
