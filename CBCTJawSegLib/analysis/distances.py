@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from ..anatomy.cephalometry.field import Field
 from ..anatomy.cephalometry.placement import Placement
@@ -15,6 +14,7 @@ from ..core.errors import InputError
 from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, mask_surface
 from ..core.numerics.labels import jaw_mask
+from ..core.numerics.runs import without_cavities
 from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.sampling import sample
@@ -75,8 +75,7 @@ def _bone(labels: sitk.Image, bone: int) -> _Bone | None:
     if mask is None:
         return None
     # A cavity that only one result has in the marrow is no surface of the bone.
-    outside = ndimage.label(np.pad(~mask.array, 1, constant_values=True))[0]
-    solid = mask.with_array(outside[1:-1, 1:-1, 1:-1] != outside[0, 0, 0])
+    solid = mask.with_array(without_cavities(np.pad(mask.array, 1))[1:-1, 1:-1, 1:-1].copy())
     return _Bone(solid.with_array(solid.array.view(np.uint8)), mask_surface(solid))
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import KDTree
 
+from ..core.numerics.runs import Runs, without_cavities
 from ..geometry import Volume
 
 COARSEST_VOXEL_MM = 0.45
@@ -21,7 +21,6 @@ SPECK_MM3 = 10.0
 """A loose piece under this size is noise: the smallest tooth is twenty times as large."""
 JOINED_GAP_MM = 2.0
 """Pieces this close are parted by a suture, a saw cut or a faint wall, and are joined by a strut."""
-_BY_CORNERS = np.ones((3, 3, 3), bool)
 
 
 @dataclass(frozen=True)
@@ -80,16 +79,13 @@ def printable_solid(bone: Volume, ball: Ball) -> Solid:
     ``bone`` is a mask with the ball's voxel size and margin. Thickening may close a leak, and so leave a new
     cavity.
     """
-    outside, _ = ndimage.label(~bone.array)
-    mask = outside != outside[0, 0, 0]
-    pieces = outside  # The array is reused to save memory.
-    ndimage.label(mask, _BY_CORNERS, output=pieces)
-    members = pieces[mask]
-    speck = np.bincount(members, minlength=1) * ball.voxel_mm**3 < SPECK_MM3
-    mask[mask] = ~speck[members]
+    mask = without_cavities(bone.array)
+    runs = Runs.of(mask)
+    is_speck = runs.sizes() * ball.voxel_mm**3 < SPECK_MM3
+    mask.flat[runs.voxels(is_speck[runs.pieces])] = False
     core = _thickened_core(mask, ball)
-    struts = _join(core, pieces, 2 * ball.reach + 1 + JOINED_GAP_MM / ball.voxel_mm)
-    return Solid(bone.with_array(ball.dilate(core)), int(speck[1:].sum()), struts)
+    struts = _join(core, 2 * ball.reach + 1 + JOINED_GAP_MM / ball.voxel_mm)
+    return Solid(bone.with_array(ball.dilate(core)), int(is_speck.sum()), struts)
 
 
 def _thickened_core(mask: np.ndarray, ball: Ball) -> np.ndarray:
@@ -108,21 +104,19 @@ def _thickened_core(mask: np.ndarray, ball: Ball) -> np.ndarray:
     return core
 
 
-def _join(core: np.ndarray, pieces: np.ndarray, longest: float) -> int:
-    """Connect the core's pieces by the shortest struts, of up to ``longest`` voxels, and return how many.
-
-    ``pieces`` is an array of the core's shape, which is overwritten.
-    """
-    count = ndimage.label(core, _BY_CORNERS, output=pieces)
+def _join(core: np.ndarray, longest: float) -> int:
+    """Connect the core's pieces by the shortest struts, of up to ``longest`` voxels, and return how many."""
+    runs = Runs.of(core)
+    count = len(runs.sizes())
     if count < 2:
         return 0
     boundary = np.flatnonzero(core & Ball(1, 1.0).dilate(~core))
     points = np.column_stack(np.unravel_index(boundary, core.shape))
-    piece_of = pieces.ravel()[boundary] - 1
-    boxes = np.array([[(a.start, a.stop) for a in box] for box in ndimage.find_objects(pieces)])
+    piece_of = runs.pieces_at(boundary)
     sizes = np.bincount(piece_of)
     order = np.argsort(piece_of, kind="stable")
     groups = np.split(points[order], np.cumsum(sizes)[:-1])
+    boxes = np.array([(group.min(axis=0), group.max(axis=0) + 1) for group in groups]).transpose(0, 2, 1)
     lengths = np.zeros((count, count))
     ends = {}
     by_size = np.argsort(-sizes)

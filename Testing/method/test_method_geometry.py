@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.core.filters import blur, dilate, downsample, enlarged, rescale
+from CBCTJawSegLib.core.numerics.runs import Runs, without_cavities
 from CBCTJawSegLib.core.sampling import Resampler, by_plane, sample, scatter
 from CBCTJawSegLib.core.system.threads import thread_map, using_threads
 from CBCTJawSegLib.core.voxels import blank_voxels, image_of
@@ -180,3 +181,24 @@ def test_another_view_of_blank_voxels_becomes_an_image_of_that_view(view):
     voxels = blank_voxels((4, 4, 4), np.uint16)
     voxels[...] = 1000 * np.arange(64).reshape(4, 4, 4)
     assert np.array_equal(sitk.GetArrayFromImage(image_of(view(voxels))), view(voxels))
+
+
+@seeds
+def test_the_pieces_of_runs_are_those_of_scipy(seed):
+    rng = np.random.default_rng(seed)
+    noise = rng.random(rng.integers(6, 20, 3))
+    sparse, dense = (np.pad(noise < share, 1) for share in (0.1, 0.7))
+    expected = ndimage.label(sparse, np.ones((3, 3, 3)))[0]
+    runs = Runs.of(sparse)
+    assert np.array_equal(runs.pieces_at(np.flatnonzero(sparse)) + 1, expected[sparse])
+    assert np.array_equal(runs.sizes(), np.bincount(expected[sparse])[1:])
+    assert np.array_equal(runs.voxels(runs.pieces == 1), np.flatnonzero(expected == 2))
+    filled = ndimage.binary_fill_holes(dense)
+    assert filled.sum() > dense.sum()
+    assert np.array_equal(without_cavities(dense), filled)
+
+
+def test_an_empty_mask_has_no_pieces():
+    empty = np.zeros((3, 4, 5), bool)
+    assert not len(Runs.of(empty).sizes())
+    assert not without_cavities(empty).any()

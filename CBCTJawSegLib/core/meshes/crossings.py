@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from ..numerics.runs import expand_counts
 from .surfaces import Surface, triangle_normals, unit
 
 RETREAT = 0.07
@@ -130,15 +131,6 @@ def _near_pairs(one: Surface, other: Surface) -> np.ndarray:
 def _boxes(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     a, b, c = (surface.vertices_mm.take(corner, axis=0) for corner in surface.triangles.T)
     return np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
-
-
-def expand_counts(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Repeats each index as often as its count says, and numbers the repeats.
-
-    The counts 2, 3 give the indices 0, 0, 1, 1, 1 and the ranks 0, 1, 0, 1, 2.
-    """
-    item = np.repeat(np.arange(len(counts)), counts)
-    return item, np.arange(len(item)) - (np.cumsum(counts) - counts)[item]
 
 
 def _crossing_pairs(one: Surface, other: Surface, pairs: np.ndarray) -> np.ndarray:

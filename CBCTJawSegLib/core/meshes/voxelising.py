@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...geometry import Grid, Volume, apply
-from .crossings import expand_counts
+from ..numerics.runs import expand_counts
 from .mesh import Mesh
 
 _OFF_CENTRE = np.array([0.0, np.e, np.pi]) * 1e-4
@@ -18,19 +18,22 @@ def voxelised(surface: Mesh, grid: Grid) -> Volume:
     but visits every triangle for every slice.
     """
     points = apply(grid.mm_to_index, surface.vertices_mm.astype(float)) + _OFF_CENTRE
+    next_columns = np.ceil(points[:, 1:]).clip(0, grid.shape[1:]).astype(np.int32)
     steps = np.zeros((grid.shape[0] + 1, *grid.shape[1:]), np.int8)
     for start in range(0, len(surface.triangles), _TRIANGLES_AT_ONCE):
-        corners = points[surface.triangles[start : start + _TRIANGLES_AT_ONCE]]
-        first = np.ceil(corners[..., 1:].min(axis=1)).clip(0, grid.shape[1:]).astype(int)
-        sizes = np.ceil(corners[..., 1:].max(axis=1)).clip(0, grid.shape[1:]).astype(int) - first
-        triangle, rank = expand_counts(sizes.prod(axis=1))
+        triangles = surface.triangles[start : start + _TRIANGLES_AT_ONCE]
+        a, b, c = next_columns[triangles.T]
+        first = np.minimum(np.minimum(a, b), c)
+        sizes = np.maximum(np.maximum(a, b), c) - first
+        triangle, rank = expand_counts(sizes[:, 0] * sizes[:, 1])
+        corners = points[triangles[triangle]]
         column = first[triangle] + np.column_stack(np.divmod(rank, sizes[triangle, 1]))
-        y, x = np.moveaxis(corners[triangle, :, 1:] - column[:, None], 2, 0)
+        y, x = np.moveaxis(corners[..., 1:] - column[:, None], 2, 0)
         weights = np.roll(y * np.roll(x, -1, axis=1) - x * np.roll(y, -1, axis=1), -1, axis=1)
         hit = (weights > 0).all(axis=1) | (weights < 0).all(axis=1)
         weights = weights[hit]
         areas = weights.sum(axis=1)
-        depth = np.ceil((weights * corners[triangle[hit], :, 0]).sum(axis=1) / areas).clip(0, grid.shape[0])
+        depth = np.ceil((weights * corners[hit, :, 0]).sum(axis=1) / areas).clip(0, grid.shape[0])
         np.add.at(steps, (depth.astype(int), *column[hit].T), np.sign(areas).astype(np.int8))
     for plane in range(1, len(steps)):
         steps[plane] += steps[plane - 1]
