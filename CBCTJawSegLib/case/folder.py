@@ -26,7 +26,7 @@ from .case import Case
 from .corrections import STATE_KEYS, check_kinds
 from .point_gate import with_deleted_points
 
-ResultLike = Result | str | PathLike[str]
+ResultLike = Case | Result | str | PathLike[str]
 
 
 def load_result(folder: str | PathLike[str]) -> Result:
@@ -49,6 +49,8 @@ def open_case(result: ResultLike, ignoring: Collection[str] = ()) -> Case:
         InputError: The result is damaged, or an edit cannot be a correction.
     """
     check_kinds(ignoring)
+    if isinstance(result, Case):
+        return result
     if isinstance(result, Result):
         return Case.of(result, unchanged=_maps_of(ignoring))
     folder = Path(result)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .analysis_options import FRAMES, add_result_argument
 from .options import add_folder_options, mesh_formats
-from .scan_options import add_scan_options, scan_options
+from .scan_options import add_scan_options
 from .summary import print_backups
 
 
@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.measuring import measure
     from ..analysis.straightening import export_in_frame
     from ..anatomy.cephalometry.planes import head_frame
-    from ..reading.scan import read_scan
+    from .opening import open_result_and_scan
 
-    measured = measure(args.result, read_scan(args.scan, **scan_options(args)) if args.scan else None)
+    measured = measure(*open_result_and_scan(args))
     frame = head_frame(measured.landmarks, args.frame, measured.result)
     output = export_in_frame(
         measured, args.output, frame.name, mesh_formats=mesh_formats(args), overwrite=args.overwrite

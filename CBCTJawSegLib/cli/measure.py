@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from .analysis_options import add_label_option, add_output_options, add_result_argument
-from .scan_options import add_scan_options, scan_options
+from .scan_options import add_scan_options
 from .summary import print_backups, print_figures, print_gaps
 
 
@@ -23,11 +23,11 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.files import OF_MEASURING
     from ..analysis.measuring import measure, save_measurements
     from ..analysis.output import Output
-    from ..reading.scan import read_scan
+    from .opening import open_result_and_scan
 
     if args.output:
         Output(args.output, OF_MEASURING, args.overwrite)
-    measured = measure(args.result, read_scan(args.scan, **scan_options(args)) if args.scan else None)
+    measured = measure(*open_result_and_scan(args))
     if args.output:
         print_backups(
             save_measurements(measured, args.output, label=args.label, overwrite=args.overwrite).backups

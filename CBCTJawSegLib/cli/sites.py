@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from .analysis_options import add_label_option, add_output_options, add_result_argument
-from .scan_options import add_scan_options, scan_options
+from .scan_options import add_scan_options
 from .summary import print_backups, print_figures
 
 
@@ -31,10 +31,10 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.output import Output
     from ..analysis.sites import find_sites, save_sites
     from ..anatomy.workup.types import chart_lines
-    from ..reading.scan import read_scan
+    from .opening import open_result_and_scan
 
     Output(args.output, OF_SITES, args.overwrite)
-    found = find_sites(args.result, read_scan(args.scan, **scan_options(args)) if args.scan else None)
+    found = find_sites(*open_result_and_scan(args))
     output = save_sites(
         found, args.output, cylinder_mm=args.cylinder, label=args.label, overwrite=args.overwrite
     )

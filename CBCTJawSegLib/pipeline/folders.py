@@ -1,10 +1,8 @@
 """One case from its files to a result folder. The command line and every batch go this way."""
 
-import logging
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +20,12 @@ from ..core.result import Result
 from ..core.system.scratch import sweep_scratch
 from ..reading.labels import read_strokes
 from ..reading.landmarks import read_landmarks
+from ..reading.quiet import collected_warnings
 from ..reading.scan import Scan, open_scan
 from ..writing.folder import check_output, save_result
 
 WRITING_FROM = 0.94
 """Where on the progress bar the segmentation ends and the writing of its files begins."""
-MOST_WARNINGS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,17 +71,11 @@ def read_inputs(
     """Reads a case's files, the quickest first. ``scan_options`` are those of :func:`open_scan`."""
     sweep_scratch()
     started = time.perf_counter()
-    warnings = BufferingHandler(MOST_WARNINGS)
-    log = logging.getLogger(__name__.partition(".")[0])
-    log.addHandler(warnings)
-    try:
+    with collected_warnings() as warnings:
         marks = read_landmarks(landmarks, cephalometric=True) if landmarks else None
         opened = open_scan(scan, **scan_options)
         painted = read_strokes(strokes) if strokes else None
-    finally:
-        log.removeHandler(warnings)
-    notes = (*opened.notes, *(record.getMessage() for record in warnings.buffer))
-    return Inputs(opened, marks, painted, notes, time.perf_counter() - started)
+    return Inputs(opened, marks, painted, (*opened.notes, *warnings), time.perf_counter() - started)
 
 
 def earlier_result(folder: Path, clear: Collection[str]) -> Result | None:

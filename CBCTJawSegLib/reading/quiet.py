@@ -6,8 +6,24 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from logging.handlers import BufferingHandler
 
+MOST_WARNINGS = 1000
 _ONE_AT_A_TIME = threading.RLock()
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keep the library's warnings from the error stream. The list holds them once the block has ended."""
+    messages: list[str] = []
+    handler = BufferingHandler(MOST_WARNINGS)
+    log = logging.getLogger(__name__.partition(".")[0])
+    log.addHandler(handler)
+    try:
+        yield messages
+    finally:
+        log.removeHandler(handler)
+        messages.extend(record.getMessage() for record in handler.buffer)
 
 
 @contextmanager

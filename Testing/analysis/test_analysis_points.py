@@ -79,12 +79,14 @@ def test_the_command_follows_a_dragged_point_and_a_case_label_stays_text(case, s
     markups = json.loads((folder / "landmarks.mrk.json").read_text())
     (point,) = (p for p in markups["markups"][0]["controlPoints"] if p["label"] == "B")
     point["position"][1] -= 5
+    markups["markups"][0]["controlPoints"].append(point | {"label": "Screw", "description": ""})
     (folder / "landmarks.mrk.json").write_text(json.dumps(markups))
     sitk.WriteImage(case.scan, tmp_path / "scan.nrrd")
     command = ["measure", str(folder), "--scan", str(tmp_path / "scan.nrrd"), "--label", "<b>$7</b>", "-o"]
     assert main([*command, str(folder), "--overwrite"]) == 1
     assert "holds a result" in capsys.readouterr().err
     assert main([*command, str(tmp_path / "out")]) == 0
+    assert "Left out 1 point(s)" in capsys.readouterr().err
     record = json.loads((tmp_path / "out" / "measurements.json").read_text())
     assert record["landmarks"]["B"]["status"] == "edited"
     assert record["measurements"]["Wits_mm"]["value"] == pytest.approx(
