@@ -18,7 +18,11 @@ from ..networks.tissues import Tissues, region_of
 from ..registration.head import AlignedHead
 
 AIR = -0.5
-"""The grey value at the skin's surface. A scan with nothing darker has lost its air to a bone window."""
+"""The grey value at the skin's surface."""
+LEAST_DARKNESS = 0.5
+"""If a bone window has left less contrast between air and soft tissue, no air space is drawn."""
+CLEAR_DARKNESS = 0.8
+"""With less, the air is faint. The window has cut off the dark half of its edge, which so moves outward."""
 VOXEL_MM = 0.8
 SMOOTHING_MM = 1.5
 SMALLEST_MM3 = 100.0
@@ -33,13 +37,15 @@ class AirSpaces:
     """The sinuses and the pharynx.
 
     ``share`` is how much of each voxel is air, from 0 to 255. ``zones`` says which structure any air there
-    belongs to. The narrowest section of the pharynx is horizontal in the head's own frame.
+    belongs to. The narrowest section of the pharynx is horizontal in the head's own frame. It is not
+    sought if the air ``is_faint``.
     """
 
     share: Volume
     zones: Volume
-    narrowest_mm2: float | None
-    narrowest_at_mm: Point | None
+    is_faint: bool
+    narrowest_mm2: float | None = None
+    narrowest_at_mm: Point | None = None
 
 
 def air_region_mm(head: AlignedHead) -> np.ndarray:
@@ -58,7 +64,7 @@ def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces | None:
 
     It uses the whole scan, since the pharynx reaches below the jaws.
     """
-    if head.whole_scan.grey.subsampled(3.0).array.min() > AIR:
+    if tissues.tiling.darkness < LEAST_DARKNESS:
         return None
     box, grid = _search_grids(head)
     onto = Resampler(grid)
@@ -81,8 +87,11 @@ def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces | None:
         PHARYNX: (space == network.PHARYNX) & is_behind_palate,
     }.items():
         zones[_without_specks(Volume(air & mask, grid))] = value
+    widened = Volume(np.where(air, zones, dilate(zones, 1)), grid)
+    if tissues.tiling.darkness < CLEAR_DARKNESS:
+        return AirSpaces(fine_share, widened, is_faint=True)
     area_mm2, at_mm = _narrowest(Volume(zones == PHARYNX, grid), share, measured, round(palate[0]))
-    return AirSpaces(fine_share, Volume(np.where(air, zones, dilate(zones, 1)), grid), area_mm2, at_mm)
+    return AirSpaces(fine_share, widened, is_faint=False, narrowest_mm2=area_mm2, narrowest_at_mm=at_mm)
 
 
 def _likeliest_spaces(probabilities: Volume, air: Volume) -> np.ndarray:

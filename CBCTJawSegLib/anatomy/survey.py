@@ -26,6 +26,7 @@ from .root_gaps import described
 from .sharpness import WIDEST_EDGE_MM, edge_width_mm
 from .symmetry import midsagittal_plane
 from .tubes import draw_tube
+from .volumes import FAINT_AIR
 
 Drawing = Callable[[Volume, Volume], None]
 """Fills an empty label map. Its second argument is the jaws' labels on the same grid, with the teeth."""
@@ -87,6 +88,8 @@ def find_anatomy(
         notes += [f"The {side.lower()} mandibular canal cannot be seen, and is not drawn." for side in unseen]
     if "air" in wanted and spaces is None:
         notes.append("This scan hardly tells air from soft tissue, so no air space is drawn.")
+    elif spaces and spaces.is_faint:
+        notes.append(FAINT_AIR)
 
     maps: dict[str, Drawing] = {
         "teeth": partial(teeth.draw_teeth, found),

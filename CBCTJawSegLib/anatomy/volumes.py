@@ -19,6 +19,8 @@ RIM_MM = 3.0
 """No air is labelled this near the field's sides, where it cannot be told from the padding."""
 LEAST_CUT_MM3 = 40.0
 PARTLY = "only the part that is in the scan"
+FAINT_AIR = "The air is faint, as after a bone window, so the air spaces are only roughly outlined."
+"""A note of the result's anatomy, which marks the volumes of those spaces."""
 
 
 def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) -> Measurements:
@@ -46,7 +48,8 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
                 caveats = Caveats(marked=("only a stretch of the canal",))
             else:
                 caveats = Caveats(
-                    (f"the scan cuts the {structure.name.lower()} off",) * (structure.value in cut)
+                    withheld=(f"the scan cuts the {structure.name.lower()} off",) * (structure.value in cut),
+                    marked=("the air is faint in this scan",) * (FAINT_AIR in result.anatomy.notes),
                 )
             figures[structure.key] = caveats, structure
     return {

@@ -79,6 +79,11 @@ class GreyScale:
     metal: float
     shading: Volume
 
+    @property
+    def darkness(self) -> float:
+        """How much darker than soft tissue air is, once it is normalised: 1, or less after a bone window."""
+        return min((self.soft - self.lowest) / (self.soft - self.air), 1)
+
     def normalised(self, scan: Volume, voxel_mm: float) -> Volume:
         """Convert the scan, or a part of it. Axes finer than ``voxel_mm`` are averaged down to that."""
         grey = rescale(scan, _working_factors(scan.grid, voxel_mm))

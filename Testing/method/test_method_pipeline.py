@@ -27,6 +27,8 @@ from CBCTJawSegLib import (
     save_result,
     segment,
 )
+from CBCTJawSegLib.anatomy.cephalometry.field import Field
+from CBCTJawSegLib.anatomy.volumes import volume_figures
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
 from CBCTJawSegLib.core.filters import dilate
 from CBCTJawSegLib.core.numerics.labels import on_grid
@@ -190,6 +192,18 @@ def test_a_scan_whose_window_hides_the_air_says_so(demo, result):
     assert not array(found.extras["air"]).any() and found.anatomy.narrowest_mm2 is None
     assert "no air space is drawn" in " ".join(found.anatomy.notes)
     assert "no air space is drawn" not in " ".join(result.anatomy.notes)
+
+
+def test_air_that_a_window_has_made_faint_is_drawn_and_its_volumes_are_marked(demo, result):
+    def remarks(one):
+        figures = volume_figures(one, one.volumes_mm3(), Field.of_result(one, demo.image))
+        return [figures[key].remark for key in ("right_sinus", "left_sinus")]
+
+    found = segment(sitk.Maximum(demo.image, -300), structures="air")
+    assert dice(array(found.extras["air"]) > 0, array(result.extras["air"]) > 0) > 0.8
+    assert found.anatomy.narrowest_mm2 is None
+    assert all("the air is faint" in remark for remark in remarks(found))
+    assert not any("the air is faint" in remark for remark in remarks(result))
 
 
 @pytest.mark.parametrize("use_landmarks", [True, False])
