@@ -200,7 +200,8 @@ def test_air_that_a_window_has_made_faint_is_drawn_and_its_volumes_are_marked(de
         return [figures[key].remark for key in ("right_sinus", "left_sinus")]
 
     found = segment(sitk.Maximum(demo.image, -300), structures="air")
-    assert dice(array(found.extras["air"]) > 0, array(result.extras["air"]) > 0) > 0.8
+    faint, clear = (array(one.extras["air"]) > 0 for one in (found, result))
+    assert (faint & clear).sum() > 0.8 * (faint | clear).sum()
     assert found.anatomy.narrowest_mm2 is None
     assert all("the air is faint" in remark for remark in remarks(found))
     assert not any("the air is faint" in remark for remark in remarks(result))
