@@ -29,7 +29,7 @@ from .teeth import COARSEST_VOXEL_MM
 SAME_BOX_MM = 2.0
 """If the first outline would move either end of the box by more than this, the tooth is read again."""
 LEAST_SHARED = 0.5
-"""An outline that holds a smaller share of the rough tooth is of something else, and is not used."""
+"""An outline is of something else if it holds a smaller share of the rough tooth, and of its crown too."""
 USUAL_GREY = 0.8
 """About the median normalised grey value of the teeth that the network learned from."""
 GAINS = (0.8, 2.2)
@@ -65,7 +65,7 @@ def outline_teeth(
         return labelled
     rows = thread_map(lambda jaw: teeth_in_row(labels, jaw, head.alignment.head[jaw]), head.alignment.jaws)
     shapes = [shape for row in rows for shape in row]
-    outlines = _outlines(head, shapes, progress) if shapes else []
+    outlines = _outlines(_grey_around(head, shapes), shapes, progress) if shapes else []
     if not outlines:
         return labelled
     redrawn, tooth_map = _redrawn(labels, outlines)
@@ -73,11 +73,29 @@ def outline_teeth(
     return replace(labelled, labels=redrawn, tooth_map=tooth_map)
 
 
-def _outlines(head: AlignedHead, shapes: list[Shape], progress: Progress) -> list[Outline]:
+def _grey_around(head: AlignedHead, shapes: list[Shape]) -> Volume:
     points_mm = np.concatenate([shape.points_mm for shape in shapes])
-    grey = _with_usual_teeth(head.whole_scan.grey_around(points_mm, single_tooth.VOXEL_MM), shapes)
+    return _with_usual_teeth(head.whole_scan.grey_around(points_mm, single_tooth.VOXEL_MM), shapes)
+
+
+def _outlines(grey: Volume, shapes: list[Shape], progress: Progress) -> list[Outline]:
     outline = partial(_outline, load_network(single_tooth.WEIGHTS_FILE), grey)
-    return [one for one in thread_map(outline, shapes, progress) if one]
+    first = [one for one in thread_map(outline, shapes, progress) if one]
+    # A rough tooth may be two, above all a milk tooth and its successor's bud.
+    left_over = [shape for one in first if (shape := _left_over(one))]
+    return first + [one for one in thread_map(outline, left_over) if one]
+
+
+def _left_over(outline: Outline) -> Shape | None:
+    """Return the part of a rough tooth that the network takes for another tooth, if it is as large as one."""
+    points_mm = outline.rough.points_mm
+    is_other = (sample(outline.odds.any_tooth, points_mm, outside=1) > 0) & ~_holds(outline.odds, points_mm)
+    rest = replace(outline.rough, points_mm=points_mm[is_other])
+    return rest if rest.volume_mm3 >= SMALLEST_TOOTH_MM3 else None
+
+
+def _holds(odds: ToothOdds, points_mm: np.ndarray) -> np.ndarray:
+    return sample(odds.this_tooth, points_mm, outside=-1) > 0
 
 
 def _with_usual_teeth(grey: Volume, shapes: list[Shape]) -> Volume:
@@ -107,8 +125,8 @@ def _outline(network: Session, grey: Volume, rough: Shape) -> Outline | None:
         ends = [(0, 0, 0), (0, 0, 16)]
         if np.linalg.norm(apply(second_box, ends) - apply(first_box, ends), axis=1).max() > SAME_BOX_MM:
             odds = read_tooth(network, grey, second_box, rough.jaw)
-    is_shared = sample(odds.this_tooth, rough.points_mm, outside=-1) > 0
-    if is_shared.mean() < LEAST_SHARED:
+    is_shared = _holds(odds, rough.points_mm)
+    if max(is_shared.mean(), _holds(odds, rough.crown_mm).mean()) < LEAST_SHARED:
         return None
     return Outline(rough, replace(odds, this_tooth=_attached_to(odds.this_tooth, rough.points_mm[is_shared])))
 
@@ -173,11 +191,14 @@ def _redrawn(labels: Segmentation, outlines: list[Outline]) -> tuple[Segmentatio
         after[own][claim.was_tooth] = claim.otherwise[claim.was_tooth]
         still_tooth[own] |= claim.is_a_tooth
         total[own] += claim.probability
-        numbers[own][claim.probability > strongest[own]] = number
+        # Two parts of one tooth give the same outline twice.
+        earlier = (numbers[own] * (strongest[own] > 0.5))[claim.probability > 0.5]
+        commonest = np.bincount(earlier, minlength=1).argmax()
+        numbers[own][claim.probability > strongest[own]] = commonest or number
         strongest[own] = np.maximum(strongest[own], claim.probability)
     # Where two teeth touch, each claims half of a voxel. It is tooth all the same.
     is_outlined = total > 0.5
-    # A rough tooth may have been two, of which only one is outlined. The other keeps its rough shape.
+    # A tooth that has got no outline keeps its rough shape.
     kept = _large_pieces(before.with_array(still_tooth & ~is_outlined))
     after[kept] = before.array[kept]
     rows = np.array([0, *(ROWS[one.rough.jaw] for one in outlines)], np.uint8)

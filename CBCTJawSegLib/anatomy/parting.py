@@ -44,7 +44,7 @@ def teeth_in_row(labels: Segmentation, jaw: str, warp: Warp, tooth_map: Volume |
 def single_teeth(row: Volume, jaw: str, warp: Warp, tooth_map: Volume | None = None) -> list[Shape]:
     """Return the teeth in a mask with cubic voxels, in their order along the arch.
 
-    Voxels that have the same value in ``tooth_map``, other than 0, are given to the same tooth.
+    Each value of ``tooth_map``, other than 0, is the outline of one tooth.
     """
     voxel_mm3 = float(np.prod(row.grid.spacing_mm))
     if row.array.sum() * voxel_mm3 < SMALLEST_TOOTH_MM3:
@@ -63,13 +63,30 @@ def single_teeth(row: Volume, jaw: str, warp: Warp, tooth_map: Volume | None = N
     owners[~sure] = np.where(held, owners[sure][nearest], -1)
     if tooth_map is not None:
         values = Resampler(row.grid).labels(tooth_map, where=row.array).array[row.array]
-        for value in np.unique(values[sure & (values > 0)]):
-            owners[values == value] = np.bincount(owners[sure & (values == value)]).argmax()
+        _follow_outlines(owners, sure, values, SMALLEST_TOOTH_MM3 / voxel_mm3)
     shapes = [
         Shape(points[owners == n], voxel_mm3, jaw, warp, log_softmax(scores[owners == n].mean(axis=0)))
         for n in np.flatnonzero(np.bincount(owners[sure]) * voxel_mm3 >= SMALLEST_TOOTH_MM3 / 2)
     ]
     return sorted(shapes, key=lambda shape: shape.along_mm)
+
+
+def _follow_outlines(owners: np.ndarray, sure: np.ndarray, outlines: np.ndarray, least: float) -> None:
+    """Give each outline to the tooth that most of its sure votes are for, from the largest down. In place.
+
+    If another outline has that tooth already, one with at least ``least`` voxels is a tooth of its own.
+    """
+    sizes = np.bincount(outlines)[1:]
+    taken = set()
+    for index in np.argsort(-sizes)[: np.count_nonzero(sizes)]:
+        own = outlines == index + 1
+        owner = np.bincount(owners[sure & own]).argmax() if (sure & own).any() else None
+        if (owner is None or owner in taken) and sizes[index] >= least:
+            owner = owners.max() + 1
+            sure |= own
+        if owner is not None:
+            owners[own] = owner
+            taken.add(owner)
 
 
 def _centres(votes: np.ndarray, least: float) -> np.ndarray:
