@@ -30,6 +30,15 @@ def arch_curve(jaw: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return along_mm, spline(along_mm), spline(along_mm, 1)
 
 
+def along_arch_mm(jaw: str, in_model_mm: np.ndarray) -> float:
+    """Return the arc length from the midline to where the arch passes a point of the model."""
+    return float(arch_curve(jaw)[0][_nearest_on_arch(jaw, in_model_mm)])
+
+
+def _nearest_on_arch(jaw: str, in_model_mm: np.ndarray) -> int:
+    return int(np.linalg.norm(arch_curve(jaw)[1] - in_model_mm[:2], axis=1).argmin())
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
     """One tooth, or what may be one: the centres (n, 3) of its voxels in the scan.
@@ -64,7 +73,7 @@ class Shape:
 
     @cached_property
     def _place(self) -> int:
-        return int(np.linalg.norm(arch_curve(self.jaw)[1] - self.in_model_mm[:2], axis=1).argmin())
+        return _nearest_on_arch(self.jaw, self.in_model_mm)
 
     @property
     def along_mm(self) -> float:

@@ -1,16 +1,17 @@
 """Gives FDI numbers to a row of teeth, by matching the row with the 16 places of an arch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from scipy.special import logsumexp
 
-from ..core.numerics.warp import Warp
 from ..core.structures import FDI
-from .arch import Shape
+from ..geometry import apply
+from ..networks.locating import JawPoints
+from .arch import Shape, along_arch_mm
 
 STATISTICS_FILE = Path(__file__).with_name("teeth.npz")
 """The mean place along the arch and the mean features of each kind of tooth. It is learned."""
@@ -62,25 +63,24 @@ def _cost(deviations: np.ndarray) -> np.ndarray:
     return 2.5 * np.log1p(np.square(deviations) / 4)
 
 
-def misfits(shape: Shape, size: float = 1.0, *, whole: bool = True) -> np.ndarray:
-    """Return the cost, in nats, of each of the 16 places.
+def _misfits(shape: Shape, size: float, *, whole: bool) -> np.ndarray:
+    """Return the cost, in nats, of the tooth's shape at each of the 16 places.
 
     If the tooth is not ``whole``, only its crown counts.
     """
-    places_mm, features = usual_teeth(shape.jaw)
+    features = usual_teeth(shape.jaw)[1]
     spreads = np.outer(np.where(KINDS == 7, 2, 1), SPREADS)
     costs = _cost((shape.features - np.log(size) - features) / spreads) + np.log(spreads / SPREADS) / 2
     by_shape = costs.sum(axis=1) if whole else 0.7 * costs[:, 1:3].sum(axis=1)
     by_network = shape.kinds.max() - shape.kinds[KINDS]
-    return SHAPE_WEIGHT * by_shape + by_network + _cost((shape.along_mm - places_mm) / PLACE_MM)
+    return SHAPE_WEIGHT * by_shape + by_network
 
 
-def _size_of_teeth(shapes: Sequence[Shape]) -> float:
+def _size_of_teeth(shapes: Sequence[Shape], along_mm: np.ndarray) -> float:
     """Return the relative size of a person's teeth, by comparing each with the usual tooth at its place."""
     places_mm, features = usual_teeth(shapes[0].jaw)
-    ratios = [
-        shape.features[0] - features[np.abs(places_mm - shape.along_mm).argmin(), 0] for shape in shapes
-    ]
+    nearest = np.abs(places_mm - along_mm[:, None]).argmin(axis=1)
+    ratios = np.array([shape.features[0] for shape in shapes]) - features[nearest, 0]
     return float(np.clip(np.exp(np.median([0, *ratios])), *SIZES))
 
 
@@ -89,20 +89,26 @@ def usual_length_mm(number: int) -> float:
     return float(np.exp(usual_teeth(jaw)[1][FDI[jaw].index(number), 3]))
 
 
-def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int]) -> list[Numbered]:
+def number_row(
+    shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int], located: JawPoints | None
+) -> list[Numbered]:
     """Number shapes that are in their order along the arch.
 
-    ``pinned`` fixes some numbers, by the shape's index.
+    Args:
+        pinned: Fixes some numbers, by the shape's index.
+        located: What the locating network has seen of this jaw.
     """
     if not shapes:
         return []
     jaw = shapes[0].jaw
-    slots, by_deformed = _match_with_the_arch(shapes, whole, pinned)
-    # Beside a gap, the model's deformation can slide along the row by a whole tooth. So the affine fit
-    # alone has an equal say in how likely a number is.
-    affine = Warp.linear(shapes[0].warp.matrix, shapes[0].warp.field.grid)
-    _, by_affine = _match_with_the_arch([replace(shape, warp=affine) for shape in shapes], whole, pinned)
-    chances = (by_deformed + by_affine) / 2
+    numberings = [
+        _match_with_the_arch(shapes, whole, pinned, along_mm) for along_mm in _opinions_mm(shapes, located)
+    ]
+    chances = np.mean([own_chances for _, own_chances in numberings], axis=0)
+    slots = max(
+        (own_slots for own_slots, _ in numberings),
+        key=lambda own_slots: sum(chances[pairing] for pairing in own_slots.items()),
+    )
     return [
         Numbered(FDI[jaw][slots[n]], float(chances[n, slots[n]]))
         if n in slots
@@ -111,18 +117,33 @@ def number_row(shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[i
     ]
 
 
+def _opinions_mm(shapes: Sequence[Shape], located: JawPoints | None) -> list[np.ndarray]:
+    """Return the crowns' places along the arch, by the deformed model, its affine fit, and the network.
+
+    Beside a gap the deformation can slide along the row by a whole tooth, and so can the whole fit in a small
+    field. So each opinion has an equal say.
+    """
+    crowns_mm = np.array([shape.crown_mm.mean(axis=0) for shape in shapes])
+    to_model = np.linalg.inv(shapes[0].warp.matrix)
+    in_model_mm = [np.array([shape.in_model_mm for shape in shapes]), apply(to_model, crowns_mm)]
+    if located is not None and len(located.scan_mm):
+        in_model_mm.append(located.in_model_mm(crowns_mm, to_model))
+    return [np.array([along_arch_mm(shapes[0].jaw, point) for point in points]) for points in in_model_mm]
+
+
 def _match_with_the_arch(
-    shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int]
+    shapes: Sequence[Shape], whole: Sequence[bool], pinned: Mapping[int, int], along_mm: np.ndarray
 ) -> tuple[dict[int, int], np.ndarray]:
-    """Return what :func:`_best_numbering` gives for the places at which the shapes' warp puts them."""
+    """Return what :func:`_best_numbering` gives if the shapes stand at these places along the arch."""
     jaw = shapes[0].jaw
-    size = _size_of_teeth(shapes)
-    costs = np.array([misfits(shape, size, whole=w) for shape, w in zip(shapes, whole, strict=True)])
+    size = _size_of_teeth(shapes, along_mm)
+    costs = np.array([_misfits(shape, size, whole=w) for shape, w in zip(shapes, whole, strict=True)])
+    costs += _cost((along_mm[:, None] - usual_teeth(jaw)[0]) / PLACE_MM)
     # Of two teeth that compete for a number, the one in the row gets it.
     costs += _cost(np.array([[shape.off_arch_mm] for shape in shapes]) / OFF_ARCH_MM)
     for index, number in pinned.items():
         costs[index, FDI[jaw].index(number)] -= PINNED
-    return _best_numbering(costs, np.array([shape.along_mm for shape in shapes]), jaw)
+    return _best_numbering(costs, along_mm, jaw)
 
 
 def _best_numbering(costs: np.ndarray, along_mm: np.ndarray, jaw: str) -> tuple[dict[int, int], np.ndarray]:

@@ -114,7 +114,8 @@ def _landmarks_on_bone(head: AlignedHead, labels: Segmentation) -> Landmarks:
 
 def _find_teeth(head: AlignedHead, labelled: Labelled) -> list[teeth.Found]:
     def find_row(jaw: str) -> list[teeth.Found]:
-        return teeth.find_row(labelled, head.scan, jaw, head.alignment.head[jaw], head.placed)
+        located = head.whole_scan.location.points[jaw] if jaw in head.whole_scan.poses else None
+        return teeth.find_row(labelled, head.scan, jaw, head.alignment.head[jaw], head.placed, located)
 
     rows = thread_map(find_row, head.alignment.jaws)
     return sorted((one for row in rows for one in row), key=lambda one: one.value)

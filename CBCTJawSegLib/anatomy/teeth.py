@@ -19,6 +19,7 @@ from ..core.sampling import Resampler
 from ..core.structures import FDI, IMPLANTS, JAW_OF, UNNUMBERED, UPPER_TEETH
 from ..geometry import Volume, apply, indices_of, six_around
 from ..model.distances import model_distances_mm
+from ..networks.locating import JawPoints
 from ..registration.head import HeadScan
 from ..registration.landmarks import DOUBTFUL_BELOW
 from .arch import Shape
@@ -66,8 +67,15 @@ class Found:
     probability: float
 
 
-def find_row(labelled: Labelled, scan: HeadScan, jaw: str, warp: Warp, users: Landmarks) -> list[Found]:
-    """Return one jaw's teeth and implants."""
+def find_row(
+    labelled: Labelled,
+    scan: HeadScan,
+    jaw: str,
+    warp: Warp,
+    users: Landmarks,
+    located: JawPoints | None = None,
+) -> list[Found]:
+    """Return one jaw's teeth and implants. ``located`` is as for :func:`number_row`."""
     shapes = teeth_in_row(labelled.labels, jaw, warp, labelled.tooth_map)
     implants = _implants(labelled.labels, scan.grey, jaw, warp)
     shapes, implants = _with_their_crowns(shapes, implants)
@@ -76,7 +84,7 @@ def find_row(labelled: Labelled, scan: HeadScan, jaw: str, warp: Warp, users: La
     guessed = [shape for shape in shapes if _is_milk_tooth(shape, shapes)]
     shapes = [shape for shape in shapes if shape not in guessed]
     whole = [shape.length_mm > CROWN_ONLY_MM and is_in_field(shape.apex_mm(), scan) for shape in shapes]
-    numbered = number_row(shapes, whole, _pinned(shapes, jaw, users))
+    numbered = number_row(shapes, whole, _pinned(shapes, jaw, users), located)
     found = [Found(shape, value, 1.0) for shape, value in zip(implants, IMPLANTS[jaw], strict=False)]
     pontics = []
     for shape, one in zip(shapes, numbered, strict=True):

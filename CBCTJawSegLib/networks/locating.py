@@ -59,6 +59,8 @@ DENSE_GREY = 0.3
 """Voxels that are brighter than this vote on the head's orientation and size."""
 SURE_MM = 5.0
 """A point whose expected error is no larger counts in full."""
+NEAR_MM = 6.0
+"""The standard deviation of the weights with which cells vote on a point between them."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,16 @@ class JawPoints:
     def weights_mm3(self) -> np.ndarray:
         """The volume of bone, counted for less where the point is uncertain."""
         return self.bone_mm3 / np.maximum(self.error_mm / SURE_MM, 1) ** 2
+
+    def in_model_mm(self, points_mm: np.ndarray, to_model: np.ndarray) -> np.ndarray:
+        """Return where the cells around some scan points (n, 3) put those in the model.
+
+        The matrix ``to_model`` gives only the head's tilt and size, for the step from a cell to a point.
+        """
+        steps_mm = points_mm[:, None] - self.scan_mm
+        by_nearness = -np.square(steps_mm / NEAR_MM).sum(axis=-1) / 2
+        weights = softmax(by_nearness + np.log(self.bone_mm3 / self.error_mm**2), axis=1)
+        return np.einsum("pc,pcd->pd", weights, self.model_mm + steps_mm @ to_model[:3, :3].T)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from sklearn.neural_network import MLPClassifier
 
 from CBCTJawSegLib import InputError, Landmark, Parameters
-from CBCTJawSegLib.anatomy import arch, canals, numbering, root_gaps, teeth
+from CBCTJawSegLib.anatomy import arch, canals, numbering, outlines, root_gaps, teeth
 from CBCTJawSegLib.anatomy.chin import centred_menton
 from CBCTJawSegLib.anatomy.sharpness import edge_width_mm
 from CBCTJawSegLib.anatomy.tooth_points import left_cusp_mm
@@ -23,13 +23,18 @@ from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.filters import blur
 from CBCTJawSegLib.core.intensity import Normalised
 from CBCTJawSegLib.core.numerics import perceptron
+from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.numerics.warp import Warp
+from CBCTJawSegLib.core.progress import SILENT
 from CBCTJawSegLib.core.result import Canal, Tooth
+from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.core.structures import EXTRAS, FDI
 from CBCTJawSegLib.core.system.onnx_runtime import load_network
-from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.geometry import Grid, Volume, about, apply
 from CBCTJawSegLib.model.coordinates import CANAL_COURSE_MM
 from CBCTJawSegLib.networks.canal import WEIGHTS_FILE
+from CBCTJawSegLib.networks.locating import JawPoints
+from CBCTJawSegLib.networks.single_tooth import ToothOdds
 from CBCTJawSegLib.registration.head import HeadScan
 
 ROW = Grid.spanning((-40, -28, -28), (40, 34, 6), 0.5)
@@ -51,14 +56,14 @@ def tooth(number, shift_mm=0.0, scale=1.0, length_mm=None, down_mm=0.0):
     return np.hypot(offsets @ tangent / width, offsets @ (tangent[1], -tangent[0]) / depth) < girth
 
 
-def found_in(masks, metal=False, users=None, warp=STILL):
+def found_in(masks, metal=False, users=None, warp=STILL, located=None, tooth_map=None):
     labels = np.where(np.any(masks, axis=0), 4, 2 * ((POINTS[..., 2] < -8) & ~np.array(metal))).astype(
         np.uint8
     )
     grey = Volume(np.float32(np.where(metal, 3, labels > 0)), ROW)
     scan = HeadScan(CorrectedGrey(grey), FieldOfView.filling(STILL.field.grid.scaled(2.5)))
-    labelled = Labelled(Segmentation(labels, ROW, np.full_like(labels, 100)), {})
-    row = teeth.find_row(labelled, scan, "lower", warp, users or {})
+    labelled = Labelled(Segmentation(labels, ROW, np.full_like(labels, 100)), {}, tooth_map=tooth_map)
+    row = teeth.find_row(labelled, scan, "lower", warp, users or {}, located)
     return {one.value: one for one in row}, scan
 
 
@@ -79,8 +84,49 @@ def test_a_number_that_rests_on_the_deformation_alone_loses_its_confidence():
     assert found_in(masks)[0][36].probability > teeth.SURE
     grid = Grid.spanning((-80, -80, -80), (80, 80, 80), 4)
     slid_mm = -11 * np.clip((grid.points_mm()[..., 1:2] + 2) / 16, 0, 1) * np.float32([0.25, 1, 0])
-    found, _ = found_in(masks, warp=Warp(np.eye(4), Volume(slid_mm, grid)))
-    assert is_at(found[37], masks[-1]) and found[37].probability < 0.7
+    slid = Warp(np.eye(4), Volume(slid_mm, grid))
+    (last,) = (one for one in found_in(masks, warp=slid)[0].values() if is_at(one, masks[-1]))
+    assert last.probability < 0.7
+    cells_mm = POINTS[::12, ::12, ::12].reshape(-1, 3)
+    located = JawPoints(cells_mm, cells_mm, *np.ones((2, len(cells_mm))))
+    outvoted = found_in(masks, warp=slid, located=located)[0][36]
+    assert is_at(outvoted, masks[-1]) and outvoted.probability < teeth.SURE
+
+
+def test_the_locating_networks_cells_carry_a_point_between_them_into_the_model():
+    rng = np.random.default_rng(0)
+    to_model = about(np.zeros(3), 1.1 * rotation(20, -10, 5), (3, 40, -7))
+    cells_mm, points_mm = rng.uniform(-30, 30, (2, 50, 3))
+    located = JawPoints(cells_mm, apply(to_model, cells_mm), *rng.uniform(1, 9, (2, 50)))
+    shifted = about(np.zeros(3), np.eye(3), (9, 9, 9)) @ to_model
+    assert np.allclose(located.in_model_mm(points_mm, shifted), apply(to_model, points_mm), atol=1e-3)
+
+
+def test_two_outlines_are_two_teeth_even_if_they_look_like_one():
+    whole = tooth(36)
+    is_crown = POINTS[..., 2] > -10
+    assert len(found_in([whole])[0]) == 1
+    found, _ = found_in([whole], tooth_map=Volume(np.uint8(whole * (1 + is_crown)), ROW))
+    for part in (whole & is_crown, whole & ~is_crown):
+        assert any(is_at(one, part) for one in found.values())
+
+
+def test_a_bud_that_was_not_parted_from_its_milk_tooth_gets_an_outline_of_its_own(monkeypatch):
+    milk = tooth(35, length_mm=9)
+    bud = tooth(35, down_mm=11) & (POINTS[..., 2] > -25)
+    assert bud.sum() > 1.2 * milk.sum()
+
+    def read_tooth(network, grey, to_scan, jaw):
+        """A perfect network, which draws the tooth that lies nearest to the box's origin."""
+        this = min((milk, bud), key=lambda mask: np.linalg.norm(POINTS[mask] - to_scan[:3, 3], axis=1).min())
+        return ToothOdds(*(Volume(np.float32(10 * mask - 5), ROW) for mask in (this, milk | bud, ~this)))
+
+    monkeypatch.setattr(outlines, "read_tooth", read_tooth)
+    rough = arch.Shape(POINTS[milk | bud], 0.5**3, "lower", STILL)
+    drawn = outlines._outlines(Volume(np.float32(milk | bud), ROW), [rough], SILENT)
+    labels = Segmentation(4 * np.uint8(milk | bud), ROW, np.full(ROW.shape, 100, np.uint8))
+    tooth_map = Resampler(ROW).labels(outlines._redrawn(labels, [*drawn, drawn[0]])[1]).array
+    assert np.array_equal(tooth_map, milk + 2 * bud)
 
 
 @pytest.mark.parametrize("axis", range(3))
