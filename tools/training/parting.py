@@ -20,6 +20,8 @@ from .unet import Design
 DESIGN = Design(
     8, widths=(16, 32, 48), down=(1, 2, 3), up=(1, 2), head=64, outputs=3 * 8 + KINDS, margin=MARGIN // 2
 )
+SMALLEST = 4 * STRIDE
+"""The least side of an example, in voxels. On thinner ones, PyTorch's 16-bit gradients can overflow."""
 KIND_WEIGHT = 0.25
 SMOOTHING = 0.1
 """The kinds are learned from few people, whose numbers are model-labelled, so none may be taken as sure."""
@@ -41,7 +43,7 @@ def _batch(sources: Path, rng: np.random.Generator, held_out: bool) -> Arrays:
     spans = np.array([[(part.start, part.stop) for part in box] for box in boxes if box])
     if len(spans) < len(rows):
         return _batch(sources, rng, held_out)
-    size = -(-np.ptp(spans, axis=2).max(axis=0) // STRIDE) * STRIDE
+    size = np.maximum(-(-np.ptp(spans, axis=2).max(axis=0) // STRIDE) * STRIDE, SMALLEST)
     examples = []
     for (share, offsets, kinds), span in zip(rows, spans, strict=True):
         first = rng.integers(span[:, 1] - size, span[:, 0] + 1).clip(0, share.shape - size)
