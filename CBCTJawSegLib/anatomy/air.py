@@ -19,10 +19,10 @@ from ..registration.head import AlignedHead
 
 AIR = -0.5
 """The grey value at the skin's surface."""
-LEAST_DARKNESS = 0.5
-"""If a bone window has left less contrast between air and soft tissue, no air space is drawn."""
-CLEAR_DARKNESS = 0.8
-"""With less, the air is faint. The window has cut off the dark half of its edge, which so moves outward."""
+FAINTEST_AIR = 0.5
+"""No air space is drawn if a bone window has left a lower :attr:`.GreyScale.air_contrast`."""
+CLEAR_AIR = 0.8
+"""Below this, the air is faint. The window has shifted its edge outward, so its spaces come out too large."""
 VOXEL_MM = 0.8
 SMOOTHING_MM = 1.5
 SMALLEST_MM3 = 100.0
@@ -64,7 +64,7 @@ def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces | None:
 
     It uses the whole scan, since the pharynx reaches below the jaws.
     """
-    if tissues.tiling.darkness < LEAST_DARKNESS:
+    if tissues.tiling.air_contrast < FAINTEST_AIR:
         return None
     box, grid = _search_grids(head)
     onto = Resampler(grid)
@@ -88,7 +88,7 @@ def find_air(head: AlignedHead, tissues: Tissues) -> AirSpaces | None:
     }.items():
         zones[_without_specks(Volume(air & mask, grid))] = value
     widened = Volume(np.where(air, zones, dilate(zones, 1)), grid)
-    if tissues.tiling.darkness < CLEAR_DARKNESS:
+    if tissues.tiling.air_contrast < CLEAR_AIR:
         return AirSpaces(fine_share, widened, is_faint=True)
     area_mm2, at_mm = _narrowest(Volume(zones == PHARYNX, grid), share, measured, round(palate[0]))
     return AirSpaces(fine_share, widened, is_faint=False, narrowest_mm2=area_mm2, narrowest_at_mm=at_mm)

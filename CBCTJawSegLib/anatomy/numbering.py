@@ -102,7 +102,8 @@ def number_row(
         return []
     jaw = shapes[0].jaw
     numberings = [
-        _match_with_the_arch(shapes, whole, pinned, along_mm) for along_mm in _opinions_mm(shapes, located)
+        _match_with_the_arch(shapes, whole, pinned, along_mm)
+        for along_mm in _arch_positions_mm(shapes, located)
     ]
     chances = np.mean([own_chances for _, own_chances in numberings], axis=0)
     slots = max(
@@ -117,11 +118,11 @@ def number_row(
     ]
 
 
-def _opinions_mm(shapes: Sequence[Shape], located: JawPoints | None) -> list[np.ndarray]:
-    """Return the crowns' places along the arch, by the deformed model, its affine fit, and the network.
+def _arch_positions_mm(shapes: Sequence[Shape], located: JawPoints | None) -> list[np.ndarray]:
+    """Return the crowns' places by the deformed model, by its affine fit, and by the locating network.
 
     Beside a gap the deformation can slide along the row by a whole tooth, and so can the whole fit in a small
-    field. So each opinion has an equal say.
+    field. So each of the three has an equal say.
     """
     crowns_mm = np.array([shape.crown_mm.mean(axis=0) for shape in shapes])
     to_model = np.linalg.inv(shapes[0].warp.matrix)

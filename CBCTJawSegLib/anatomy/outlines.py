@@ -29,7 +29,7 @@ from .teeth import COARSEST_VOXEL_MM
 SAME_BOX_MM = 2.0
 """If the first outline would move either end of the box by more than this, the tooth is read again."""
 LEAST_SHARED = 0.5
-"""An outline is of something else if it holds a smaller share of the rough tooth, and of its crown too."""
+"""An outline is rejected if it holds less than this share of both the rough tooth and its crown."""
 USUAL_GREY = 0.8
 """About the median normalised grey value of the teeth that the network learned from."""
 GAINS = (0.8, 2.2)
@@ -87,7 +87,7 @@ def _outlines(grey: Volume, shapes: list[Shape], progress: Progress) -> list[Out
 
 
 def _left_over(outline: Outline) -> Shape | None:
-    """Return the part of a rough tooth that the network takes for another tooth, if it is as large as one."""
+    """Return what of a rough tooth is another tooth or lies beyond the box, if it is as large as a tooth."""
     points_mm = outline.rough.points_mm
     is_other = (sample(outline.odds.any_tooth, points_mm, outside=1) > 0) & ~_holds(outline.odds, points_mm)
     rest = replace(outline.rough, points_mm=points_mm[is_other])
@@ -190,11 +190,13 @@ def _redrawn(labels: Segmentation, outlines: list[Outline]) -> tuple[Segmentatio
         own = before.grid.box_of(claim.grid)
         after[own][claim.was_tooth] = claim.otherwise[claim.was_tooth]
         still_tooth[own] |= claim.is_a_tooth
-        total[own] += claim.probability
-        # Two parts of one tooth give the same outline twice.
+        # Two rough parts of one tooth give the same outline twice. The second keeps the first one's number.
         earlier = (numbers[own] * (strongest[own] > 0.5))[claim.probability > 0.5]
-        commonest = np.bincount(earlier, minlength=1).argmax()
-        numbers[own][claim.probability > strongest[own]] = commonest or number
+        if repeated := np.bincount(earlier, minlength=1).argmax():
+            total[own] = np.maximum(total[own], claim.probability)
+        else:
+            total[own] += claim.probability
+        numbers[own][claim.probability > strongest[own]] = repeated or number
         strongest[own] = np.maximum(strongest[own], claim.probability)
     # Where two teeth touch, each claims half of a voxel. It is tooth all the same.
     is_outlined = total > 0.5

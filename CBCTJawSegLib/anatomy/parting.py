@@ -71,17 +71,18 @@ def single_teeth(row: Volume, jaw: str, warp: Warp, tooth_map: Volume | None = N
     return sorted(shapes, key=lambda shape: shape.along_mm)
 
 
-def _follow_outlines(owners: np.ndarray, sure: np.ndarray, outlines: np.ndarray, least: float) -> None:
-    """Give each outline to the tooth that most of its sure votes are for, from the largest down. In place.
+def _follow_outlines(owners: np.ndarray, sure: np.ndarray, outlines: np.ndarray, least_voxels: float) -> None:
+    """Give each outline to the tooth that most of its sure votes are for, from the largest down.
 
-    If another outline has that tooth already, one with at least ``least`` voxels is a tooth of its own.
+    If it has no sure votes, or that tooth is taken, an outline of ``least_voxels`` is a tooth of its own.
+    This changes ``owners`` and ``sure``.
     """
     sizes = np.bincount(outlines)[1:]
     taken = set()
     for index in np.argsort(-sizes)[: np.count_nonzero(sizes)]:
         own = outlines == index + 1
         owner = np.bincount(owners[sure & own]).argmax() if (sure & own).any() else None
-        if (owner is None or owner in taken) and sizes[index] >= least:
+        if (owner is None or owner in taken) and sizes[index] >= least_voxels:
             owner = owners.max() + 1
             sure |= own
         if owner is not None:

@@ -20,7 +20,7 @@ RIM_MM = 3.0
 LEAST_CUT_MM3 = 40.0
 PARTLY = "only the part that is in the scan"
 FAINT_AIR = "The air is faint, as after a bone window, so the air spaces are only roughly outlined."
-"""A note of the result's anatomy, which marks the volumes of those spaces."""
+"""A note of the anatomy, which marks those spaces' volumes. Stored results hold it, so do not reword it."""
 
 
 def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) -> Measurements:

@@ -14,7 +14,7 @@ from .scan_options import scan_options
 
 
 def open_result_and_scan(args: argparse.Namespace) -> tuple[Case, sitk.Image | None]:
-    """Open both at once. Reading a scan silences the error stream, so the warnings are printed afterward."""
+    """Open both in parallel. Reading a scan silences the error stream, so warnings are printed afterward."""
     with collected_warnings() as warnings, ThreadPoolExecutor(1) as pool:
         opening = pool.submit(open_case, args.result)
         scan = read_scan(args.scan, **scan_options(args)) if args.scan else None

@@ -80,7 +80,7 @@ class GreyScale:
     shading: Volume
 
     @property
-    def darkness(self) -> float:
+    def air_contrast(self) -> float:
         """How much darker than soft tissue air is, once it is normalised: 1, or less after a bone window."""
         return min((self.soft - self.lowest) / (self.soft - self.air), 1)
 

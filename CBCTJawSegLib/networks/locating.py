@@ -85,7 +85,7 @@ class JawPoints:
         return self.bone_mm3 / np.maximum(self.error_mm / SURE_MM, 1) ** 2
 
     def in_model_mm(self, points_mm: np.ndarray, to_model: np.ndarray) -> np.ndarray:
-        """Return where the cells around some scan points (n, 3) put those in the model.
+        """Map scan points (n, 3) to the model, by averaging what the cells near each one predict.
 
         The matrix ``to_model`` gives only the head's tilt and size, for the step from a cell to a point.
         """

@@ -33,7 +33,7 @@ class Tiling:
     """A scan on the network's ``grid``, whose voxels are ``factors`` times the scan's, divided into tiles.
 
     ``to_model`` has a matrix from the scan to the head model for each jaw, or none if no jaws were located.
-    ``darkness`` is that of the scan's air, as in :attr:`.GreyScale.darkness`.
+    ``air_contrast`` is the scan's :attr:`.GreyScale.air_contrast`.
     """
 
     grey: Volume
@@ -41,10 +41,10 @@ class Tiling:
     factors: np.ndarray
     grid: Grid
     edges: tuple[np.ndarray, ...]
-    darkness: float
+    air_contrast: float
 
     @classmethod
-    def of(cls, grey: Volume, poses: Mapping[str, np.ndarray], darkness: float) -> "Tiling":
+    def of(cls, grey: Volume, poses: Mapping[str, np.ndarray], air_contrast: float) -> "Tiling":
         spacing = grey.grid.spacing_mm
         trained_on = (spacing > VOXEL_MM[0] - 1e-3) & (spacing < VOXEL_MM[1] + 1e-3)
         factors = np.where(trained_on, 1, np.clip(spacing / 2, 0.45, VOXEL_MM[1]) / spacing)
@@ -54,7 +54,7 @@ class Tiling:
             for n in grid.shape
         )
         to_model = {jaw: np.linalg.inv(pose) for jaw, pose in poses.items()}
-        return cls(grey, to_model, factors, grid, edges, darkness)
+        return cls(grey, to_model, factors, grid, edges, air_contrast)
 
     @property
     def is_resampled(self) -> bool:
@@ -101,7 +101,7 @@ class Tiling:
         wanted = dilate(cubes > BRIGHT, REACH) & dilate(cubes > DARK, 1)
         if self.to_model:
             beyond_mm = beyond_air_spaces_mm(self.in_model_mm(with_margin)["upper"]).min(axis=-1)
-            wanted |= dilate(cubes < self.darkness * DARK / 2, 1) & (beyond_mm < AROUND_AIR_SPACES_MM)
+            wanted |= dilate(cubes < self.air_contrast * DARK / 2, 1) & (beyond_mm < AROUND_AIR_SPACES_MM)
         in_cubes = bounding_box(wanted[within(whole, with_margin, PLACE_STEP)])
         if in_cubes is None:
             return None

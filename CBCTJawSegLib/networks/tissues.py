@@ -24,7 +24,7 @@ from .tissue_network import OF_AIR, OF_DENSE, OF_TOOTH, classify_block, load_tis
 COARSEST_VOXEL_MM = 2.2
 """The network was not trained on scans whose voxels have a larger geometric mean size."""
 LEAST_DARKNESS = 0.15
-"""Air has at least this share of the scan's darkness. At a cropped edge, tissue can look like air."""
+"""Air is darker than tissue by this share of the air contrast. At a cropped edge, the two look alike."""
 _AIR_BY_STEPS = (255 * PROBABILITIES + 0.5).astype(np.uint8)
 _MOST_AIR_BY_DARKNESS = np.minimum(np.arange(256) / (2 * LEAST_DARKNESS) + 0.5, 255).astype(np.uint8)
 WALL_BOOST = 1.2
@@ -102,7 +102,7 @@ class Tissues:
 
         def by_darkness(start: int, stop: int) -> None:
             greys = self.tiling.greys((slice(box[0].start + start, box[0].start + stop), *box[1:]))
-            air[start:stop] = np.clip(0.5 - 255 / self.tiling.darkness * greys, 0, 255)
+            air[start:stop] = np.clip(0.5 - 255 / self.tiling.air_contrast * greys, 0, 255)
 
         def by_network(tile: Tile) -> None:
             both = overlap(tile.box, box)
@@ -185,7 +185,9 @@ def classify_tissues(
     if not scan.uses_network:
         return None
     tiling = (
-        known.tiling if known else Tiling.of(scan.grey, scan.poses, scan.scale.darkness if scan.scale else 1)
+        known.tiling
+        if known
+        else Tiling.of(scan.grey, scan.poses, scan.scale.air_contrast if scan.scale else 1)
     )
     tiles = dict(known.tiles) if known else {}
     whole_scan = whole_cells(tuple(slice(0, n) for n in tiling.grid.shape))

@@ -32,7 +32,7 @@ class Runs:
         return cls(starts, stops, _pieces(starts, stops, [step for step in steps if step > 0], reach=1))
 
     @classmethod
-    def around(cls, mask: np.ndarray) -> "Runs":
+    def of_background(cls, mask: np.ndarray) -> "Runs":
         """The runs of what the mask leaves out, which is connected by faces only. Piece 0 is the outside."""
         starts, stops = np.concatenate([[0], _changes(mask), [mask.size]]).reshape(-1, 2).T
         return cls(starts, stops, _pieces(starts, stops, [mask.shape[2], mask[0].size], reach=0))
@@ -53,7 +53,7 @@ class Runs:
 
 def without_cavities(mask: np.ndarray) -> np.ndarray:
     """Return a copy of a mask in which all that it encloses is True. Its outermost voxels must be False."""
-    empty = Runs.around(mask)
+    empty = Runs.of_background(mask)
     solid = mask.copy()
     solid.flat[empty.voxels(empty.pieces > 0)] = True
     return solid
