@@ -85,8 +85,8 @@ def test_a_number_that_rests_on_the_deformation_alone_loses_its_confidence():
     grid = Grid.spanning((-80, -80, -80), (80, 80, 80), 4)
     slid_mm = -11 * np.clip((grid.points_mm()[..., 1:2] + 2) / 16, 0, 1) * np.float32([0.25, 1, 0])
     slid = Warp(np.eye(4), Volume(slid_mm, grid))
-    (last,) = (one for one in found_in(masks, warp=slid)[0].values() if is_at(one, masks[-1]))
-    assert last.probability < 0.7
+    found, _ = found_in(masks, warp=slid)
+    assert is_at(found[36], masks[-1]) and found[36].probability < 0.7
     cells_mm = POINTS[::12, ::12, ::12].reshape(-1, 3)
     located = JawPoints(cells_mm, cells_mm, *np.ones((2, len(cells_mm))))
     outvoted = found_in(masks, warp=slid, located=located)[0][36]
