@@ -78,7 +78,7 @@ class Shape:
     @property
     def along_mm(self) -> float:
         """The crown's arc length from the midline. It is negative on the patient's right."""
-        return float(arch_curve(self.jaw)[0][self._place])
+        return along_arch_mm(self.jaw, self.in_model_mm)
 
     @property
     def off_arch_mm(self) -> float:
