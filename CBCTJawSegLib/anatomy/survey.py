@@ -26,7 +26,6 @@ from .root_gaps import described
 from .sharpness import WIDEST_EDGE_MM, edge_width_mm
 from .symmetry import midsagittal_plane
 from .tubes import draw_tube
-from .volumes import FAINT_AIR
 
 Drawing = Callable[[Volume, Volume], None]
 """Fills an empty label map. Its second argument is the jaws' labels on the same grid, with the teeth."""
@@ -89,7 +88,7 @@ def find_anatomy(
     if "air" in wanted and spaces is None:
         notes.append("This scan hardly tells air from soft tissue, so no air space is drawn.")
     elif spaces and spaces.is_faint:
-        notes.append(FAINT_AIR)
+        notes.append("The air is faint, as after a bone window, so the air spaces are only roughly outlined.")
 
     maps: dict[str, Drawing] = {
         "teeth": partial(teeth.draw_teeth, found),
@@ -97,8 +96,14 @@ def find_anatomy(
         "air": lambda canvas, _: draw_air(spaces, canvas),
         "skin": lambda canvas, _: draw_skin(head.whole_scan.grey, canvas),
     }
-    narrowest_mm2, at_mm = (spaces.narrowest_mm2, spaces.narrowest_at_mm) if spaces else (None, None)
-    anatomy = Anatomy(listed, tuple(traced), narrowest_mm2, at_mm, tuple(notes), midsagittal)
+    anatomy = Anatomy(listed, tuple(traced), notes=tuple(notes), midsagittal=midsagittal)
+    if spaces:
+        anatomy = replace(
+            anatomy,
+            narrowest_mm2=spaces.narrowest_mm2,
+            narrowest_at_mm=spaces.narrowest_at_mm,
+            is_air_faint=spaces.is_faint,
+        )
     return Survey(landmarks, anatomy, {name: maps[name] for name in wanted})
 
 

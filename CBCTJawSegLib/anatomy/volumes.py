@@ -19,8 +19,6 @@ RIM_MM = 3.0
 """No air is labelled this near the field's sides, where it cannot be told from the padding."""
 LEAST_CUT_MM3 = 40.0
 PARTLY = "only the part that is in the scan"
-FAINT_AIR = "The air is faint, as after a bone window, so the air spaces are only roughly outlined."
-"""A note of the anatomy, which marks those spaces' volumes. Stored results hold it, so do not reword it."""
 
 
 def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) -> Measurements:
@@ -49,7 +47,7 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
             else:
                 caveats = Caveats(
                     withheld=(f"the scan cuts the {structure.name.lower()} off",) * (structure.value in cut),
-                    marked=("the air is faint in this scan",) * (FAINT_AIR in result.anatomy.notes),
+                    marked=("the air is faint in this scan",) * result.anatomy.is_air_faint,
                 )
             figures[structure.key] = caveats, structure
     return {

@@ -8,7 +8,7 @@ from .analysis_options import add_output_options, add_result_argument
 from .interrupts import interrupted
 from .options import add_run_options
 from .progress_bar import progress_bar
-from .scan_options import add_scan_options, scan_options
+from .scan_options import add_scan_options
 from .summary import print_backups
 
 
@@ -40,16 +40,18 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.files import of_intraoral
     from ..analysis.intraoral import place_intraoral, save_intraoral
     from ..analysis.output import Output
-    from ..reading.scan import read_scan
+    from .opening import open_result_and_scan
 
     Output(args.output, of_intraoral([jaw for jaw in JAWS if getattr(args, jaw)]), args.overwrite)
     pairs = {
         jaw: [(row[:3], row[3:]) for row in rows] for jaw in JAWS if (rows := getattr(args, f"{jaw}_pair"))
     }
+    case, scan = open_result_and_scan(args)
+    assert scan is not None
     with progress_bar(quiet=args.quiet, log=True) as progress:
         found = place_intraoral(
-            args.result,
-            read_scan(args.scan, **scan_options(args)),
+            case,
+            scan,
             upper=args.upper,
             lower=args.lower,
             pairs=pairs,

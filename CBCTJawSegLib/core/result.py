@@ -147,6 +147,7 @@ class Anatomy:
     The pharynx's narrowest horizontal section is given by its area and its centre. ``midsagittal`` is a point
     and the leftward normal of the upper face's plane of symmetry, if the scan holds the upper face.
     ``nudge_deg`` is the pitch, roll and yaw by which the user has turned the head in its frame.
+    ``is_air_faint`` if a grey window leaves the air spaces only roughly outlined.
     """
 
     teeth: tuple[Tooth, ...] = ()
@@ -156,6 +157,7 @@ class Anatomy:
     notes: tuple[str, ...] = ()
     midsagittal: tuple[Point, Point] | None = None
     nudge_deg: Point = (0.0, 0.0, 0.0)
+    is_air_faint: bool = False
 
     def moved(self, matrix: np.ndarray) -> "Anatomy":
         """Return the same findings in another space, given the 4 x 4 matrix to it."""

@@ -14,7 +14,6 @@ import numpy as np
 
 from ..anatomy.cephalometry.field import STATE_KEY
 from ..anatomy.editing import NumberedTeeth
-from ..anatomy.volumes import FAINT_AIR
 from ..case.applying import with_corrections
 from ..case.case import Case
 from ..case.corrections import Corrections
@@ -123,7 +122,7 @@ def rerun_case(result: Result, earlier: Case | None, to_result: np.ndarray) -> C
         kept["canals"] = before.canals
     if "air" not in result.extras:
         kept |= {"narrowest_mm2": before.narrowest_mm2, "narrowest_at_mm": before.narrowest_at_mm}
-        kept["notes"] = result.anatomy.notes + (FAINT_AIR,) * (FAINT_AIR in before.notes)
+        kept["is_air_faint"] = before.is_air_faint
     corrections = _of_further_maps(earlier.corrections).moved(to_result)
     applied = corrections if "canals" in result.extras else corrections.without(["canals"])
     result = with_corrections(replace(result, anatomy=replace(result.anatomy, **kept)), applied)
