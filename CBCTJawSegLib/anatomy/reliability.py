@@ -43,7 +43,9 @@ class Caveats:
     marked: tuple[str, ...] = ()
 
     def __add__(self, other: "Caveats") -> "Caveats":
-        return Caveats(self.withheld + other.withheld, self.marked + other.marked)
+        """A reason that both give is kept once."""
+        both = self.withheld + other.withheld, self.marked + other.marked
+        return Caveats(*(tuple(dict.fromkeys(reasons)) for reasons in both))
 
 
 def caveats_of(regions: Iterable[str], quality: Quality) -> Caveats:

@@ -173,6 +173,29 @@ def with_teeth(result, change):
     )
 
 
+def test_a_root_that_leans_into_a_gap_is_not_taken_for_the_floor_of_the_sinus(found):
+    points_mm = Volume.of(found.result.labels).grid.points_mm()
+    in_the_way_mm = found.sites[16].middle.crest_mm + np.array([0, 0, 4.5])
+    is_root = np.linalg.norm(points_mm - in_the_way_mm, axis=-1) < 2
+    leaning = with_teeth(found.result, lambda teeth: np.where(is_root, np.uint8(17), teeth))
+    height = find_sites(leaning).sites[16].figures["height_mm"]
+    assert height.value == pytest.approx(known.SINUS_MM, abs=0.3)
+    assert height.doubtful and height.note.count("a root lies in this section") == 1
+
+
+def test_the_thin_rim_of_a_socket_is_not_taken_for_the_floor_of_the_sinus(found):
+    labels = Volume.of(found.result.labels)
+    middle = found.sites[16].middle
+    offsets_mm = (labels.grid.points_mm() - middle.crest_mm) @ found.sites[16].place.axes.T
+    along_mm, outward_mm, depth_mm = np.moveaxis(offsets_mm, -1, 0)
+    # The socket's inner wall overhangs the axis.
+    is_between_walls = (outward_mm > np.where(depth_mm < 2, 0.35, -1.4)) & (outward_mm < 2.2)
+    is_socket = (np.abs(along_mm) < 3) & (depth_mm > -1) & (depth_mm < 4.2) & is_between_walls
+    hollow = labels.with_array(np.where(is_socket, np.uint8(0), labels.array)).to_image()
+    height = find_sites(replace(found.result, labels=hollow)).sites[16].figures["height_mm"]
+    assert height.value == pytest.approx(known.SINUS_MM, abs=0.5) and "hollow" in height.note
+
+
 def test_a_speck_of_an_erased_tooth_is_no_tooth():
     def erase(teeth):
         teeth.ravel()[np.flatnonzero(teeth == known.BURIED)[1:]] = 0

@@ -41,6 +41,8 @@ WALL_MM = 2.0
 """A wall of the sinus or the nose that is thinner than about this adds nothing to the height."""
 HOLLOW_MM = 8.0
 """If thick bone follows within this distance, the line has ended at a canal or a cyst, and not at a floor."""
+GRAZING_SHARE = 0.25
+"""A line grazes a tooth that fills this share of its surroundings."""
 CANAL_SLAB_MM = 2.0
 """A canal that comes this near the section counts, since an implant is as thick."""
 BORDER_MM = 0.4
@@ -48,6 +50,8 @@ BORDER_MM = 0.4
 LEAST_UNDERCUT_MM = 0.5
 EDGE_MM = 1.5
 """Bone that ends this near the edge of the field may be cut off by it."""
+HOLLOW_RIDGE = "the ridge is hollow here, as over a socket or a root"
+HOLDS_A_TOOTH = "a tooth or a root lies in this section"
 NAMES = {
     "height_mm": "Height",
     **{f"width_{depth}_mm": f"Width at {depth} mm" for depth in WIDTH_DEPTHS_MM},
@@ -86,10 +90,8 @@ class _Outline:
             STEP_MM,
         )
         self.across_mm = self.block.offsets_mm(2)
-        shifts_mm = (-SLAB_MM, 0, SLAB_MM)
-        slices = (replace(self.block, centre_mm=self.block.at(mm, 0, 0)).grid for mm in shifts_mm)
-        shares = [Resampler(grid).values(jaw.bone, outside=0).array[0] for grid in slices]
-        is_bone = ndimage.gaussian_filter(np.mean(shares, axis=0), SMOOTHING_MM / STEP_MM) > jaw.level
+        self.bone_share = self.share_of(jaw.bone)
+        is_bone = self.bone_share > jaw.level
         # Chips of bone, and the other side of the jaw, are no part of the ridge.
         pieces, _ = ndimage.label(is_bone)
         near = pieces[: len(pieces) // 2, np.abs(self.across_mm) < CREST_WINDOW_MM]
@@ -98,6 +100,13 @@ class _Outline:
         self.crest_row = (
             int((widths_mm >= LEAST_CREST_MM).argmax()) if widths_mm.max() >= LEAST_CREST_MM else None
         )
+
+    def share_of(self, mask: Volume) -> np.ndarray:
+        """Return how much of each sample's surroundings a mask fills."""
+        shifts_mm = (-SLAB_MM, 0, SLAB_MM)
+        slices = (replace(self.block, centre_mm=self.block.at(mm, 0, 0)).grid for mm in shifts_mm)
+        shares = [Resampler(grid).values(mask, outside=0).array[0] for grid in slices]
+        return ndimage.gaussian_filter(np.mean(shares, axis=0), SMOOTHING_MM / STEP_MM)
 
     def point_mm(self, row: float, across_mm: float = 0.0) -> np.ndarray:
         return self.block.at(0, row * STEP_MM - REACH_MM, across_mm)
@@ -114,12 +123,18 @@ class _Outline:
         tops_mm = np.where(self.mask.any(axis=0), self.mask.argmax(axis=0) * STEP_MM, np.inf)
         return float(self.across_mm[(tops_mm + SIDEWAYS_COST * np.abs(self.across_mm)).argmin()])
 
-    def span_on_axis(self) -> tuple[int, int] | None:
-        """Return the first row of bone on the axis, and the first past it. Gaps under 1 mm are ignored."""
-        on_axis = self.mask[:, np.abs(self.across_mm) < 0.55].mean(axis=1) > 0.5
+    def spans_on_axis(self, mask: np.ndarray) -> list[list[int]]:
+        """Return the first row of each stretch of a mask on the axis, and the first row past it.
+
+        Gaps under 1 mm are ignored.
+        """
+        on_axis = mask[:, np.abs(self.across_mm) < 0.55].mean(axis=1) > 0.5
         on_axis |= ndimage.binary_closing(on_axis, np.ones(round(1 / STEP_MM)))
-        changes = np.flatnonzero(np.diff(on_axis, prepend=False, append=False))
-        return (int(changes[0]), int(changes[1])) if len(changes) else None
+        return np.flatnonzero(np.diff(on_axis, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+    def span_on_axis(self) -> list[int] | None:
+        """Return the first stretch of bone on the axis."""
+        return next(iter(self.spans_on_axis(self.mask)), None)
 
 
 def measure_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) -> RidgeSection:
@@ -141,10 +156,10 @@ def measure_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
     if jaw.field.depth_mm(crest_mm) < EDGE_MM:
         caveats += Caveats(withheld=("the crest is outside the scan",))
     if (span[0] - crest_row) * STEP_MM > SOCKET_MM:
-        caveats += Caveats(marked=("the ridge is hollow here, as over a socket or a root",))
+        caveats += Caveats(marked=(HOLLOW_RIDGE,))
     top = Block(crest_mm + 4 * outline.axis, outline.block.axes, (0, 6, 3), 0.5)
     if top.values(jaw.teeth).mean() > 0.05:
-        caveats += Caveats(marked=("a tooth or a root lies in this section",))
+        caveats += Caveats(marked=(HOLDS_A_TOOTH,))
 
     if place.jaw == "lower":
         limit, end_mm, of_height = _down_the_mandible(jaw, place, outline, crest_mm)
@@ -152,7 +167,7 @@ def measure_section(jaw: Jaw, place: Place, offset_mm: float, caveats: Caveats) 
         if limit == "canal" and is_past_bone and not of_height.withheld:
             of_height += Caveats(marked=("the line leaves the bone above the canal",))
     else:
-        end_mm, of_height = _up_the_maxilla(jaw, outline, crest_row, span[1])
+        end_mm, of_height = _up_the_maxilla(jaw, outline, crest_row, span[0])
     height_mm = float(np.linalg.norm(end_mm - crest_mm))
     values = {"height_mm": (height_mm, of_height)}
     lines_mm = {"height_mm": np.array([crest_mm, end_mm])}
@@ -215,9 +230,18 @@ def _along_the_ridge(jaw: Jaw, outline: _Outline, along: np.ndarray) -> _Outline
     return outline
 
 
-def _up_the_maxilla(jaw: Jaw, outline: _Outline, crest_row: int, end_row: int) -> tuple[np.ndarray, Caveats]:
-    """Return where the axis leaves the bone, which should be the floor of the sinus or the nose."""
-    is_broad = outline.mask[:, np.abs(outline.across_mm) < WALL_MM].mean(axis=1) > 0.6
+def _up_the_maxilla(jaw: Jaw, outline: _Outline, crest_row: int, bone_row: int) -> tuple[np.ndarray, Caveats]:
+    """Return where the axis leaves the bone, which should be the floor of the sinus or the nose.
+
+    The axis first meets bone at ``bone_row``. It goes on through a root, and past the thin rim of a socket.
+    """
+    of_teeth = outline.share_of(jaw.teeth)
+    solid = ndimage.binary_propagation(outline.mask, mask=outline.bone_share + of_teeth > jaw.level)
+    is_broad = solid[:, np.abs(outline.across_mm) < WALL_MM].mean(axis=1) > 0.6
+    spans = [span for span in outline.spans_on_axis(solid) if span[1] > bone_row]
+    near_the_crest = (span for span in spans if (span[0] - crest_row) * STEP_MM < 2 * SOCKET_MM)
+    first_row, end_row = next((span for span in near_the_crest if is_broad[slice(*span)].any()), spans[0])
+    is_past_a_rim = first_row > bone_row
     if is_broad[crest_row:end_row].any():
         end_row = int(np.flatnonzero(is_broad[:end_row])[-1]) + 1
     end_mm = outline.point_mm(end_row - 0.5)
@@ -228,6 +252,8 @@ def _up_the_maxilla(jaw: Jaw, outline: _Outline, crest_row: int, end_row: int) -
     is_floor = edges_mm is not None and edges_mm[0] < -1.5 and edges_mm[1] > 1.5
     beyond = is_broad[end_row : end_row + round(HOLLOW_MM / STEP_MM)]
     marked = {
+        HOLLOW_RIDGE: is_past_a_rim,
+        HOLDS_A_TOOTH: bool(outline.spans_on_axis(of_teeth[crest_row:end_row] > GRAZING_SHARE)),
         "the line ends at the side of the bone": not is_floor,
         "the line ends at a hollow in the bone, such as the incisive canal": (
             np.count_nonzero(beyond) * STEP_MM > WALL_MM
