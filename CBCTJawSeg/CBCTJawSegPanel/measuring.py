@@ -6,8 +6,8 @@ from slicer.i18n import tr as _
 
 from CBCTJawSegLib.analysis import catalogue
 from CBCTJawSegLib.analysis.findings import ASYMMETRY_MAP
-from CBCTJawSegLib.anatomy.cephalometry.measurements import Measurement
 from CBCTJawSegLib.anatomy.cephalometry.planes import plane_poses
+from CBCTJawSegLib.anatomy.volumes import narrowest_section
 from CBCTJawSegLib.scene import distance_maps, head_position
 from CBCTJawSegLib.scene.cephalometry import LiveMeasurements
 
@@ -82,6 +82,6 @@ class MeasureSection(Section):
 def _rowsOf(live: LiveMeasurements) -> list[Row]:
     """Angles and lengths from points that were found before the last edit are left out."""
     figures = [*(() if live.is_outdated() else live.measurements().values()), *live.volumes.values()]
-    if (area := live.result.anatomy.narrowest_mm2) is not None:
-        figures.append(Measurement("Narrowest section of the pharynx", "mm²", area))
+    if narrowest := narrowest_section(live.result.anatomy, live.volumes):
+        figures.append(narrowest)
     return [Row((_(one.name), _(one.text), _(one.remark)), bool(one.doubtful)) for one in figures]

@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
-from ..core.result import Result
+from ..core.result import Anatomy, Result
 from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF, WITH_VOLUMES, Structure
 from ..geometry import Volume
 from ..model.coordinates import VERDICT_REGIONS_MM
@@ -55,6 +55,15 @@ def volume_figures(result: Result, volumes_mm3: dict[str, float], field: Field) 
         for key, (caveats, structure) in figures.items()
         if key in volumes_mm3
     }
+
+
+def narrowest_section(anatomy: Anatomy, volumes: Measurements) -> Measurement | None:
+    """Return the pharynx's narrowest section. It is marked unless ``volumes`` has a whole pharynx."""
+    if anatomy.narrowest_mm2 is None:
+        return None
+    is_whole = "pharynx" in volumes and volumes["pharynx"].value is not None
+    caveats = Caveats(marked=() if is_whole else (PARTLY,))
+    return Measurement.with_caveats("Narrowest section of the pharynx", "mm²", anatomy.narrowest_mm2, caveats)
 
 
 def _has_rough_roots(result: Result, jaw: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..anatomy.cephalometry.measurements import Measurements, measure_landmarks
+from ..anatomy.volumes import narrowest_section
 from ..atlases.library import Library
 from ..case.corrections import check_kinds
 from ..core.errors import InputError, JawSegError
@@ -171,6 +172,7 @@ def _row(outcome: Outcome, source: Path) -> dict[str, Any]:
     case = outcome.case
     withheld = [key for key, one in outcome.volumes.items() if one.value is None]
     volumes = {key: mm3 for key, mm3 in outcome.volumes_mm3.items() if key not in withheld}
+    figures = outcome.volumes | {"pharynx_narrowest": narrowest_section(outcome.anatomy, outcome.volumes)}
     return {
         "case": case.name,
         "status": outcome.status,
@@ -180,7 +182,7 @@ def _row(outcome: Outcome, source: Path) -> dict[str, Any]:
         "teeth_guessed": " ".join(str(tooth.value) for tooth in outcome.anatomy.teeth if tooth.guess),
         "pharynx_narrowest_mm2": outcome.anatomy.narrowest_mm2,
         "volume_remarks": "; ".join(
-            f"{key} ({one.note})" for key, one in outcome.volumes.items() if one.note
+            f"{key} ({one.note})" for key, one in figures.items() if one and one.note
         ),
         "doubtful_places": outcome.doubtful_places,
         "concerns": " ".join(outcome.concerns),

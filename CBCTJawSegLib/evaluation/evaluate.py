@@ -12,9 +12,12 @@ import SimpleITK as sitk
 
 from ..atlases.label_map import LabelMapLike
 from ..atlases.labels import mapped_labels
+from ..case.folder import open_case
 from ..core.errors import InputError
 from ..core.formats import names
+from ..core.formats.report import files_as_written
 from ..core.landmark_types import Landmarks
+from ..core.result import Result
 from ..core.structures import EXTRAS, STRUCTURES, TEETH_OF
 from ..core.system.atomic import check_writable, explain_write_errors
 from ..core.system.backups import keeping_edits, remove_keeping_edits
@@ -110,10 +113,7 @@ def evaluate(
             raise InputError(
                 f"--structure is one of {', '.join(EXTRAS)}, and takes no label map or landmarks."
             )
-        found, true = (
-            read_labels(path / names.extra_name(structure) if path.is_dir() else path, by_name=False)
-            for path in (found_path, true_path)
-        )
+        found, true = (_further_map(path, structure) for path in (found_path, true_path))
         comparison = compare(found, true, tolerance_mm=tolerance_mm, kinds=EXTRAS[structure])
         return Evaluation(comparison, tolerance_mm, {}, [], found, true, structure)
     true = _labels(true_path, label_map, "The reference", "--map")
@@ -185,11 +185,26 @@ def _is_result(path: Path) -> bool:
     return (folder / names.REPORT).is_file()
 
 
+def _edited_result(path: Path) -> Result | None:
+    """Open a result folder in which a file has been edited. One map's edit can change the others."""
+    if path.is_dir() and _is_result(path) and not all(files_as_written(path).values()):
+        return open_case(path, ignoring=["landmarks"]).result
+    return None
+
+
+def _further_map(path: Path, name: str) -> sitk.Image:
+    if (edited := _edited_result(path)) and name in edited.extras:
+        return edited.extras[name]
+    return read_labels(path / names.extra_name(name) if path.is_dir() else path, by_name=False)
+
+
 def _labels(path: Path, label_map: LabelMapLike | None, role: str, flag: str) -> sitk.Image:
     if path.is_dir() and not (path / names.LABELS).is_file():
         raise InputError(f"{role} is a folder without {names.LABELS}. Name a result folder or a label file.")
     file = path / names.LABELS if path.is_dir() else path
     try:
+        if label_map is None and (edited := _edited_result(path)):
+            return edited.labels
         if label_map is None and _is_result(path):
             return read_labels(file)  # A lone 1 is a maxilla here.
         return mapped_labels(file, label_map, may_be_empty=flag == "--result-map")

@@ -13,7 +13,7 @@ from ..anatomy.cephalometry.field import Field
 from ..anatomy.cephalometry.measurements import Measurement, Measurements
 from ..anatomy.cephalometry.placement import Unplaced
 from ..anatomy.cephalometry.points import with_all_points
-from ..anatomy.volumes import volume_figures
+from ..anatomy.volumes import narrowest_section, volume_figures
 from ..anatomy.workup.chart import tooth_chart
 from ..core.errors import InputError
 from ..core.formats.notices import CANAL_NOTICE
@@ -165,11 +165,8 @@ def _anatomy(scan: sitk.Image, result: Result, volumes: Measurements) -> str:
         parts.append(page.paragraph(f"These numbers are guesses: {', '.join(guesses)}."))
     further = [structure for name in WITH_VOLUMES for structure in EXTRAS[name].values()]
     rows = [page.figure_row(volumes[structure.key]) for structure in further if structure.key in volumes]
-    if anatomy.narrowest_mm2 is not None:
-        is_whole = "pharynx" in volumes and volumes["pharynx"].value is not None
-        remark = "" if is_whole else "only of the part that is in the scan"
-        cells = "Narrowest section of the pharynx", f"{anatomy.narrowest_mm2:.0f} mm²", remark
-        rows.append(Row(cells, "" if is_whole else "marked"))
+    if narrowest := narrowest_section(anatomy, volumes):
+        rows.append(page.figure_row(narrowest))
     near = [tooth for tooth in anatomy.teeth if tooth.canal_mm is not None]
     roots = [
         Row(

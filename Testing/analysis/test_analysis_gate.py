@@ -14,6 +14,7 @@ from CBCTJawSegLib.case.delivered import copies_of, label_maps
 from CBCTJawSegLib.case.identity import ScanIdentity
 from CBCTJawSegLib.cli.main import main
 from CBCTJawSegLib.core.filters import rescale
+from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.geometry import Grid, Volume, bounding_box
 from CBCTJawSegLib.writing.volumes import write_segmentation
 
@@ -213,6 +214,16 @@ def test_a_loaded_result_holds_what_was_edited_in_its_segmentation(made, folder)
     assert chin.any() and not array(result.labels)[chin].any()
     assert open_case(result).corrections.kinds == open_case(folder).corrections.kinds != ()
     assert result.landmarks.keys() == made.result.landmarks.keys()
+
+
+def test_an_evaluation_scores_what_was_edited_in_a_folders_segmentation(made, folder, tmp_path):
+    automatic = shutil.copytree(folder, tmp_path / "automatic")
+    labels = Volume.of(made.result.labels)
+    corrected = labels.array * ~near_the_chin(labels.grid)
+    write_segmentation(labels.with_array(corrected).to_image(), folder / "segmentation.seg.nrrd")
+    before, after = (np.isin(one, (2, 4)).sum() for one in (labels.array, corrected))
+    dice = evaluate(automatic, folder).comparison.structures["mandible"].dice
+    assert after < before and dice == pytest.approx(2 * after / (before + after))
 
 
 def test_loading_a_result_refuses_labels_that_were_saved_upside_down(folder):

@@ -11,7 +11,7 @@ from CBCTJawSegLib.anatomy.cephalometry.field import Field
 from CBCTJawSegLib.anatomy.cephalometry.planes import head_frame, reference_planes
 from CBCTJawSegLib.anatomy.gonions import gonion_on_bone
 from CBCTJawSegLib.anatomy.symmetry import midsagittal_plane
-from CBCTJawSegLib.anatomy.volumes import volume_figures
+from CBCTJawSegLib.anatomy.volumes import narrowest_section, volume_figures
 from CBCTJawSegLib.core.field_of_view import FieldOfView
 from CBCTJawSegLib.core.numerics.rotations import rotation
 from CBCTJawSegLib.core.numerics.warp import Warp
@@ -70,6 +70,17 @@ def test_a_sinus_that_the_field_cuts_gets_no_volume_and_a_cut_jaw_is_marked():
         figures["left_sinus"].value is None and "cuts the left maxillary sinus" in figures["left_sinus"].note
     )
     assert figures["maxilla"].doubtful and not figures["mandible"].doubtful
+
+
+@pytest.mark.parametrize(("level_mm", "is_cut"), [(25, False), (45, True)])
+def test_the_narrowest_section_of_a_pharynx_that_the_field_cuts_is_marked(level_mm, is_cut):
+    result = head(top_mm=50).result
+    grid = Grid.of(result.labels)
+    air = 3 * (np.linalg.norm(grid.points_mm() - (0, 30, level_mm), axis=-1) < 10).astype(np.uint8)
+    result = replace(result, extras={"air": Volume(air, grid).to_image()})
+    volumes = volume_figures(result, result.volumes_mm3(), Field.of_grid(grid))
+    section = narrowest_section(Anatomy(narrowest_mm2=120), volumes)
+    assert section.value == 120 and bool(section.doubtful) == is_cut
 
 
 @pytest.mark.parametrize("seed", range(5))
