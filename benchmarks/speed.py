@@ -1,5 +1,6 @@
 """Whole runs of the command line, start-up and files included, against a neural peer. It needs no data."""
 
+import compileall
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ import numpy as np
 import psutil
 import SimpleITK as sitk
 
+import CBCTJawSegLib
 from CBCTJawSegLib import Workbench, load_result, read_scan, segment
 from CBCTJawSegLib.core.sampling import Resampler
 from CBCTJawSegLib.geometry import Grid, Volume
@@ -41,6 +43,8 @@ def _timed(output: Path | None, *arguments: str | Path, variables: dict[str, str
     if output is not None:
         shutil.rmtree(output, ignore_errors=True)
         arguments = (*arguments, "-o", output)
+    # Installing the package compiles its bytecode, but a checkout may lack that.
+    compileall.compile_dir(Path(CBCTJawSegLib.__file__).parent, quiet=1)
     start = time.perf_counter()
     peak = 0
     busy = 0.0
@@ -63,6 +67,10 @@ def _timed(output: Path | None, *arguments: str | Path, variables: dict[str, str
         report = json.loads((output / "report.json").read_text("utf-8"))
         figures["stages"] = {**report["seconds"], "Writing": round(report["seconds_writing"], 2)}
     return figures
+
+
+def _median(runs: list[Figures]) -> Figures:
+    return sorted(runs, key=lambda one: one["seconds"])[len(runs) // 2]
 
 
 def _corrections(scan: sitk.Image) -> Figures:
@@ -108,7 +116,7 @@ def run(bench: Bench) -> Figures:
     for _ in range(TURNS):
         ours.append(timed(out / "result", "segment", scan))
         peers.append(float(subprocess.check_output([sys.executable, "-m", "benchmarks.peer_cost", scan])))
-    figures["400"] = sorted(ours, key=lambda one: one["seconds"])[TURNS // 2]
+    figures["400"] = _median(ours)
     figures["jaws alone"] = timed(out / "jaws", "segment", scan, "--structures", "none")
     figures["one thread"] = timed(out / "one", "segment", scan, "--threads", "1")
     for name in ("600", "1000"):
@@ -139,12 +147,18 @@ def commands(bench: Bench) -> Figures:
         _write_slice(image[:, :, plane : plane + 1], out / "dicom" / f"{plane}.dcm")
     archive = shutil.make_archive(str(out / "dicom"), "zip", out / "dicom")
     again = "--first-result", result, "--second-result", out / "one"
+    arguments = {
+        **dict.fromkeys(("measure", "export", "sites"), (result, "--scan", scan)),
+        "print": (result,),
+        "compare": (scan, scan, *again),
+        "evaluate": (result, out / "one" / "labels.nii.gz"),
+    }
     return {
         "inspect a DICOM zip": _timed(None, "inspect", archive),
-        **{name: _timed(out / name, name, result, "--scan", scan) for name in ("measure", "export", "sites")},
-        "print": _timed(out / "print", "print", result),
-        "compare": _timed(out / "compare", "compare", scan, scan, *again),
-        "evaluate": _timed(out / "evaluate", "evaluate", result, out / "one" / "labels.nii.gz"),
+        **{
+            name: _median([_timed(out / name, name, *given) for _ in range(TURNS)])
+            for name, given in arguments.items()
+        },
         "atlas add": _timed(None, "atlas", "add", library, scan, result / "labels.nii.gz"),
     }
 

@@ -40,10 +40,9 @@ def make_files(order: Order, content: Content, progress: ProgressCallback) -> di
         for map_name, labels in content.maps.items():
             if formats := [name for name in order.formats_of(map_name) if name != "dicom"]:
                 progress("Writing the structures", 0.2)
-                placed = head.moved_image(labels) if head else labels
-                write_label_map(map_name, placed, formats, path_for, frame=order.frame)
+                write_label_map(map_name, labels, formats, path_for, frame=head)
         if head and order.writes_scan:
-            write_image(head.moved_image(content.scan), path_for(files.SCAN))
+            write_image(content.scan, path_for(files.SCAN), moved_by=head.scan_to_head)
             write_transform(head.head_to_scan, path_for(files.HEAD_FRAME))
         if result and "measurements" in order.formats:
             write_measurements(measure_result(result), folder / files.MEASUREMENTS_TABLE)

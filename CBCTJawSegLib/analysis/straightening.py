@@ -50,16 +50,15 @@ def export_in_frame(
 
         def write_map(name: str, image: sitk.Image) -> None:
             meshes = formats if name == JAWS_MAP or name in measured.result.parameters.meshed_maps else []
-            moved = head.moved_image(image)
-            write_label_map(name, moved, [*meshes, "nifti"], path_of, frame=head.name)
+            write_label_map(name, image, [*meshes, "nifti"], path_of, frame=head)
             if name == JAWS_MAP:
-                write_segmentation(moved, path_of(names.SEGMENTATION))
+                write_segmentation(image, path_of(names.SEGMENTATION), moved_by=head.scan_to_head)
 
         jobs: list[Callable[[], None]] = [
             partial(write_map, *item) for item in label_maps(measured.result).items()
         ]
         if (scan := measured.scan) is not None:
-            jobs.append(lambda: write_image(head.moved_image(scan), path_of(SCAN)))
+            jobs.append(lambda: write_image(scan, path_of(SCAN), moved_by=head.scan_to_head))
         all_at_once(*jobs)
         write_landmarks(head.moved_landmarks(measured.landmarks), path_of(names.LANDMARKS))
         write_transform(head.head_to_scan, path_of(HEAD_FRAME))

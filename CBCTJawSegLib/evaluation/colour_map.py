@@ -1,7 +1,6 @@
 """A result's jaws, coloured by their distance from the reference."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from ..core.meshes.distances import signed_distances_mm
 from ..core.meshes.surfaces import Surface, build_surfaces
 from ..core.numerics.labels import mask_of
-from ..core.structures import BACKGROUND, STRUCTURES, TEETH_OF
+from ..core.structures import STRUCTURES, TEETH_OF
 from ..core.system.backups import keeping_edits
 from ..geometry import Grid, Volume, apply
 from ..writing.meshes import distance_vtp
@@ -78,11 +76,9 @@ def write_distance_picture(maps: list[DistanceMap], path: Path, limit_mm: float)
         )
     ]
     for row, (title, surface, distances_mm) in zip(panels, rows, strict=True):
-        cloud = Cloud.on({BACKGROUND: surface}, PIXELS)
-        vertices = KDTree(surface.vertices_mm, balanced_tree=False)
-        colour_at = partial(_nearest_colours, vertices, np.asarray(scale.to_rgba(distances_mm))[:, :3])
+        cloud = Cloud.coloured(surface, np.asarray(scale.to_rgba(distances_mm))[:, :3], PIXELS)
         for panel, axes in zip(row, _VIEWS.values(), strict=True):
-            panel.imshow(shade(cloud, *axes, PIXELS, colour_at))
+            panel.imshow(shade(cloud, *axes, PIXELS))
             panel.set(xticks=[], yticks=[])
         row[0].set_ylabel(title)
     for panel, caption in zip(panels[0], _VIEWS, strict=True):
@@ -97,10 +93,6 @@ def write_distance_model(one: DistanceMap, path: Path) -> None:
     """Writes the result's surface with its distances as a .vtp model, keeping a backup of an edited one."""
     with keeping_edits(path) as file:
         file.write_bytes(distance_vtp(one.result, one.result_mm))
-
-
-def _nearest_colours(vertices: KDTree, colours: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
-    return colours[vertices.query(points_mm)[1]]
 
 
 def _distances_from_other_mm(

@@ -12,10 +12,12 @@ import SimpleITK as sitk
 
 from ..core.formats import names
 from ..core.structures import JAWS_MAP, LABEL_MAPS
-from .volumes import write_labels
+from .volumes import UNMOVED, write_labels
 
 if TYPE_CHECKING:
     from pydicom import Dataset
+
+    from ..anatomy.cephalometry.planes import HeadFrame
 
 LABEL_MAP_FORMATS = (*names.MESH_SUFFIXES, "nifti", "dicom")
 
@@ -33,7 +35,7 @@ def write_label_map(
     formats: Sequence[str],
     path_for: Callable[[str], Path],
     *,
-    frame: str | None = None,
+    frame: "HeadFrame | None" = None,
     dicom_sources: "Sequence[Dataset]" = (),
     edited: bool = False,
     guesses: Collection[int] = (),
@@ -42,7 +44,7 @@ def write_label_map(
 
     Args:
         path_for: Takes a file's usual name, and returns the path to write it to.
-        frame: The head frame that the labels have been put in, for the meshes to state.
+        frame: The head frame to put the meshes and the NIfTI file in.
         dicom_sources: The headers of the series that a DICOM SEG refers to.
         edited: Whether a person has corrected the labels, which a DICOM SEG states.
         guesses: The teeth's numbers that are guesses, which it states too.
@@ -52,9 +54,13 @@ def write_label_map(
         from ..core.meshes.surfaces import build_surfaces
         from .meshes import write_surfaces
 
-        write_surfaces(build_surfaces(labels, structures), path_for, mesh_formats, structures, frame)
+        surfaces = build_surfaces(labels, structures)
+        if frame:
+            surfaces = {value: surface.moved(frame.scan_to_head) for value, surface in surfaces.items()}
+        write_surfaces(surfaces, path_for, mesh_formats, structures, frame.name if frame else None)
     if "nifti" in formats:
-        write_labels(labels, path_for(_volume_file(map_name, "nifti")), structures)
+        path = path_for(_volume_file(map_name, "nifti"))
+        write_labels(labels, path, structures, moved_by=frame.scan_to_head if frame else UNMOVED)
     if "dicom" in formats:
         from .dicom_seg import write_dicom_seg
 

@@ -17,14 +17,21 @@ from ..core.structures import STRUCTURES, Structures
 from ..core.system.atomic import atomic_file
 from ..geometry import Grid
 
+UNMOVED = np.eye(4)
 _ENDINGS = (".nii.gz", ".nii", ".nrrd")
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def write_image(
-    image: sitk.Image, path: str | PathLike[str], fields: Mapping[str, str] | None = None
+    image: sitk.Image,
+    path: str | PathLike[str],
+    fields: Mapping[str, str] | None = None,
+    *,
+    moved_by: np.ndarray = UNMOVED,
 ) -> None:
     """Write a 3D image as .nii.gz, .nii or .nrrd, without its metadata. Only NRRD holds the ``fields``.
+
+    The file places the voxels where the rigid 4 x 4 matrix ``moved_by`` takes them. They are not resampled.
 
     ITK is not used: on Windows it opens only ASCII paths, and it does not report every failed write.
     """
@@ -32,7 +39,7 @@ def write_image(
     if not name.endswith(_ENDINGS):
         raise InputError(f"An image file's name must end in one of {', '.join(_ENDINGS)}.")
     array = sitk.GetArrayViewFromImage(image)
-    matrix = Grid.of(image).index_to_mm[:, [2, 1, 0, 3]]
+    matrix = moved_by @ Grid.of(image).index_to_mm[:, [2, 1, 0, 3]]
     if array.ndim != 3:
         raise InputError("Only a 3D image with one value in each voxel can be written.")
     with atomic_file(path) as partial, partial.open("wb") as file:
@@ -65,12 +72,20 @@ def _nrrd_header(array: np.ndarray, xyz_to_mm: np.ndarray, fields: Mapping[str, 
     return "\n".join(lines) + "\n\n"
 
 
-def write_labels(labels: sitk.Image, path: str | PathLike[str], structures: Structures = STRUCTURES) -> None:
+def write_labels(
+    labels: sitk.Image,
+    path: str | PathLike[str],
+    structures: Structures = STRUCTURES,
+    *,
+    moved_by: np.ndarray = UNMOVED,
+) -> None:
     """Write an 8-bit label map without metadata, usually as .nii.gz."""
-    write_image(_in_8_bits(labels, structures), path)
+    write_image(_in_8_bits(labels, structures), path, moved_by=moved_by)
 
 
-def write_segmentation(labels: sitk.Image, path: str | PathLike[str]) -> None:
+def write_segmentation(
+    labels: sitk.Image, path: str | PathLike[str], *, moved_by: np.ndarray = UNMOVED
+) -> None:
     """Write a .seg.nrrd with one segment for each structure that is present."""
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
@@ -91,7 +106,7 @@ def write_segmentation(labels: sitk.Image, path: str | PathLike[str]) -> None:
             "Tags": f"TerminologyEntry:{structure.terminology}|",
         }
         fields |= {f"Segment{number}_{key}": text for key, text in segment.items()}
-    write_image(_in_8_bits(labels), path, fields)
+    write_image(_in_8_bits(labels), path, fields, moved_by=moved_by)
 
 
 def _in_8_bits(labels: sitk.Image, structures: Structures = STRUCTURES) -> sitk.Image:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
-import SimpleITK as sitk
 
 from ...core.errors import InputError
 from ...core.landmark_types import Landmarks, as_point, placed_by_hand
 from ...core.numerics.rotations import rotation
 from ...core.result import Anatomy, Quality, Result
 from ...core.structures import JAWS
-from ...geometry import Grid, Volume, apply
+from ...geometry import apply
 from ..reliability import absence_of, caveats_of, doubt_about
 from .occlusion import plane_of_row
 
@@ -246,13 +245,6 @@ class HeadFrame:
     @property
     def head_to_scan(self) -> np.ndarray:
         return np.linalg.inv(self.scan_to_head)
-
-    def moved_image(self, image: sitk.Image) -> sitk.Image:
-        """Return a copy of an image in this frame, without its metadata, which could name the patient."""
-        volume = Volume.view_of(image)
-        return Volume(
-            volume.array, Grid(volume.grid.shape, self.scan_to_head @ volume.grid.index_to_mm)
-        ).to_image()
 
     def moved_landmarks(self, landmarks: Landmarks) -> Landmarks:
         return {

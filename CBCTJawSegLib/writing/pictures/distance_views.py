@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy.spatial import KDTree
 
 from ...core.meshes.surfaces import Surface
-from ...core.structures import BACKGROUND
 from .shading import BACKDROP, Cloud, shade
 from .views import FROM_FRONT, FROM_LEFT, FROM_RIGHT, Axes, draw_text
 
@@ -42,17 +40,12 @@ def distance_picture(
 
     The rows of ``axes`` are the head's left, posterior and superior directions.
     """
-    cloud = Cloud.on({BACKGROUND: surface}, PIXELS)
-    vertices = KDTree(surface.vertices_mm, balanced_tree=False, compact_nodes=False)
-
-    def colour_at(points_mm: np.ndarray) -> np.ndarray:
-        return distance_colours(distances_mm[vertices.query(points_mm)[1]] / limit_mm)
-
+    cloud = Cloud.coloured(surface, distance_colours(distances_mm / limit_mm), PIXELS)
     sheet = Image.new("RGB", (3 * PIXELS, PIXELS + _BAR), tuple(int(255 * part) for part in BACKDROP))
     draw = ImageDraw.Draw(sheet)
     for number, (side, view) in enumerate(views):
         right, down = np.array(view) @ axes
-        sheet.paste(Image.fromarray(shade(cloud, right, down, PIXELS, colour_at)), (number * PIXELS, 0))
+        sheet.paste(Image.fromarray(shade(cloud, right, down, PIXELS)), (number * PIXELS, 0))
         draw_text(draw, (number * PIXELS + 10, 8), f"From {side}", "la", 20)
     bar = 255 * distance_colours(np.tile(np.linspace(-1, 1, PIXELS), (16, 1)))
     sheet.paste(Image.fromarray(bar.astype(np.uint8)), (PIXELS, PIXELS + 4))

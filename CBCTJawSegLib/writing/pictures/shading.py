@@ -1,12 +1,12 @@
 """Shaded views of surfaces, drawn with numpy alone: no display and no OpenGL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from ...core.meshes.surfaces import Surfaces, unit
+from ...core.meshes.surfaces import Surface, Surfaces, unit
 from ...core.structures import STRUCTURES
 
 BACKDROP = (0.07, 0.08, 0.1)
@@ -16,42 +16,49 @@ _NOTHING = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class Cloud:
-    """Points on surfaces that lie no more than about ``step_mm`` apart, each with a normal and a label."""
+    """Points on surfaces that lie no more than about ``step_mm`` apart.
+
+    Each has a normal, and the number of its colour in the ``palette`` (colours, 3).
+    """
 
     points_mm: np.ndarray
     normals: np.ndarray
-    values: np.ndarray
+    colour_numbers: np.ndarray
+    palette: np.ndarray
     step_mm: float
 
     @classmethod
     def on(cls, surfaces: Surfaces, pixels: int) -> "Cloud":
-        """Samples the surfaces densely enough to fill a picture that is ``pixels`` wide."""
-        extent_mm = np.ptp(np.concatenate([s.vertices_mm[::16] for s in surfaces.values()]), axis=0).max()
-        step_mm = max(float(extent_mm), 30.0) / pixels
+        """Samples the structures densely enough to fill a picture that is ``pixels`` wide."""
+        step_mm = _step_mm(surfaces.values(), pixels)
         points = []
         normals = []
-        values = []
-        for value, surface in surfaces.items():
-            some = surface.vertices_mm[surface.triangles[:: 1 + len(surface.triangles) // 5000]]
-            edge_mm = np.percentile(np.linalg.norm(some - np.roll(some, 1, axis=1), axis=2), 90)
-            splits = int(np.ceil(edge_mm / (1.9 * step_mm)))
-            points.append(_fill(surface.vertices_mm, surface.triangles, splits))
-            normals.append(_fill(surface.normals, surface.triangles, splits))
-            values.append(np.full(len(points[-1]), value, np.uint8))
-        return cls(np.concatenate(points), np.concatenate(normals), np.concatenate(values), step_mm)
+        numbers = []
+        for number, surface in enumerate(surfaces.values()):
+            mixes = _mixes(surface, step_mm)
+            points.append(_fill(surface.vertices_mm, surface.triangles, mixes))
+            normals.append(_fill(surface.normals, surface.triangles, mixes))
+            numbers.append(np.full(len(points[-1]), number, np.uint8))
+        palette = np.array([STRUCTURES[value].colour for value in surfaces])
+        return cls(np.concatenate(points), np.concatenate(normals), np.concatenate(numbers), palette, step_mm)
+
+    @classmethod
+    def coloured(cls, surface: Surface, vertex_colours: np.ndarray, pixels: int) -> "Cloud":
+        """Samples one surface. Each point takes the colour of its triangle's nearest corner."""
+        step_mm = _step_mm([surface], pixels)
+        mixes = _mixes(surface, step_mm)
+        corners = surface.triangles[:, mixes.argmax(axis=1)].ravel()
+        return cls(
+            _fill(surface.vertices_mm, surface.triangles, mixes),
+            _fill(surface.normals, surface.triangles, mixes),
+            np.concatenate([np.arange(len(vertex_colours)), corners]),
+            vertex_colours,
+            step_mm,
+        )
 
 
-def shade(
-    cloud: Cloud,
-    right: Sequence[float],
-    down: Sequence[float],
-    pixels: int,
-    colour_at: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> np.ndarray:
-    """A square 8-bit RGB picture whose axes run along the LPS unit vectors ``right`` and ``down``.
-
-    ``colour_at`` gives colours (n, 3) for points (n, 3), in place of their structures' own.
-    """
+def shade(cloud: Cloud, right: Sequence[float], down: Sequence[float], pixels: int) -> np.ndarray:
+    """A square 8-bit RGB picture whose axes run along the LPS unit vectors ``right`` and ``down``."""
     camera = np.array([right, down, np.cross(right, down)], np.float32)
     facing = np.flatnonzero(cloud.normals @ camera[2] < 0.3)
     x, y, depth = camera @ cloud.points_mm.take(facing, axis=0).T
@@ -74,22 +81,33 @@ def shade(
     hollow = np.clip((depth_mm[hit] - around) / (25 * pixel_mm), 0, 0.55)
     far = 0.3 * depth_mm[hit] / max(float(depth_mm.max()), 1.0)
     lit = np.clip(unit(cloud.normals[seen]) @ (_LIGHT @ camera), 0, 1)
-    table = [STRUCTURES[v].colour if v in STRUCTURES else BACKDROP for v in range(max(STRUCTURES) + 1)]
-    colours = colour_at(cloud.points_mm[seen]) if colour_at else np.array(table)[cloud.values[seen]]
+    colours = cloud.palette[cloud.colour_numbers[seen]]
     colours = colours * (0.25 + 0.8 * lit[:, None]) + 0.15 * lit[:, None] ** 24
     picture = np.full((pixels, pixels, 3), BACKDROP, np.float32)
     picture[hit] = colours * ((1 - hollow) * (1 - far))[:, None]
     return (255 * picture.clip(0, 1)).astype(np.uint8)
 
 
-def _fill(values: np.ndarray, triangles: np.ndarray, splits: int) -> np.ndarray:
-    """Returns the vertices' values, plus values in between that cut each edge into ``splits`` parts."""
+def _step_mm(surfaces: Iterable[Surface], pixels: int) -> float:
+    extent_mm = np.ptp(np.concatenate([surface.vertices_mm[::16] for surface in surfaces]), axis=0).max()
+    return max(float(extent_mm), 30.0) / pixels
+
+
+def _mixes(surface: Surface, step_mm: float) -> np.ndarray:
+    """Returns the weights (n, 3) of a triangle's corners that give the points to be added between them."""
+    some = surface.vertices_mm[surface.triangles[:: 1 + len(surface.triangles) // 5000]]
+    edge_mm = np.percentile(np.linalg.norm(some - np.roll(some, 1, axis=1), axis=2), 90)
+    splits = int(np.ceil(edge_mm / (1.9 * step_mm)))
     # Each triangle fills its inside and two of its edges; nearly always a neighbour fills the third.
     mixes = [(i, j, splits - i - j) for i in range(splits) for j in range(splits - i + 1)]
-    weights = np.array([mix for mix in mixes if max(mix) < splits], np.float32) / splits
-    if not len(weights):
+    return np.array([mix for mix in mixes if max(mix) < splits], np.float32).reshape(-1, 3) / splits
+
+
+def _fill(values: np.ndarray, triangles: np.ndarray, mixes: np.ndarray) -> np.ndarray:
+    """Returns the vertices' values, and after them each triangle's mixed ones."""
+    if not len(mixes):
         return values
-    return np.concatenate([values, (weights @ values[triangles]).reshape(-1, 3)])
+    return np.concatenate([values, (mixes @ values[triangles]).reshape(-1, 3)])
 
 
 def _close_gaps(keys: np.ndarray, behind: int) -> np.ndarray:
