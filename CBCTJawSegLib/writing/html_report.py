@@ -108,7 +108,7 @@ def write_page(
 def _radiographs(scan: sitk.Image, result: Result) -> list[str]:
     try:
         films = Radiographs(scan, result)
-        return [page.figures([film], 1) for film in (films.panorama(), films.cephalogram())]
+        return [page.figures([film], 1) for film in side_by_side(films.panorama, films.cephalogram)]
     except Unplaced:
         return []
 
