@@ -17,7 +17,7 @@ from ..core.landmark_types import DEFINITIONS
 from ..core.progress import Progress, ProgressCallback
 from ..core.system.digests import digest, image_digest
 from ..pipeline.folders import Inputs, Settings, earlier_result, read_inputs, segment_to_folder
-from ..reading.result import load_arrays, read_result
+from ..reading.result import load_arrays
 from .cases import CaseFiles
 
 _MADE_FROM = "batch_made_from"
@@ -92,7 +92,7 @@ def _has_moved_landmarks(case: Case, folder: Path) -> bool:
 
 def _why_not_kept(folder: Path, is_of_the_same_inputs: bool) -> str:
     try:
-        read_result(folder)
+        open_case(folder)
     except InputError as error:
         return str(error)
     if is_of_the_same_inputs:

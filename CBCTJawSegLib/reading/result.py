@@ -1,8 +1,7 @@
-"""Opens a result folder again."""
+"""Reads the parts of a result folder. :mod:`CBCTJawSegLib.case.folder` opens the whole, with its edits."""
 
 import json
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,34 +10,15 @@ import SimpleITK as sitk
 
 from ..core.errors import InputError
 from ..core.formats import names
-from ..core.formats.exchange import recover
 from ..core.formats.headers import Header, header_of, with_header
-from ..core.formats.report import read_report
 from ..core.formats.state import HEADER_KEY, read_state
 from ..core.landmark_types import Landmark, Landmarks
 from ..core.parameters import Parameters
 from ..core.result import Anatomy, Quality, Result
-from ..core.structures import EXTRAS, JAWS_MAP
+from ..core.structures import JAWS_MAP
 from ..geometry import Grid
-from .labels import read_labels
 
 Stored = dict[str, dict[str, Any]]
-
-
-def read_result(folder: str | PathLike[str]) -> Result:
-    """The result that :func:`CBCTJawSegLib.save_result` wrote.
-
-    The labels are those now in ``labels.nii.gz``. The landmarks are those of the run, whatever has since been
-    done to ``landmarks.mrk.json``.
-    """
-    source = Path(folder)
-    recover(source)
-    report = read_report(source)
-    arrays = load_arrays(source, report)
-    _check_present(source / names.LABELS)
-    files = {JAWS_MAP: source / names.LABELS}
-    files |= {name: source / names.extra_name(name) for name in EXTRAS if name in report.get("extras", ())}
-    return result_with(report, arrays, {name: read_labels(f) for name, f in files.items() if f.is_file()})
 
 
 def result_with(report: dict[str, Any], arrays: Stored, maps: Mapping[str, sitk.Image]) -> Result:
