@@ -103,7 +103,7 @@ def scan_file(bench: Bench, name: str) -> Path:
 
 
 def run(bench: Bench) -> Figures:
-    """The peer's time varies, so it takes turns with the default run, and their medians are compared."""
+    """The peer's time varies, so it takes turns with two of our runs, and their medians are compared."""
     scan = scan_file(bench, "400")
     out = scan.parent
     shutil.rmtree(out / "cache", ignore_errors=True)
@@ -112,15 +112,17 @@ def run(bench: Bench) -> Figures:
     )
     figures = {"first": timed(out / "first", "segment", scan)}
     ours = []
+    fine = []
     peers = []
     for _ in range(TURNS):
         ours.append(timed(out / "result", "segment", scan))
+        fine.append(timed(out / "600", "segment", scan_file(bench, "600")))
         peers.append(float(subprocess.check_output([sys.executable, "-m", "benchmarks.peer_cost", scan])))
     figures["400"] = _median(ours)
     figures["jaws alone"] = timed(out / "jaws", "segment", scan, "--structures", "none")
     figures["one thread"] = timed(out / "one", "segment", scan, "--threads", "1")
-    for name in ("600", "1000"):
-        figures[name] = timed(out / name, "segment", scan_file(bench, name))
+    figures["600"] = _median(fine)
+    figures["1000"] = timed(out / "1000", "segment", scan_file(bench, "1000"))
     hashes = {sitk.Hash(load_result(out / name).labels) for name in ("result", "one")}
     return figures | {
         "corrections": _corrections(read_scan(scan)),

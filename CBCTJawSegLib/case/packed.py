@@ -65,6 +65,6 @@ def changes_between(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
     differing = after != before
     if (box := bounding_box(differing)) is None:
         return None
-    changes = np.zeros_like(after)
+    changes = np.zeros(after.shape, after.dtype)
     changes[box] = differing[box] * np.select([before[box] == 0, after[box] == 0], [1, 2], 3)
     return changes

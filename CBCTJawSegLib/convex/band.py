@@ -26,7 +26,7 @@ class Band:
 
     @classmethod
     def where(cls, grid: Grid, mask: np.ndarray) -> "Band":
-        return cls(grid, *_listed(mask))
+        return cls(grid, *_listed(mask, np.count_nonzero(mask)))
 
     def __len__(self) -> int:
         return len(self.flat)
@@ -97,8 +97,7 @@ class Band:
 
 
 @kernel
-def _listed(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count = np.count_nonzero(mask)
+def _listed(mask: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     voxels = np.empty((count, 3), np.uint16)
     flat = np.empty(count, np.int64)
     n = 0

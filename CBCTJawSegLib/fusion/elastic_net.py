@@ -19,7 +19,7 @@ def sparse_code(atoms: np.ndarray, patch: np.ndarray, *, lambda1: float, lambda2
     rows = np.ascontiguousarray(atoms, np.float32)
     code = np.zeros(len(atoms), np.float32)
     gram, factor = workspace(len(rows))
-    solve(rows, np.ascontiguousarray(patch, np.float32), lambda1, lambda2, gram, factor, code)
+    _solve_alone(rows, np.ascontiguousarray(patch, np.float32), lambda1, lambda2, gram, factor, code)
     return code
 
 
@@ -65,7 +65,7 @@ def _substitute(factor: np.ndarray, count: int, x: np.ndarray) -> None:
             x[m] -= factor[row, m] * x[row]
 
 
-@kernel
+@subroutine
 def solve(
     atoms: np.ndarray, patch: np.ndarray, lambda1: float, lambda2: float,
     gram: np.ndarray, factor: np.ndarray, code: np.ndarray,
@@ -126,3 +126,7 @@ def solve(
     code[:] = 0
     for m in range(count):
         code[active[m]] = amounts[m]
+
+
+_solve_alone = kernel(solve)
+"""The fusion compiles :func:`solve` as part of its own loop. This is compiled only if it is called."""
