@@ -92,8 +92,8 @@ def deliver(request: Request, outcomes: Outcomes) -> Result:
 def _drawn(request: Request, outcomes: Outcomes) -> tuple[dict[str, sitk.Image], ScanIdentity]:
     """Draw every label map on the scan's own grid. The scan's identity is taken from around its jaws."""
     drawings = outcomes.survey.maps
-    names = JAWS_MAP, *drawings
-    canvases = dict(zip(names, thread_map(blank_labels, [Grid.of(request.image)] * len(names)), strict=True))
+    # They are made one at a time, because each takes its full size in memory while ITK clears it.
+    canvases = {name: blank_labels(Grid.of(request.image)) for name in (JAWS_MAP, *drawings)}
     jaws = canvases[JAWS_MAP].upright()
     _draw_jaws(outcomes.labelled.labels, jaws)
     enforce_corrections(request.corrections, jaws)
