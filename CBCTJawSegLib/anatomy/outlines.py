@@ -15,6 +15,7 @@ from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler, sample
 from ..core.structures import JAW_OF
+from ..core.system.memory import return_free_memory
 from ..core.system.onnx_runtime import Session, load_network
 from ..core.system.threads import thread_map
 from ..geometry import Grid, Volume, apply, indices_of
@@ -206,6 +207,7 @@ def _redrawn(labels: Segmentation, outlines: list[Outline]) -> tuple[Segmentatio
     rows = np.array([0, *(ROWS[one.rough.jaw] for one in outlines)], np.uint8)
     after[is_outlined] = rows[numbers[is_outlined]]
 
+    return_free_memory()
     redrawn = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
     redrawn.array[box] = after
     near = (total > 0.003) & (is_outlined | ~np.isin(after, rows[1:]))

@@ -14,6 +14,7 @@ from ..core.bone_level import CorrectedGrey
 from ..core.filters import dilate, enlarged
 from ..core.progress import SILENT, Progress
 from ..core.structures import LOWER_TEETH, MANDIBLE, MAXILLA, OTHER_DENSE, UPPER_TEETH
+from ..core.system.memory import return_free_memory
 from ..core.system.threads import in_chunks, side_by_side
 from ..fusion.prior import BONES, Prior
 from ..geometry import Volume
@@ -84,6 +85,7 @@ def convex_segmentation(
     labels, tooth = side_by_side(
         lambda: _which_bone(dense, odds, prior, beta), lambda: _tooth(dense, prior, beta, confidence)
     )
+    return_free_memory()
     progress(0.85)
     labels[_joint_spaces(dense, labels)] = 0
     labels[labels == OTHER_DENSE] = 0
