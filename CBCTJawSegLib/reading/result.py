@@ -49,7 +49,8 @@ def load_arrays(folder: Path, report: dict[str, Any] | None = None) -> Stored:
 
     Before format 3, only the ``report`` said on which grid the labels were delivered.
     """
-    _check_present(folder / names.STATE)
+    if not (folder / names.STATE).is_file():
+        raise InputError(f"The result is incomplete: its {names.STATE} is missing.")
     try:
         arrays = read_state(folder / names.STATE)
     except MemoryError:
@@ -59,11 +60,6 @@ def load_arrays(folder: Path, report: dict[str, Any] | None = None) -> Stored:
     if report and report["format_version"] < 3:
         arrays["state"][HEADER_KEY] = np.array(json.dumps(report.get("grid")))
     return arrays
-
-
-def _check_present(file: Path) -> None:
-    if not file.is_file():
-        raise InputError(f"The result is incomplete: its {file.name} is missing.")
 
 
 def on_exact_grid(labels: sitk.Image, header: Header) -> sitk.Image:
