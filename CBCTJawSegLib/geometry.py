@@ -45,10 +45,13 @@ def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
     """Returns the slices around all true voxels, widened by ``margin`` voxels. None if none is true."""
     # For bytes, the maximum is many times as fast as ``any``.
     mask = (mask if mask.itemsize == 1 else mask != 0).view(np.uint8)
+    # It is that fast only along rising addresses, so a flipped view is read the other way round.
+    rows, columns = (slice(None, None, -1 if stride < 0 else 1) for stride in mask.strides[1:])
+    mask = mask[:, rows, columns]
     levels = np.flatnonzero(mask.max(axis=(1, 2), initial=0))
     if not len(levels):
         return None
-    planes = mask[levels[0] : levels[-1] + 1].max(axis=0)
+    planes = mask[levels[0] : levels[-1] + 1].max(axis=0)[rows, columns]
     spans = levels, np.flatnonzero(planes.max(axis=1)), np.flatnonzero(planes.max(axis=0))
     margins = np.broadcast_to(np.ceil(margin).astype(int), 3)
     return tuple(

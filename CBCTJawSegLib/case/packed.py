@@ -24,6 +24,8 @@ def unpacked_labels(packed: np.ndarray) -> np.ndarray:
 
 def pack_delivered(labels: np.ndarray, edits: np.ndarray | None, strokes: np.ndarray | None) -> np.ndarray:
     """Pack a run's labels, and where its edits and strokes lay, into one byte for each voxel."""
+    if edits is None and strokes is None:
+        return labels
     packed = labels.copy()
     if edits is not None:
         packed[edits > 0] |= _EDITED_BIT

@@ -13,7 +13,6 @@ from ..core.landmark_types import DEFINITIONS, Landmarks, LandmarksLike, Point
 from ..core.parameters import Parameters
 from ..core.progress import CancelCheck, ProgressCallback
 from ..core.result import Result
-from ..core.structures import JAWS_MAP
 from ..core.system.memory import return_free_memory
 from ..core.system.threads import using_threads
 from ..registration.prepare import FilePath
@@ -116,12 +115,13 @@ def _run_steps(
     labelled = steps.draw_labels(head, atlas, tissues)
     del atlas
     return_free_memory()
-    is_painted = request.corrections.strokes is not None or JAWS_MAP in request.corrections.edits
-    if preview and not is_painted:
-        preview(_coarse(labelled))
+    # The preview does not wait for the teeth to be outlined. If they are already, it can show the end result.
+    is_outlined = steps.has_outlined_teeth()
+    if preview and not is_outlined:
+        preview(_coarse(steps.corrected(head, labelled)))
     by_library = steps.apply_library(head, steps.outline_teeth(head, labelled))
     labelled = steps.apply_corrections(head, by_library.labelled)
-    if preview and is_painted:
+    if preview and is_outlined:
         preview(_coarse(labelled))
     return_free_memory()
 

@@ -18,7 +18,8 @@ def store_copy(node: Node, array: np.ndarray) -> None:
     upright = _upright(array, node)
     box = bounding_box(upright) or (slice(0, 0),) * 3
     references.update_record(node, copied_box=[(side.start, side.stop) for side in box])
-    data = zlib.compress(upright[box].tobytes(), 1)
+    compressor = zlib.compressobj(1)
+    data = b"".join(compressor.compress(plane.copy().data) for plane in upright[box]) + compressor.flush()
     node.SetAttribute(_COPY, b64encode(data).decode())
 
 

@@ -18,6 +18,8 @@ _EXPECTED_ERRORS = {
 }
 _TIDYING_SECONDS = 2.0
 """How long a cancelled task may take to remove its unfinished files. Slicer is blocked meanwhile."""
+_LOADING_SECONDS = 0.15
+"""After loading an outcome's images for this long, the GUI is given a turn."""
 IDLE_SECONDS = 900.0
 """A worker that has had nothing to do for this long ends, which frees its memory."""
 _MARGIN_SECONDS = 30.0
@@ -90,17 +92,19 @@ class Job:
     def running(self) -> bool:
         """Whether to keep polling.
 
-        The call that finds the task ended loads its outcome, and still returns True. Loading and showing
-        then block the GUI separately.
+        Once the task has ended, each call loads a part of its outcome. Even the last of those returns True,
+        so that loading and showing block the GUI separately.
         """
         if self._handed_back or not self.process.is_open or self._has_ended:
             return False
         if not self.process.running():
-            self._has_ended = True
             try:
+                if not self.process.is_loaded_within(_LOADING_SECONDS):
+                    return True
                 self._outcome = self.process.outcome()
             except Exception as error:
                 self._outcome = failure_from(error)
+            self._has_ended = True
         return True
 
     def result(self) -> Any:

@@ -6,8 +6,9 @@ files. Only Python's own types and ours are pickled, and nothing is kept once it
 
 import pickle
 import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
@@ -26,7 +27,9 @@ def send(value: Any, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     with (folder / "value").open("wb") as file:
-        _Writer(file, folder).dump(value)
+        writer = _Writer(file, folder)
+        writer.dump(value)
+    (folder / "images").write_bytes(pickle.dumps(writer.images))
     (folder / "whole").touch()
 
 
@@ -34,13 +37,50 @@ def arrived(folder: Path) -> bool:
     return (folder / "whole").exists()
 
 
-def receive(folder: Path) -> Any:
-    """Reads what was sent and deletes it, so that a scan stays on disk no longer than it must."""
+def receive(folder: Path, *, loaded: Sequence[sitk.Image] = ()) -> Any:
+    """Reads what was sent and deletes it, so that a scan stays on disk no longer than it must.
+
+    ``loaded`` holds the first of its :func:`images_in`, if the caller has read some already.
+    """
     try:
+        images = [*loaded, *images_in(folder, len(loaded))]
         with (folder / "value").open("rb") as file:
-            return _Reader(file, folder).load()
+            return _Reader(file, folder, images).load()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def images_in(folder: Path, first: int = 0) -> Iterator[sitk.Image]:
+    """Reads the images of a message one by one. They take nearly all the time that it takes to receive."""
+    for sent in pickle.loads((folder / "images").read_bytes())[first:]:
+        yield sent.load(folder)
+
+
+class _SentImage(NamedTuple):
+    """An image whose voxels in ``box`` are in ``file``. All others are 0."""
+
+    file: str
+    shape: tuple[int, ...]
+    box: Box
+    origin: tuple[float, ...]
+    spacing: tuple[float, ...]
+    direction: tuple[float, ...]
+    metadata: dict[str, str]
+
+    def load(self, folder: Path) -> sitk.Image:
+        part = np.load(folder / self.file, allow_pickle=False)
+        if self.box != _ALL_VOXELS:
+            voxels = blank_voxels(self.shape, part.dtype)
+            voxels[self.box] = part
+            image = image_of(voxels)
+        else:
+            image = sitk.GetImageFromArray(part, isVector=part.ndim > len(self.origin))
+        image.SetOrigin(self.origin)
+        image.SetSpacing(self.spacing)
+        image.SetDirection(self.direction)
+        for key, text in self.metadata.items():
+            image.SetMetaData(key, text)
+        return image
 
 
 class _Writer(pickle.Pickler):
@@ -48,14 +88,13 @@ class _Writer(pickle.Pickler):
         super().__init__(file)
         self._folder = folder
         self._arrays = 0
+        self.images: list[_SentImage] = []
 
-    def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
+    def persistent_id(self, value: Any) -> tuple[str, Any] | None:
         if isinstance(value, np.generic):
             return "number", value.item()
         if isinstance(value, np.ndarray):
-            self._arrays += 1
-            np.save(self._folder / f"{self._arrays}.npy", value, allow_pickle=False)
-            return "array", f"{self._arrays}.npy"
+            return "array", self._saved(value)
         if isinstance(value, sitk.Image):
             metadata = {key: value.GetMetaData(key) for key in value.GetMetaDataKeys()}
             geometry = value.GetOrigin(), value.GetSpacing(), value.GetDirection()
@@ -63,30 +102,27 @@ class _Writer(pickle.Pickler):
             # Most of a label map is empty, so only the box around the rest is sent.
             is_label_map = voxels.dtype == np.uint8 and voxels.ndim == value.GetDimension() == 3
             box = (bounding_box(voxels) or _NO_VOXELS) if is_label_map else _ALL_VOXELS
-            return "image", voxels.shape, box, voxels[box], *geometry, metadata
+            self.images.append(_SentImage(self._saved(voxels[box]), voxels.shape, box, *geometry, metadata))
+            return "image", len(self.images) - 1
         return None
+
+    def _saved(self, array: np.ndarray) -> str:
+        self._arrays += 1
+        name = f"{self._arrays}.npy"
+        np.save(self._folder / name, array, allow_pickle=False)
+        return name
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, file: IO[bytes], folder: Path) -> None:
+    def __init__(self, file: IO[bytes], folder: Path, images: Sequence[sitk.Image]) -> None:
         super().__init__(file)
         self._folder = folder
+        self._images = images
 
-    def persistent_load(self, stored: tuple[Any, ...]) -> Any:
+    def persistent_load(self, stored: tuple[str, Any]) -> Any:
         match stored:
             case "array", name:
                 return np.load(self._folder / name, allow_pickle=False)
-            case "image", shape, box, part, origin, spacing, direction, metadata:
-                if box != _ALL_VOXELS:
-                    voxels = blank_voxels(shape, part.dtype)
-                    voxels[box] = part
-                    image = image_of(voxels)
-                else:
-                    image = sitk.GetImageFromArray(part, isVector=part.ndim > len(origin))
-                image.SetOrigin(origin)
-                image.SetSpacing(spacing)
-                image.SetDirection(direction)
-                for key, text in metadata.items():
-                    image.SetMetaData(key, text)
-                return image
+            case "image", number:
+                return self._images[number]
         return stored[1]

@@ -26,6 +26,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import SimpleITK as sitk
+
 from ..errors import JawSegError
 from ..progress import Progress, ProgressCallback
 from . import messages
@@ -100,6 +102,7 @@ class JobProcess:
         self._idle_seconds = idle_seconds
         self._close: weakref.finalize | None = None
         self._jobs = 0
+        self._loaded: list[sitk.Image] = []
         self.stage = "Starting"
         self.fraction = 0.0
 
@@ -133,6 +136,7 @@ class JobProcess:
             if not self.is_alive:
                 self._start()
             self._jobs = self._jobs + 1
+            self._loaded = []
             self.stage = "Starting"
             self.fraction = 0.0
             with explain_write_errors("The temporary folder"):
@@ -156,11 +160,25 @@ class JobProcess:
         folder = self._folder / messages.AHEAD
         return messages.receive(folder) if messages.arrived(folder) else None
 
+    def is_loaded_within(self, seconds: float) -> bool:
+        """Goes on loading the images of a finished job's value, and returns whether none is left.
+
+        A GUI calls it until then, so that :meth:`outcome` does not block it for long.
+        """
+        stop = time.monotonic() + seconds
+        if messages.arrived(self._answer):
+            for image in messages.images_in(self._answer, len(self._loaded)):
+                self._loaded.append(image)
+                if time.monotonic() > stop:
+                    return False
+        return True
+
     def outcome(self) -> Any:
         """Returns the job's value or a :class:`Failure`. Call it once :meth:`running` is false."""
         shutil.rmtree(self._folder / messages.AHEAD, ignore_errors=True)  # It must not stay on disk.
         if messages.arrived(self._answer):
-            return messages.receive(self._answer)
+            loaded, self._loaded = self._loaded, []
+            return messages.receive(self._answer, loaded=loaded)
         if not (self._folder / "crash").exists():
             cause = "The calculation could not start: Python or one of its packages is missing or damaged."
         elif self._text("crash"):
