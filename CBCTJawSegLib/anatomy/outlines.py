@@ -15,7 +15,6 @@ from ..core.parameters import Parameters
 from ..core.progress import SILENT, Progress
 from ..core.sampling import Resampler, sample
 from ..core.structures import JAW_OF
-from ..core.system.memory import return_free_memory
 from ..core.system.onnx_runtime import Session, load_network
 from ..core.system.threads import thread_map
 from ..geometry import Grid, Volume, apply, indices_of
@@ -57,8 +56,8 @@ def outline_teeth(
 ) -> Labelled:
     """Replace the convex step's rough teeth with the tooth network's, and note which voxels are one tooth's.
 
-    The labels are returned as they are if the method is not "full", if the tissue network is not used, or
-    if the scan is too coarse.
+    The labels are changed in place, because a copy would be the peak of a run's memory. They stay as they are
+    if the method is not "full", if the tissue network is not used, or if the scan is too coarse.
     """
     labels = labelled.labels
     is_fine = labels.grid.spacing_mm.max() <= COARSEST_VOXEL_MM
@@ -69,9 +68,9 @@ def outline_teeth(
     outlines = _outlines(_grey_around(head, shapes), shapes, progress) if shapes else []
     if not outlines:
         return labelled
-    redrawn, tooth_map = _redrawn(labels, outlines)
-    redrawn.array[...] *= head.scan.field.including_the_rim(labels.grid)
-    return replace(labelled, labels=redrawn, tooth_map=tooth_map)
+    tooth_map = _redraw(labels, outlines)
+    head.scan.field.clear_outside(labels.crop(labels.grid.box_of(tooth_map.grid)))
+    return replace(labelled, tooth_map=tooth_map)
 
 
 def _grey_around(head: AlignedHead, shapes: list[Shape]) -> Volume:
@@ -177,8 +176,8 @@ def _claim(labels: Volume, outline: Outline) -> _Claim:
     return _Claim(grid, expit(log_odds), was_tooth, is_a_tooth, is_bone * np.uint8(JAW_OF[row]))
 
 
-def _redrawn(labels: Segmentation, outlines: list[Outline]) -> tuple[Segmentation, Volume]:
-    """Return the new labels, and a map that holds each outline's number."""
+def _redraw(labels: Segmentation, outlines: list[Outline]) -> Volume:
+    """Draw the outlines into the labels, and return a map that holds each outline's number."""
     claims = thread_map(partial(_claim, labels), outlines)
     box = labels.grid.box_around(np.concatenate([claim.grid.corners_mm() for claim in claims]), 1)
     before = labels.crop(box)
@@ -207,16 +206,14 @@ def _redrawn(labels: Segmentation, outlines: list[Outline]) -> tuple[Segmentatio
     rows = np.array([0, *(ROWS[one.rough.jaw] for one in outlines)], np.uint8)
     after[is_outlined] = rows[numbers[is_outlined]]
 
-    return_free_memory()
-    redrawn = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
-    redrawn.array[box] = after
     near = (total > 0.003) & (is_outlined | ~np.isin(after, rows[1:]))
     log_odds = SHARPER * logit(np.minimum(total[near], 1), 1e-3)
     ours = (np.abs(log_odds) / STEP).clip(2, 127).astype(np.uint8)
-    confidence = redrawn.confidence[box]
+    confidence = labels.confidence[box]
     is_decided_here = (is_outlined | (after != before.array))[near]
     confidence[near] = np.where(is_decided_here, ours, np.minimum(ours, confidence[near]))
-    return redrawn, before.with_array(numbers * is_outlined)
+    labels.array[box] = after
+    return before.with_array(numbers * is_outlined)
 
 
 def _large_pieces(mask: Volume) -> np.ndarray:

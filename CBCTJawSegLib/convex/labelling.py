@@ -53,7 +53,7 @@ def draw_labels(
     else:
         labels = most_probable(grey.grid, atlas.prior)
     # The atlases extend beyond the field of view, where nothing was measured.
-    labels.array[...] *= head.scan.field.including_the_rim(labels.grid)
+    head.scan.field.clear_outside(labels)
     return Labelled(labels, atlas.probabilities)
 
 

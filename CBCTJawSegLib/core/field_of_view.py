@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..geometry import Grid, Volume
-from .filters import dilate, enlarged
+from ..geometry import Grid, Volume, bounding_box
+from .filters import dilate, enlarged, in_slabs
 from .sampling import Resampler, sample
 
 BLANKED_WEIGHT = 0.3
@@ -59,8 +59,21 @@ class FieldOfView:
 
     def including_the_rim(self, grid: Grid) -> np.ndarray:
         """Return the voxels in which the scan may show bone, on a finer grid with the scan's axes."""
-        inside = self.inside if self.bones is None else self.bones
-        return enlarged(Volume(dilate(inside, 1), self.grid), grid)
+        return enlarged(self._with_the_rim, grid)
+
+    def clear_outside(self, labels: Volume) -> None:
+        """Set to 0, in place, the labels that lie beyond :meth:`including_the_rim`."""
+
+        def slab(start: int, stop: int) -> None:
+            part = labels.crop((slice(start, stop), *(slice(0, n) for n in labels.grid.shape[1:])))
+            if (box := bounding_box(part.array)) is not None:
+                part.array[box] *= self.including_the_rim(part.grid.crop(box))
+
+        in_slabs(slab, labels.grid.shape)
+
+    @cached_property
+    def _with_the_rim(self) -> Volume:
+        return Volume(dilate(self.inside if self.bones is None else self.bones, 1), self.grid)
 
     @cached_property
     def weight(self) -> Volume:

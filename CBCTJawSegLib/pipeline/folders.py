@@ -124,22 +124,25 @@ def segment_to_folder(
 
         check_sources(inputs.scan.dicom_sources)
 
-    from .segment import segment  # It loads numba, which a refusal or a kept result should not wait for.
+    # These load numba, which a refusal or a kept result should not wait for.
+    from .compiling import compiling_ahead
+    from .segment import segment
 
-    result = segment(
-        inputs.scan.image,
-        landmarks=inputs.landmarks,
-        strokes=inputs.strokes,
-        nudge_deg=settings.nudge_deg,
-        atlases=settings.atlases,
-        with_builtin=settings.with_builtin,
-        parameters=settings.parameters,
-        previous=previous,
-        clear=settings.clear,
-        threads=settings.threads,
-        progress=lambda stage, done: progress.part(0, WRITING_FROM, stage)(done),
-        cancel=progress.cancel,
-    )
+    with compiling_ahead(settings.threads):
+        result = segment(
+            inputs.scan.image,
+            landmarks=inputs.landmarks,
+            strokes=inputs.strokes,
+            nudge_deg=settings.nudge_deg,
+            atlases=settings.atlases,
+            with_builtin=settings.with_builtin,
+            parameters=settings.parameters,
+            previous=previous,
+            clear=settings.clear,
+            threads=settings.threads,
+            progress=lambda stage, done: progress.part(0, WRITING_FROM, stage)(done),
+            cancel=progress.cancel,
+        )
     seconds = result.seconds | {"Reading": round(result.seconds.get("Reading", 0) + inputs.seconds, 2)}
     result = replace(result, seconds=seconds, state={**result.state, **(extra_state or {})})
     backups = save_result(

@@ -34,7 +34,7 @@ from .html_report import write_page
 from .label_maps import write_label_map
 from .landmarks import write_landmarks
 from .meshes import write_surfaces
-from .pictures.views import Views
+from .pictures.views import Picture, Views
 from .preview import write_sheet
 from .volumes import write_image, write_segmentation
 
@@ -162,9 +162,12 @@ def _write_files(result: Result, scan: sitk.Image, folder: Path, choices: _Choic
         return measured
 
     def write_pictures(views: Views, measured: Result) -> None:
-        pictures = views.overview(result.landmarks)
-        write_sheet(pictures, list(views.surfaces), folder / names.PREVIEW, simulated=result.simulated)
-        write_page(scan, views, pictures, volumes, folder / names.HTML_REPORT, result=measured, notes=notes)
+        def drawn() -> tuple[Views, list[Picture]]:
+            pictures = views.overview(result.landmarks)
+            write_sheet(pictures, list(views.surfaces), folder / names.PREVIEW, simulated=result.simulated)
+            return views, pictures
+
+        write_page(scan, drawn, volumes, folder / names.HTML_REPORT, result=measured, notes=notes)
 
     def write_meshes_and_pictures() -> None:
         surfaces, measured = side_by_side(lambda: build_surfaces(labels), write_measured)

@@ -1,6 +1,6 @@
 """The surgeon's report of one segmented scan, in one HTML file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from html import escape
@@ -20,7 +20,7 @@ from ..core.formats.notices import CANAL_NOTICE
 from ..core.landmark_types import ALL_DEFINITIONS, Landmarks, Point
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
 from ..core.structures import EXTRAS, STRUCTURES, WITH_VOLUMES
-from ..core.system.threads import side_by_side, using_threads
+from ..core.system.threads import all_at_once, side_by_side, using_threads
 from . import page
 from .page import Row
 from .pictures.gaps import gap_picture
@@ -52,17 +52,19 @@ def write_html_report(
         edited: The user has corrected the labels. The report then says that the verdict came before that.
         label: Names the case. Without it the report holds nothing that names the patient.
     """
-    views = Views(scan, labels)
     volumes = replace(result, labels=labels).volumes_mm3() if result else volumes_of(labels, STRUCTURES)
-    pictures = views.overview(result.landmarks if result else None)
-    result = result and with_all_points(replace(result, labels=labels), scan)
-    write_page(scan, views, pictures, volumes, path, result=result, edited=edited, label=label)
+    measured = result and with_all_points(replace(result, labels=labels), scan)
+
+    def drawn() -> tuple[Views, list[Picture]]:
+        views = Views(scan, labels)
+        return views, views.overview(result.landmarks if result else None)
+
+    write_page(scan, drawn, volumes, path, result=measured, edited=edited, label=label)
 
 
 def write_page(
     scan: sitk.Image,
-    views: Views,
-    pictures: Sequence[Picture],
+    draw_overview: Callable[[], tuple[Views, Sequence[Picture]]],
     volumes_mm3: dict[str, float],
     path: str | PathLike[str],
     *,
@@ -71,7 +73,7 @@ def write_page(
     label: str = "",
     notes: Sequence[str] = (),
 ) -> None:
-    """Write the report from pictures that are already drawn."""
+    """Write the report. The radiographs and the chart are drawn while ``draw_overview`` runs."""
     regions = result.quality.regions if result else ()
     volumes = {
         structure.key: Measurement(structure.name, "cm³", volumes_mm3[structure.key] / 1000)
@@ -80,8 +82,10 @@ def write_page(
     }
     if result:
         volumes = volume_figures(result, volumes_mm3, Field.of_result(result, scan))
+    scan.MakeUnique()  # Otherwise the first thread to view it would copy it, under the others' hands.
     with using_threads(None):
-        radiographs, dental = side_by_side(
+        (views, pictures), radiographs, dental = all_at_once(
+            draw_overview,
             lambda: _radiographs(scan, result) if result else [],
             lambda: _dental_parts(scan, result, volumes) if result else [],
         )

@@ -125,7 +125,7 @@ def test_a_bud_that_was_not_parted_from_its_milk_tooth_gets_an_outline_of_its_ow
     rough = arch.Shape(POINTS[milk | bud], 0.5**3, "lower", STILL)
     drawn = outlines._outlines(Volume(np.float32(milk | bud), ROW), [rough], SILENT)
     labels = Segmentation(4 * np.uint8(milk | bud), ROW, np.full(ROW.shape, 100, np.uint8))
-    tooth_map = Resampler(ROW).labels(outlines._redrawn(labels, [*drawn, drawn[0]])[1]).array
+    tooth_map = Resampler(ROW).labels(outlines._redraw(labels, [*drawn, drawn[0]])).array
     assert np.array_equal(tooth_map, milk + 2 * bud)
 
 

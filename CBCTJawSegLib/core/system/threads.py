@@ -51,6 +51,10 @@ def using_threads(count: int | None) -> Iterator[None]:
         _count.reset(token)
 
 
+def thread_count() -> int:
+    return _count.get()
+
+
 def thread_map(
     work: Callable[[Item], Answer], items: Sequence[Item], progress: Progress = SILENT
 ) -> list[Answer]:

@@ -17,7 +17,8 @@ from ...core.numerics.labels import label_array
 from ...core.result import Result
 from ...core.sampling import Resampler, sample
 from ...core.structures import MANDIBLE
-from ...geometry import Grid, Volume, apply, indices_of
+from ...core.system.threads import in_chunks
+from ...geometry import Box, Grid, Volume, apply, indices_of
 from ...model.coordinates import CEPHALOGRAM_BOX_MM, PANORAMA_CHIN_MM, PANORAMA_HEIGHTS_MM
 from .panorama import COLOURS, Panorama, tag
 from .views import Picture, draw_text
@@ -56,6 +57,7 @@ class Radiographs:
         self._scan = scan
         self._grey = Volume(sitk.GetArrayViewFromImage(scan), Grid.of(scan))
         self._soft, self._contrast = tissue_levels(self._grey, result.labels)
+        self._air = float(np.nan_to_num(self._grey.array[::8, ::8, ::8]).min(initial=0))
 
     def cephalogram(self) -> Picture:
         """Projects with parallel rays from the right, so there is none of a real film's magnification."""
@@ -73,14 +75,7 @@ class Radiographs:
         to_scan[:3, :3] = (self._axes * steps_mm[:, None] * [[1], [-1], [-1]])[::-1].T
         to_scan[:3, 3] = np.array([low[0], high[1], high[2]]) @ self._axes
         grid = Grid(shape, to_scan)
-        source = self._grey.crop(self._grey.grid.box_around(grid.corners_mm(), 1))
-        sizes_mm = np.full(3, SAMPLE_MM)
-        sizes_mm[
-            np.abs(self._axes[0] @ source.grid.index_to_mm[:3, :3] / source.grid.spacing_mm).argmax()
-        ] = RAY_STEP_MM
-        source = _no_finer_than(source, sizes_mm)
-        planes = Resampler(grid).values(source, outside=_air(source)).array
-        image = _film(np.array([self._absorption(plane).sum(axis=1) for plane in planes]))
+        image = _film(self._absorbed_along_rows(grid))
         draw = ImageDraw.Draw(image)
         landmarks = self._result.landmarks
 
@@ -105,6 +100,27 @@ class Radiographs:
         level = {"frankfort": "the Frankfort plane level", "occlusal": "the occlusal plane level"}
         return Picture(f"Lateral cephalogram, with {level.get(self._frame, 'the head upright')}", image)
 
+    def _absorbed_along_rows(self, grid: Grid) -> np.ndarray:
+        """Returns the sum of the absorption along each row of a grid, whose rows run from right to left."""
+        scan = self._grey.grid
+        sizes_mm = np.full(3, SAMPLE_MM)
+        sizes_mm[np.abs(self._axes[0] @ scan.index_to_mm[:3, :3] / scan.spacing_mm).argmax()] = RAY_STEP_MM
+        source = self._part_to_sample(scan.box_around(grid.corners_mm(), 1), sizes_mm)
+        source = source.with_array(source.array.astype(np.float32, copy=False))
+
+        def slab(start: int, stop: int) -> np.ndarray:
+            onto = Resampler(grid.crop((slice(start, stop), *(slice(0, n) for n in grid.shape[1:]))))
+            return self._absorption(onto.values(source, outside=self._air).array).sum(axis=2)
+
+        return np.concatenate(in_chunks(slab, grid.shape[0], 4))
+
+    def _part_to_sample(self, box: Box, sizes_mm: np.ndarray | float) -> Volume:
+        """Returns the whole scan. If its voxels are much finer than these sizes, it averages the box."""
+        factors = sizes_mm / self._grey.grid.spacing_mm
+        if (factors <= 1.3).all():
+            return self._grey
+        return rescale(self._grey.crop(box), np.where(factors > 1.3, factors, 1))
+
     def panorama(self) -> Picture:
         anatomy = self._result.anatomy
         legend = _TEETH_LEGEND * bool(anatomy.teeth) + _CANAL_LEGEND * bool(anatomy.canals)
@@ -118,12 +134,11 @@ class Radiographs:
         low_mm, high_mm = self._skull.size * np.array(PANORAMA_HEIGHTS_MM)
         heights_mm = np.arange(high_mm, low_mm, -SAMPLE_MM)[:, None, None]
         sheet = (arch + heights_mm * up + self._toward_the_chin(arch, heights_mm)).astype(np.float32)
-        source = self._grey.crop(self._grey.grid.box_around(sheet[::8], LAYER_MM))
-        source = _no_finer_than(source, SAMPLE_MM)
+        source = self._part_to_sample(self._grey.grid.box_around(sheet[::8], LAYER_MM), SAMPLE_MM)
         total = np.zeros(sheet.shape[:2])
         for depth in np.arange(-LAYER_MM / 2, LAYER_MM / 2 + 0.1, RAY_STEP_MM) if source.array.size else ():
             points = sheet + (depth * outward).astype(np.float32)
-            total += self._absorption(sample(source, points, outside=_air(source)))
+            total += self._absorption(sample(source, points, outside=self._air))
         return Panorama(np.asarray(_film(total).convert("L")), sheet)
 
     def _toward_the_chin(self, arch: np.ndarray, heights_mm: np.ndarray) -> np.ndarray:
@@ -141,17 +156,6 @@ class Radiographs:
         """
         dense = (np.nan_to_num(grey.astype(np.float32, copy=False)) - self._soft) / self._contrast
         return dense.clip(0, 1.8) + SOFT_TISSUE * (2 * dense + 1).clip(0, 1)
-
-
-def _no_finer_than(grey: Volume, sizes_mm: np.ndarray | float) -> Volume:
-    factors = sizes_mm / grey.grid.spacing_mm
-    if (factors <= 1.3).all():
-        return grey.with_array(np.ascontiguousarray(grey.array))
-    return rescale(grey, np.where(factors > 1.3, factors, 1))
-
-
-def _air(grey: Volume) -> float:
-    return float(np.nan_to_num(grey.array[::8, ::8, ::8]).min(initial=0))
 
 
 def tissue_levels(grey: Volume, labels: sitk.Image) -> tuple[float, float]:
