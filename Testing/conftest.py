@@ -4,6 +4,7 @@ On Windows they cannot open a path with letters outside ASCII, so there they are
 """
 
 import contextlib
+import gc
 import os
 import shutil
 import sys
@@ -11,6 +12,13 @@ from functools import partial
 from pathlib import Path
 
 import SimpleITK as sitk
+
+from CBCTJawSegLib.core.system.memory import tune_allocator
+
+# As in the command line, so that less time goes to clearing memory and to collecting garbage.
+tune_allocator()
+gc.set_threshold(100_000)
+sys.setswitchinterval(0.0005)
 
 _write_image = sitk.WriteImage
 

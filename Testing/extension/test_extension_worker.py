@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import zipfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from CBCTJawSegLib.core.errors import Cancelled
 from CBCTJawSegLib.core.landmark_types import Landmark
 from CBCTJawSegLib.core.parameters import Parameters
 from CBCTJawSegLib.core.system import messages
+from CBCTJawSegLib.core.system.process import JobProcess
 from CBCTJawSegLib.worker import packages
 from CBCTJawSegLib.worker.failures import PackagesMissing, WorkerError, public_details
 
@@ -43,6 +44,17 @@ def test_values_cross_to_the_worker_unchanged(folder):
     assert values == plain and not (folder / "sent").exists()
     assert image.IsSameImageGeometryAs(field, 0, 0) and sitk.Hash(image) == sitk.Hash(field)
     assert image.GetMetaData("key") == "é"
+
+
+def test_a_value_whose_images_are_loaded_one_by_one_arrives_whole():
+    images = [sitk.GetImageFromArray(np.full((2, 3, 4), value, np.uint8)) for value in (1, 2, 3)]
+    with closing(JobProcess()) as process:
+        for job in (images, images[::-1]):
+            process.submit(slice, job)  # The answer is slice(job, progress), which starts with the job.
+            while process.running():
+                time.sleep(0.01)
+            assert [process.is_loaded_within(-1) for _ in range(4)] == [False, False, False, True]
+            assert list(map(sitk.Hash, process.outcome().start)) == list(map(sitk.Hash, job))
 
 
 def test_a_script_can_watch_and_cancel(load, worker):

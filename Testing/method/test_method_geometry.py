@@ -159,6 +159,7 @@ def test_a_bounding_box_is_that_of_scipy(seed):
     rng = np.random.default_rng(seed)
     values = (rng.random(rng.integers(3, 12, 3)) < 0.01) * rng.choice([-1, 1])
     values = values.astype(rng.choice([bool, np.uint8, np.int8, np.int16, np.float32]))
+    values = np.flip(values, np.flatnonzero(rng.random(3) < 0.5))
     assert bounding_box(values) == (*ndimage.find_objects((values != 0).view(np.uint8)), None)[0]
 
 

@@ -8,10 +8,12 @@ import math
 from dataclasses import replace
 from functools import partial
 
+import numba
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from method_scans import array, ball, changed
+from numba.core.dispatcher import Dispatcher
 
 from benchmarks.degrade import Degradation
 from CBCTJawSegLib import (
@@ -29,17 +31,25 @@ from CBCTJawSegLib import (
 )
 from CBCTJawSegLib.anatomy.cephalometry.field import Field
 from CBCTJawSegLib.anatomy.volumes import volume_figures
+from CBCTJawSegLib.convex import band, solver
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
 from CBCTJawSegLib.core.filters import dilate
+from CBCTJawSegLib.core.meshes import decimation, diffusion
+from CBCTJawSegLib.core.meshes.light_surfaces import lightened
+from CBCTJawSegLib.core.meshes.surfaces import build_surfaces
+from CBCTJawSegLib.core.numerics import warp
 from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.core.result import Canal
+from CBCTJawSegLib.core.system.process import JobProcess
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
+from CBCTJawSegLib.fusion import patches
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CONDYLES_MM
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.pipeline import steps
-from CBCTJawSegLib.registration import automatic
+from CBCTJawSegLib.pipeline.compiling import compile_later_steps, compiling_ahead
+from CBCTJawSegLib.registration import automatic, matching
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import pin
 from CBCTJawSegLib.writing.volumes import write_segmentation
@@ -100,6 +110,29 @@ def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, 
     again = segment(demo.image, landmarks=edit, previous=result, teeth=True)
     assert 0 < sum(sizes) < 0.4 * array(demo.image).size
     assert min(dice(again.labels, fresh.labels).values()) > 0.985
+
+
+def test_what_is_compiled_ahead_is_what_a_run_needs(result):
+    lightened(build_surfaces(result.labels))
+    later = (matching, warp, patches, band, solver, diffusion, decimation)
+    kernels = [one for module in later for one in vars(module).values() if isinstance(one, Dispatcher)]
+    needed = [list(kernel.signatures) for kernel in kernels]
+    compile_later_steps(None, None)
+    assert any(needed) and [kernel.signatures for kernel in kernels] == needed
+
+
+@pytest.mark.parametrize(("threads", "starts"), [(1, 0), (2, 1)])
+def test_a_second_process_starts_only_if_there_is_something_to_compile(threads, starts, monkeypatch):
+    submitted = []
+    monkeypatch.setattr(JobProcess, "submit", lambda _process, work, job: submitted.append((work, job)))
+    doubled = numba.njit(lambda value: 2 * value)
+    doubled(1)
+    with compiling_ahead(threads):
+        doubled(2)
+        assert not submitted
+        doubled(2.0)
+        doubled(2j)
+    assert submitted == [(compile_later_steps, None)] * starts
 
 
 @pytest.mark.parametrize(("stroke", "expected"), [(1, 1), (5, 0)])
