@@ -16,7 +16,7 @@ from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
 from ..core.structures import MANDIBLE, MAXILLA, STRUCTURES
 from ..core.system.threads import side_by_side, using_threads
-from ..registration.prepare import as_image
+from ..reading.scan import as_image
 from .change import REFERENCE, Change, Movement
 from .distances import change_map
 from .pairs import UNCHANGED_AGREEMENT, Fit, Pair

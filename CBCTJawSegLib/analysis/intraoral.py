@@ -24,7 +24,7 @@ from ..core.progress import CancelCheck, Progress, ProgressCallback
 from ..core.result import Result
 from ..core.system.threads import using_threads
 from ..reading.meshes import read_mesh
-from ..registration.prepare import as_image
+from ..reading.scan import as_image
 from ..writing.meshes import write_distance_surface, write_stl
 from ..writing.pictures.distance_views import distance_picture
 from ..writing.pictures.views import FROM_ABOVE, FROM_BELOW, FROM_LEFT, FROM_RIGHT

@@ -19,9 +19,8 @@ from ..core.landmark_types import DEFINITIONS, Landmarks
 from ..core.progress import ProgressCallback
 from ..core.result import Result
 from ..core.system.threads import side_by_side, using_threads
-from ..registration.prepare import as_image
+from ..reading.scan import as_image
 from ..writing.cephalometry import describe_measurements, write_measurements, write_planes
-from ..writing.html_report import write_html_report
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_distance_surface
 from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
@@ -121,6 +120,8 @@ def save_measurements(
 
 def _write_report(measured: Measured, path_for: Callable[[str], Path], label: str) -> None:
     if measured.scan is not None:
+        from ..writing.html_report import write_html_report  # An export can do without this slow import.
+
         result = measured.result
         page = path_for(names.HTML_REPORT)
         write_html_report(

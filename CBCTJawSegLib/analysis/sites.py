@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.formats import names
 from ..core.progress import ProgressCallback
 from ..core.result import Result
-from ..registration.prepare import as_image
+from ..reading.scan import as_image
 from ..writing.cephalometry import describe_measurements
 from ..writing.tables import write_rows
 from ..writing.workup_report import write_workup_report

@@ -7,11 +7,12 @@ from scipy.special import log_softmax
 
 from ..convex.refine import SMALLEST_TOOTH_MM3, Segmentation
 from ..core.filters import blur, dilate
+from ..core.numerics.labels import box_where
 from ..core.numerics.rotations import rigid_part
 from ..core.numerics.warp import Warp
 from ..core.sampling import Resampler
 from ..core.structures import LOWER_TEETH, UPPER_TEETH
-from ..geometry import Grid, Volume, apply, bounding_box, indices_of
+from ..geometry import Grid, Volume, apply, indices_of
 from ..networks.parting import votes_of
 from .arch import Shape
 
@@ -32,7 +33,7 @@ JOINING_MM = 2.0
 
 def teeth_in_row(labels: Segmentation, jaw: str, warp: Warp, tooth_map: Volume | None = None) -> list[Shape]:
     """Return one jaw's teeth, in their order along the arch. ``tooth_map`` is as for :func:`single_teeth`."""
-    box = bounding_box(labels.array == ROWS[jaw], 1.5 / labels.grid.spacing_mm)
+    box = box_where(labels.array, lambda part: part == ROWS[jaw], 1.5 / labels.grid.spacing_mm)
     if box is None:
         return []
     part = labels.grid.crop(box)

@@ -7,9 +7,10 @@ import numpy as np
 from ..core.bone_level import CorrectedGrey
 from ..core.filters import downsample
 from ..core.meshes.surfaces import unit
+from ..core.numerics.labels import box_where
 from ..core.sampling import sample
 from ..core.structures import MANDIBLE
-from ..geometry import Volume, apply, bounding_box, indices_of
+from ..geometry import Volume, apply, indices_of
 
 AROUND_TEETH_MM = 8.0
 POINTS = 6000
@@ -36,7 +37,7 @@ def edge_width_mm(grey: CorrectedGrey, labels: Volume) -> float:
     The answer is 0 if there are too few edges.
     """
     # In the labels, the maxilla comes before the mandible, and the teeth come after it.
-    box = bounding_box(labels.array > MANDIBLE, AROUND_TEETH_MM / labels.grid.spacing_mm)
+    box = box_where(labels.array, lambda part: part > MANDIBLE, AROUND_TEETH_MM / labels.grid.spacing_mm)
     if box is None:
         return 0.0
     points_mm, normals = _surface(labels.crop(box))

@@ -26,9 +26,10 @@ from ..geometry import Volume, apply
 from ..model.atlas import REACH_MM, Atlas, Layer
 from ..model.distances import model_distances_mm
 from ..networks.tissues import classify_tissues
+from ..reading.scan import as_image
 from ..registration.alignment import align_head
 from ..registration.head import AlignedHead
-from ..registration.prepare import as_image, upright_view
+from ..registration.prepare import upright_view
 from ..registration.templates import templates
 from .training_data import FoundStructure, training_arrays
 

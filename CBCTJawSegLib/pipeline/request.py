@@ -23,7 +23,8 @@ from ..core.structures import JAWS_MAP, STROKES, STRUCTURES
 from ..core.system.threads import side_by_side
 from ..geometry import Arrays, Grid, Volume, apply, indices_of
 from ..reading.labels import read_strokes
-from ..registration.prepare import FilePath, as_image, check_geometry, upright_view, users_landmarks
+from ..reading.scan import as_image
+from ..registration.prepare import FilePath, check_geometry, upright_view, users_landmarks
 from .stages import Stages
 
 

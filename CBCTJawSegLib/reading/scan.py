@@ -85,6 +85,14 @@ def read_scan(path: str | PathLike[str], **options: Any) -> sitk.Image:
     return open_scan(path, **options).image
 
 
+def as_image(scan: sitk.Image | str | PathLike[str]) -> sitk.Image:
+    """Read a scan that is given as a path, or check one that is given as an image."""
+    if not isinstance(scan, sitk.Image):
+        return read_scan(scan)
+    check_scan(scan)
+    return scan
+
+
 def check_scan(image: sitk.Image) -> None:
     """Raise InputError unless the image is a 3D volume of finite grey values. Anatomy is not judged."""
     if not isinstance(image, sitk.Image):

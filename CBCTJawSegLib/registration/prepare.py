@@ -25,7 +25,7 @@ from ..model.generate import generate_missing
 from ..networks.tissues import uses_network
 from ..reading.landmark_checks import as_landmarks, check_landmarks
 from ..reading.landmarks import read_landmarks
-from ..reading.scan import check_scan, read_scan
+from ..reading.scan import as_image
 from .jaws import Targets
 from .matching import targets
 from .refusal import check_field_size, check_scale
@@ -83,13 +83,6 @@ def normalise_scan(scan: sitk.Image | FilePath, parameters: Parameters) -> Norma
         image=image,
         targets=targets(normalised),
     )
-
-
-def as_image(scan: sitk.Image | FilePath) -> sitk.Image:
-    if not isinstance(scan, sitk.Image):
-        return read_scan(scan)
-    check_scan(scan)
-    return scan
 
 
 def upright_view(image: sitk.Image) -> Volume:

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from CBCTJawSegLib import InputError, Parameters
 from CBCTJawSegLib.core.filters import blur, dilate, downsample, enlarged, rescale
+from CBCTJawSegLib.core.numerics.labels import box_where
 from CBCTJawSegLib.core.numerics.runs import Runs, without_cavities
 from CBCTJawSegLib.core.sampling import Resampler, by_plane, sample, scatter
 from CBCTJawSegLib.core.system.threads import thread_map, using_threads
@@ -161,6 +162,8 @@ def test_a_bounding_box_is_that_of_scipy(seed):
     values = values.astype(rng.choice([bool, np.uint8, np.int8, np.int16, np.float32]))
     values = np.flip(values, np.flatnonzero(rng.random(3) < 0.5))
     assert bounding_box(values) == (*ndimage.find_objects((values != 0).view(np.uint8)), None)[0]
+    margin = rng.uniform(0, 3, 3)
+    assert box_where(values, lambda part: part != 0, margin) == bounding_box(values, margin)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])

@@ -76,9 +76,16 @@ Surfaces = dict[int, Surface]
 
 
 def build_surfaces(
-    labels: sitk.Image, structures: Structures = STRUCTURES, *, threads: int | None = None
+    labels: sitk.Image,
+    structures: Structures = STRUCTURES,
+    *,
+    threads: int | None = None,
+    for_shading: bool = False,
 ) -> Surfaces:
-    """One surface for each structure that is present. Where the scan cuts a bone off, a cap closes it."""
+    """One surface for each structure that is present. Where the scan cuts a bone off, a cap closes it.
+
+    ``for_shading`` smooths only the normals, which takes half the time. That is enough for a picture.
+    """
     array = label_array(labels, structures)
     box = bounding_box(array)
     if box is None:
@@ -92,7 +99,7 @@ def build_surfaces(
         _clear_crossing_diagonals(label_map.array)
         boxes = structure_boxes(label_map.array, structures)
         meshes = thread_map(
-            lambda value: _SlidingMesh(label_map.array, value, boxes[value], share), list(boxes)
+            lambda value: _SlidingMesh(label_map.array, value, boxes[value], share, for_shading), list(boxes)
         )
     for one, other in combinations(meshes, 2):
         _separate(one, other)
@@ -199,7 +206,9 @@ class _SlidingMesh:
     Vertex n lies at ``inside[n] + along[n] outward[n]``.
     """
 
-    def __init__(self, label_map: np.ndarray, value: int, box: Box, share: np.ndarray | None) -> None:
+    def __init__(
+        self, label_map: np.ndarray, value: int, box: Box, share: np.ndarray | None, for_shading: bool
+    ) -> None:
         box = tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)
         middles, self.triangles = _contour(label_map[box] == value)
         middles += np.array([axis.start for axis in box], np.float32)
@@ -219,7 +228,10 @@ class _SlidingMesh:
         if share is not None:
             near, far = (share.ravel()[end].astype(np.float32) for end in (inner, outer))
             self.along = np.where(far < _FULL / 2, (near - _FULL / 2) / np.maximum(near - far, 1), self.along)
-        self._smooth()
+        diffusion = Diffusion(self.triangles, len(self.along))
+        self.normals, flatness = _smooth_normals(self.points(), self.triangles, diffusion)
+        if not for_shading:
+            self._smooth(diffusion, flatness)
 
     def points(self) -> np.ndarray:
         return self.inside + self.along[:, None] * self.outward
@@ -233,20 +245,14 @@ class _SlidingMesh:
             apply(grid.index_to_mm, self.inside),
         )
 
-    def _smooth(self) -> None:
+    def _smooth(self, diffusion: Diffusion, flatness: np.ndarray) -> None:
         """Removes the terraces, and then the steps of single voxels.
 
         Averaging each vertex with its neighbours also shrinks whatever is curved or thin. To undo that, each
         vertex's displacement along its normal is averaged in the same way. The steps cancel in that average
         and only the shrinkage remains, which is then added back.
         """
-        diffusion = Diffusion(self.triangles, len(self.along))
         points = self.points()
-        # Short steps keep the normals on the right side, even around a strut that is one voxel thick.
-        normals = unit(diffusion.stepped(_vertex_normals(points, self.triangles), [1, 1, 1]))
-        broad = diffusion.far(normals)
-        flatness = ((np.sqrt(_dot(broad, broad)) - FLAT[0]) / (FLAT[1] - FLAT[0])).clip(0, 1)
-        self.normals = unit(normals + flatness[:, None] * (broad - normals))
         facing = _dot(self.normals, self.outward).clip(0, None)
         # Sliding along a line that lies nearly in the surface hardly moves the surface, so the gain is
         # limited.
@@ -266,6 +272,17 @@ class _SlidingMesh:
         self.along = self.along.clip(CLEARANCE_VOXELS, 1 - CLEARANCE_VOXELS)
         length = np.maximum(np.sqrt(_dot(shift, shift)), RELAXING_VOXELS)
         self.inside += shift * ((1 - held) * RELAXING_VOXELS / length)[:, None]
+
+
+def _smooth_normals(
+    points: np.ndarray, triangles: np.ndarray, diffusion: Diffusion
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each vertex's unit normal, and how flat the surface is around it, from 0 to 1."""
+    # Short steps keep the normals on the right side, even around a strut that is one voxel thick.
+    normals = unit(diffusion.stepped(_vertex_normals(points, triangles), [1, 1, 1]))
+    broad = diffusion.far(normals)
+    flatness = ((np.sqrt(_dot(broad, broad)) - FLAT[0]) / (FLAT[1] - FLAT[0])).clip(0, 1)
+    return unit(normals + flatness[:, None] * (broad - normals)), flatness
 
 
 @kernel

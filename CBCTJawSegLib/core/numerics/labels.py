@@ -1,9 +1,10 @@
 """Small operations on label images."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ...geometry import Box, Grid, Volume, apply, bounding_box, indices_of
@@ -32,6 +33,17 @@ def structure_boxes(array: np.ndarray, structures: Container[int] = STRUCTURES) 
         for value, box in enumerate(ndimage.find_objects(array[whole]), 1)
         if box and value in structures
     }
+
+
+def box_where(labels: np.ndarray, test: Callable[[np.ndarray], np.ndarray], margin: ArrayLike) -> Box | None:
+    """Returns ``bounding_box(test(labels), margin)``, without making a mask as large as the labels."""
+    planes = [number for number, plane in enumerate(labels) if test(plane).any()]
+    if not planes:
+        return None
+    reach = int(np.ceil(np.max(margin)))
+    first = max(planes[0] - reach, 0)
+    box = bounding_box(test(labels[first : planes[-1] + reach + 1]), margin)
+    return box and (slice(first + box[0].start, first + box[0].stop), *box[1:])
 
 
 def mask_of(labels: np.ndarray, value: int, structures: Structures = STRUCTURES) -> np.ndarray:

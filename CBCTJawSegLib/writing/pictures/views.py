@@ -41,7 +41,7 @@ class Views:
     """Draws the pictures of one segmented scan, along the patient's axes whatever its stored orientation."""
 
     def __init__(self, scan: sitk.Image, labels: sitk.Image, surfaces: Surfaces | None = None) -> None:
-        self.surfaces = build_surfaces(labels) if surfaces is None else surfaces
+        self.surfaces = build_surfaces(labels, for_shading=True) if surfaces is None else surfaces
         if not self.surfaces:
             raise InputError("The segmentation is empty, so there is nothing to show.")
         vertices = [surface.vertices_mm for surface in self.surfaces.values()]
