@@ -48,14 +48,17 @@ def export_in_frame(
         def path_of(name: str) -> Path:
             return path_for(in_frame(name, head.name))
 
-        def write_map(name: str, image: sitk.Image) -> None:
-            meshes = formats if name == JAWS_MAP or name in measured.result.parameters.meshed_maps else []
-            write_label_map(name, image, [*meshes, "nifti"], path_of, frame=head)
-            if name == JAWS_MAP:
-                write_segmentation(image, path_of(names.SEGMENTATION), moved_by=head.scan_to_head)
-
+        maps = label_maps(measured.result)
+        for image in maps.values():
+            image.MakeUnique()  # Otherwise the first job to view it would copy it, under another's hands.
+        meshed = [name for name in maps if name == JAWS_MAP or name in measured.result.parameters.meshed_maps]
+        write_map = partial(write_label_map, path_for=path_of, frame=head)
         jobs: list[Callable[[], None]] = [
-            partial(write_map, *item) for item in label_maps(measured.result).items()
+            *(partial(write_map, name, maps[name], formats) for name in meshed),
+            *(partial(write_map, name, image, ["nifti"]) for name, image in maps.items()),
+            lambda: write_segmentation(
+                maps[JAWS_MAP], path_of(names.SEGMENTATION), moved_by=head.scan_to_head
+            ),
         ]
         if (scan := measured.scan) is not None:
             jobs.append(lambda: write_image(scan, path_of(SCAN), moved_by=head.scan_to_head))
