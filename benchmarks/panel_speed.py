@@ -41,6 +41,7 @@ def _timed(app: Any, action: Callable[[], object], marks: dict[str, Callable[[],
 def run(bench: Bench) -> Figures:
     sys.path[:0] = map(str, (TESTING, TESTING / "extension"))
     import pytest
+    import vtk
     from scene_tools import move_point, paint
     from slicer_host.application import Application
     from slicer_host.core import Core
@@ -48,6 +49,8 @@ def run(bench: Bench) -> Figures:
     from CBCTJawSegLib.core.structures import MANDIBLE
     from CBCTJawSegLib.scene import markups, preview, references, results
 
+    # Slicer's VTK uses all cores, through TBB. That of the host uses one, unless it is given a back end.
+    vtk.vtkSMPTools.SetBackend("STDThread")
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         app = Application(Core(Path(folder)), patch).open_module()
         scan = app.core.load_volume(scan_file(bench, "400"))

@@ -2,6 +2,7 @@
 
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,7 +29,8 @@ def has_copy(node: Node) -> bool:
     return node.GetAttribute(_COPY) is not None and references.fits(node, results.scan_of(node))
 
 
-def stored_copy(node: Node) -> np.ndarray | None:
+def stored_copy(node: Node, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray | None:
+    """The stored voxels pass through ``convert``, which is quicker than converting the whole array."""
     stored = stored_bytes(node)
     if stored is None or not has_copy(node):
         return None
@@ -36,7 +38,7 @@ def stored_copy(node: Node) -> np.ndarray | None:
     # Scenes of format 1 name no box, and hold the whole array.
     box = tuple(slice(*ends) for ends in references.record(node).get("copied_box", ()))
     view = _upright(array, node)[box]
-    view[...] = stored.reshape(view.shape)
+    view[...] = convert(stored).reshape(view.shape)
     return array
 
 

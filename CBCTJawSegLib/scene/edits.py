@@ -46,8 +46,7 @@ def store_delivered(
 
 def delivered_labels(node: Node) -> np.ndarray | None:
     """Return the labels as the run delivered them, or None if the node holds no copy of them."""
-    packed = copies.stored_copy(node)
-    return None if packed is None else unpacked_labels(packed)
+    return copies.stored_copy(node, convert=unpacked_labels)
 
 
 def has_edits(node: Node) -> bool:
