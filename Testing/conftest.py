@@ -1,5 +1,6 @@
-"""The tests use ITK's readers and writers as a second opinion. The product itself never calls them.
+"""What all tests share.
 
+The tests use ITK's readers and writers as a second opinion. The product itself never calls them.
 On Windows they cannot open a path with letters outside ASCII, so there they are given a name that they can.
 """
 
@@ -9,8 +10,10 @@ import os
 import shutil
 import sys
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
+import pytest
 import SimpleITK as sitk
 
 from CBCTJawSegLib.core.system.memory import tune_allocator
@@ -51,3 +54,28 @@ if sys.platform == "win32":
     sitk.ReadImage = partial(_read, sitk.ReadImage)
     sitk.ReadTransform = partial(_read, sitk.ReadTransform)
     sitk.WriteImage = _write
+
+
+@pytest.fixture(scope="module")
+def tiles():
+    """Most of a file's tests segment the same scan, or one that differs in a few tiles.
+
+    Each tile is classified once.
+    """
+    from CBCTJawSegLib.networks import tissues
+
+    real = tissues.classify_block
+    known = {}
+
+    def classify_block(network, grey, in_model_mm):
+        key = (
+            grey.shape,
+            sha256(b"".join(array.tobytes() for array in (grey, *in_model_mm.values()))).digest(),
+        )
+        if key not in known:
+            known[key] = real(network, grey, in_model_mm)
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tissues, "classify_block", classify_block)
+        yield known

@@ -3,12 +3,14 @@
 import argparse
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
 from ..core.errors import Cancelled, JawSegError
+from ..core.system.environment import ONE_BLAS_THREAD
 from ..core.system.memory import tune_allocator
 from ..core.system.scratch import sweep_scratch
 from .interrupts import clean_interrupts
@@ -53,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     tune_allocator()
     # A thread that returns from compiled code would wait up to 5 ms for its turn, and it does so very often.
     sys.setswitchinterval(0.0005)
+    os.environ.update(ONE_BLAS_THREAD)
     try:
         with clean_interrupts():
             args = build_parser().parse_args(argv)

@@ -8,7 +8,7 @@ from stand_in_core.fixtures import command, table, write
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, tiles):
     """Three simulated scans whose labels are the mandible without its teeth, and a library of two."""
     from CBCTJawSegLib.model.demo import demo_scan
 

@@ -11,7 +11,7 @@ from CBCTJawSegLib.core.numerics.labels import on_grid
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_python_examples_run_and_the_steps_give_what_segment_gives(tmp_path, monkeypatch):
+def test_the_python_examples_run_and_the_steps_give_what_segment_gives(tmp_path, monkeypatch, tiles):
     monkeypatch.chdir(tmp_path)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S):

@@ -15,7 +15,7 @@ from CBCTJawSegLib.writing.landmarks import write_landmarks
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def demo(tmp_path_factory, tiles):
     folder = tmp_path_factory.mktemp("démo") / "demo"
     assert main(["demo", "-o", str(folder), "--voxel-mm", "1.5"]) == 0
     return folder

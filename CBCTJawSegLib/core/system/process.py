@@ -32,6 +32,7 @@ from ..errors import JawSegError
 from ..progress import Progress, ProgressCallback
 from . import messages
 from .atomic import RETRY_SECONDS, explain_write_errors
+from .environment import ONE_BLAS_THREAD
 from .scratch import scratch_folder
 
 POLL_SECONDS = 0.05
@@ -231,7 +232,7 @@ class JobProcess:
         with open(self._folder / "log" if self._logged else os.devnull, "wb") as log:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START],
-                env=os.environ | environment,
+                env=os.environ | ONE_BLAS_THREAD | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
