@@ -52,12 +52,17 @@ class Outline:
 
 
 def outline_teeth(
-    head: AlignedHead, labelled: Labelled, parameters: Parameters, *, progress: Progress = SILENT
+    head: AlignedHead,
+    labelled: Labelled,
+    parameters: Parameters,
+    *,
+    in_place: bool = False,
+    progress: Progress = SILENT,
 ) -> Labelled:
     """Replace the convex step's rough teeth with the tooth network's, and note which voxels are one tooth's.
 
-    The labels are changed in place, because a copy would be the peak of a run's memory. They stay as they are
-    if the method is not "full", if the tissue network is not used, or if the scan is too coarse.
+    The labels are returned as they are if the method is not "full", if the tissue network is not used, or
+    if the scan is too coarse. ``in_place`` changes the given labels, which saves copying them.
     """
     labels = labelled.labels
     is_fine = labels.grid.spacing_mm.max() <= COARSEST_VOXEL_MM
@@ -68,9 +73,11 @@ def outline_teeth(
     outlines = _outlines(_grey_around(head, shapes), shapes, progress) if shapes else []
     if not outlines:
         return labelled
+    if not in_place:
+        labels = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
     tooth_map = _redraw(labels, outlines)
     head.scan.field.clear_outside(labels.crop(labels.grid.box_of(tooth_map.grid)))
-    return replace(labelled, tooth_map=tooth_map)
+    return replace(labelled, labels=labels, tooth_map=tooth_map)
 
 
 def _grey_around(head: AlignedHead, shapes: list[Shape]) -> Volume:

@@ -199,7 +199,8 @@ class CachedSteps:
         def step() -> Labelled:
             if self._request.library.alone:
                 return labelled  # Teeth that the user's own atlases have drawn are left as they are.
-            return outline_teeth(head, labelled, self._parameters, progress=self._stages.of("outline_teeth"))
+            progress = self._stages.of("outline_teeth")
+            return outline_teeth(head, labelled, self._parameters, in_place=True, progress=progress)
 
         return self._workbench.kept("teeth", self._keys.labels, step)
 
