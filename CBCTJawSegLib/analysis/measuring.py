@@ -24,7 +24,6 @@ from ..writing.cephalometry import describe_measurements, write_measurements, wr
 from ..writing.landmarks import write_landmarks
 from ..writing.meshes import write_distance_surface
 from ..writing.pictures.distance_views import colour_limit_mm, distance_picture
-from ..writing.pictures.radiographs import Radiographs
 from ..writing.transforms import write_transform
 from . import files
 from .distances import DistanceMap, asymmetry_map
@@ -158,6 +157,8 @@ def run_points(result: Result, scan: sitk.Image, progress: ProgressCallback) -> 
 
 
 def run_panorama(result: Result, scan: sitk.Image, progress: ProgressCallback) -> Findings:
+    from ..writing.pictures.radiographs import Radiographs  # An export can do without this slow import.
+
     progress("Drawing the panoramic view", 0.0)
     return Findings(panorama=Radiographs(scan, result).unrolled())
 

@@ -49,19 +49,22 @@ def export_in_frame(
             return path_for(in_frame(name, head.name))
 
         maps = label_maps(measured.result)
+        # SimpleITK copies a shared image when a view of it is taken, which invalidates other threads' views.
         for image in maps.values():
-            image.MakeUnique()  # Otherwise the first job to view it would copy it, under another's hands.
-        meshed = [name for name in maps if name == JAWS_MAP or name in measured.result.parameters.meshed_maps]
+            image.MakeUnique()
         write_map = partial(write_label_map, path_for=path_of, frame=head)
-        jobs: list[Callable[[], None]] = [
-            *(partial(write_map, name, maps[name], formats) for name in meshed),
-            *(partial(write_map, name, image, ["nifti"]) for name, image in maps.items()),
-            lambda: write_segmentation(
-                maps[JAWS_MAP], path_of(names.SEGMENTATION), moved_by=head.scan_to_head
-            ),
-        ]
+        # The jaws' meshes take longest. The other meshes come last, so that they do not take their cores.
+        jobs: list[Callable[[], None]] = [partial(write_map, JAWS_MAP, maps[JAWS_MAP], formats)]
         if (scan := measured.scan) is not None:
             jobs.append(lambda: write_image(scan, path_of(SCAN), moved_by=head.scan_to_head))
+        jobs += [partial(write_map, name, image, ["nifti"]) for name, image in maps.items()]
+        jobs.append(
+            partial(
+                write_segmentation, maps[JAWS_MAP], path_of(names.SEGMENTATION), moved_by=head.scan_to_head
+            )
+        )
+        meshed = [name for name in measured.result.extras if name in measured.result.parameters.meshed_maps]
+        jobs += [partial(write_map, name, maps[name], formats) for name in meshed]
         all_at_once(*jobs)
         write_landmarks(head.moved_landmarks(measured.landmarks), path_of(names.LANDMARKS))
         write_transform(head.head_to_scan, path_of(HEAD_FRAME))

@@ -62,7 +62,7 @@ def outline_teeth(
     """Replace the convex step's rough teeth with the tooth network's, and note which voxels are one tooth's.
 
     The labels are returned as they are if the method is not "full", if the tissue network is not used, or
-    if the scan is too coarse. ``in_place`` changes the given labels, which saves copying them.
+    if the scan is too coarse. ``in_place`` changes the given labels and their confidence, to save a copy.
     """
     labels = labelled.labels
     is_fine = labels.grid.spacing_mm.max() <= COARSEST_VOXEL_MM

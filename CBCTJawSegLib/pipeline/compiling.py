@@ -4,7 +4,7 @@ numba holds the interpreter while it compiles, so a second thread would gain not
 work in numba's cache, where the run finds it. It is given no patient's data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 import numpy as np
@@ -25,21 +25,27 @@ from ..fusion.fuse import AlignedAtlases, fuse
 from ..geometry import Grid, Volume
 from ..registration.matching import Anchors, Mismatch, Samples, Target
 
+_STOPPING_SECONDS = 5.0
+"""How long a run that ends early waits for the second process. The slowest kernel takes about three."""
+
 
 @contextmanager
 def compiling_ahead(threads: int | None) -> Iterator[None]:
-    """Starts the second process once the block has to compile anything, unless it may use only one core.
+    """Starts the second process once the block has to compile anything, and ends it with the block.
 
-    The process ends with the block.
+    None is started if the user has limited the ``threads``, or if there is only one core.
     """
-    with using_threads(threads):
-        starter = _Starter(has_to_start=thread_count() > 1)
+    starter = _Starter(has_to_start=threads is None and thread_count() > 1)
     with closing(starter.process), event.install_listener("numba:compile", starter):
-        yield
+        try:
+            yield
+        finally:
+            # Killing it while it stores a kernel could leave numba's cache pointing at older code.
+            starter.process.ask_to_stop(_STOPPING_SECONDS)
 
 
 class _Starter(event.Listener):
-    """numba tells it of each compilation, but not of code that is loaded from the cache."""
+    """Starts its process when numba first compiles something. Loading from the cache does not count."""
 
     def __init__(self, *, has_to_start: bool) -> None:
         self.process = JobProcess()
@@ -55,11 +61,11 @@ class _Starter(event.Listener):
         pass
 
 
-def compile_later_steps(_job: None, _progress: ProgressCallback) -> None:
+def compile_later_steps(_job: None, progress: ProgressCallback) -> None:
     """Calls the kernels of the registration, the fusion, the convex step and the meshing, on a small ball.
 
-    numba's cache has no lock, and mixes up two versions of a kernel that are stored at the same moment. So a
-    kernel that is compiled for several types belongs here only if a run needs those in the same order.
+    numba's cache has no lock. If two processes store one kernel for different types of arguments at the same
+    moment, it mixes them up. So this function and a run must compile a kernel's types in the same order.
     """
     grid = Grid.spanning((-5, -5, -5), (5, 5, 5), 1.0)
     ball = np.linalg.norm(grid.points_mm(), axis=-1) < 4
@@ -68,12 +74,17 @@ def compile_later_steps(_job: None, _progress: ProgressCallback) -> None:
     points = grid.points_mm()[ball]
     ones = np.ones(len(points), np.float32)
     band = Band.where(grid, ball)
+    calls: list[Callable[[], object]] = [
+        lambda: Mismatch(Samples(points, ones, ones, 0.0), Target(grey, grey), Anchors()).gain(points),
+        lambda: Warp.linear(np.eye(4), grid).to_model(points),
+        lambda: scatter(points, points, grid),
+        lambda: fuse(grey, AlignedAtlases(labels, labels, 2), Parameters()),
+        lambda: solve_memberships(np.zeros((len(band), 2)), band, ones),
+        lambda: solve_memberships(np.zeros((len(band), 3)), band, ones),
+        lambda: band.pieces(band.of(labels)),
+        lambda: decimate(mask_surface(Volume(ball, grid)), 0.1),
+    ]
     with using_threads(1):
-        Mismatch(Samples(points, ones, ones, 0.0), Target(grey, grey), Anchors()).gain(points)
-        Warp.linear(np.eye(4), grid).to_model(points)
-        scatter(points, points, grid)
-        fuse(grey, AlignedAtlases(labels, labels, 2), Parameters())
-        for classes in (2, 3):
-            solve_memberships(np.zeros((len(band), classes)), band, ones)
-        band.pieces(band.of(labels))
-        decimate(mask_surface(Volume(ball, grid)), 0.1)
+        for number, call in enumerate(calls):
+            progress("Compiling", number / len(calls))
+            call()

@@ -115,13 +115,13 @@ def _run_steps(
     labelled = steps.draw_labels(head, atlas, tissues)
     del atlas
     return_free_memory()
-    # The preview does not wait for the teeth to be outlined. If they are already, it can show the end result.
-    is_outlined = steps.has_outlined_teeth()
-    if preview and not is_outlined:
-        preview(_coarse(steps.corrected(head, labelled)))
+    # The preview does not wait for the teeth's outlines, which are slow unless an earlier run has left them.
+    is_rest_quick = steps.has_cached_teeth()
+    if preview and not is_rest_quick:
+        preview(_coarse(steps.apply_corrections_silently(head, labelled)))
     by_library = steps.apply_library(head, steps.outline_teeth(head, labelled))
     labelled = steps.apply_corrections(head, by_library.labelled)
-    if preview and is_outlined:
+    if preview and is_rest_quick:
         preview(_coarse(labelled))
     return_free_memory()
 

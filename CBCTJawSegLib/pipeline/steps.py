@@ -161,7 +161,7 @@ class CachedSteps:
 
     def fuse_atlases(self, head: AlignedHead) -> PatientAtlas | None:
         """Only the labels need the atlas. It is fused where they are not known, and is None if all are."""
-        if self.has_outlined_teeth():
+        if self.has_cached_teeth():
             return None
         earlier = stored_labels(self._request.earlier_state, head, self._keys.stored_labels)
         self._earlier_labels = earlier
@@ -192,7 +192,8 @@ class CachedSteps:
         self._workbench.put("stored labels", self._keys.labels, stored)
         return labelled
 
-    def has_outlined_teeth(self) -> bool:
+    def has_cached_teeth(self) -> bool:
+        """Whether the workbench holds the outcome of :meth:`outline_teeth` from an earlier run."""
         return self._workbench.get("teeth", self._keys.labels) is not None
 
     def outline_teeth(self, head: AlignedHead, labelled: Labelled) -> Labelled:
@@ -214,10 +215,10 @@ class CachedSteps:
 
     def apply_corrections(self, head: AlignedHead, labelled: Labelled) -> Labelled:
         self._stages.begin("apply_corrections")
-        return self.corrected(head, labelled)
+        return self.apply_corrections_silently(head, labelled)
 
-    def corrected(self, head: AlignedHead, labelled: Labelled) -> Labelled:
-        """:meth:`apply_corrections` without a progress report, for a preview."""
+    def apply_corrections_silently(self, head: AlignedHead, labelled: Labelled) -> Labelled:
+        """It reports no progress, so a preview can call it ahead of its turn."""
         corrections = self._request.corrections
         return apply_corrections(
             head, labelled, strokes=corrections.strokes, edits=corrections.edits.get(JAWS_MAP)

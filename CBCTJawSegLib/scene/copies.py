@@ -30,7 +30,7 @@ def has_copy(node: Node) -> bool:
 
 
 def stored_copy(node: Node, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray | None:
-    """The stored voxels pass through ``convert``, which is quicker than converting the whole array."""
+    """``convert`` is applied to the stored voxels alone, as one row, so it must leave 0 as it is."""
     stored = stored_bytes(node)
     if stored is None or not has_copy(node):
         return None

@@ -99,7 +99,7 @@ class Job:
             return False
         if not self.process.running():
             try:
-                if not self.process.is_loaded_within(_LOADING_SECONDS):
+                if not self.process.load_images(_LOADING_SECONDS):
                     return True
                 self._outcome = self.process.outcome()
             except Exception as error:

@@ -18,6 +18,7 @@ from ..anatomy.workup.chart import tooth_chart
 from ..core.errors import InputError
 from ..core.formats.notices import CANAL_NOTICE
 from ..core.landmark_types import ALL_DEFINITIONS, Landmarks, Point
+from ..core.numerics.labels import label_array
 from ..core.result import Doubt, Quality, Region, Result, volumes_of
 from ..core.structures import EXTRAS, STRUCTURES, WITH_VOLUMES
 from ..core.system.threads import all_at_once, side_by_side, using_threads
@@ -25,7 +26,7 @@ from . import page
 from .page import Row
 from .pictures.gaps import gap_picture
 from .pictures.radiographs import Radiographs
-from .pictures.views import FROM_BELOW, FROM_FRONT, FROM_LEFT, Picture, Views
+from .pictures.views import FROM_BELOW, FROM_FRONT, FROM_LEFT, NOTHING_TO_SHOW, Picture, Views
 from .workup_report import chart_html
 
 PICTURED_DOUBTS = 12
@@ -52,6 +53,8 @@ def write_html_report(
         edited: The user has corrected the labels. The report then says that the verdict came before that.
         label: Names the case. Without it the report holds nothing that names the patient.
     """
+    if not label_array(labels).max():
+        raise InputError(NOTHING_TO_SHOW)
     volumes = replace(result, labels=labels).volumes_mm3() if result else volumes_of(labels, STRUCTURES)
     measured = result and with_all_points(replace(result, labels=labels), scan)
 
@@ -82,7 +85,8 @@ def write_page(
     }
     if result:
         volumes = volume_figures(result, volumes_mm3, Field.of_result(result, scan))
-    scan.MakeUnique()  # Otherwise the first thread to view it would copy it, under the others' hands.
+    # SimpleITK copies a shared image when a view of it is taken, which invalidates the other threads' views.
+    scan.MakeUnique()
     with using_threads(None):
         (views, pictures), radiographs, dental = all_at_once(
             draw_overview,

@@ -53,7 +53,7 @@ def test_a_value_whose_images_are_loaded_one_by_one_arrives_whole():
             process.submit(slice, job)  # The answer is slice(job, progress), which starts with the job.
             while process.running():
                 time.sleep(0.01)
-            assert [process.is_loaded_within(-1) for _ in range(4)] == [False, False, False, True]
+            assert [process.load_images(-1) for _ in range(4)] == [False, False, False, True]
             assert list(map(sitk.Hash, process.outcome().start)) == list(map(sitk.Hash, job))
 
 

@@ -1,9 +1,15 @@
-"""Small tools for making test scans."""
+"""Small tools for making test scans, and for looking at compiled kernels."""
 
 import numpy as np
 import SimpleITK as sitk
+from numba.core.dispatcher import Dispatcher
 
+from CBCTJawSegLib.convex import band, solver
+from CBCTJawSegLib.core.meshes import decimation, diffusion, surfaces
+from CBCTJawSegLib.core.numerics import warp
+from CBCTJawSegLib.fusion import fuse, patches
 from CBCTJawSegLib.geometry import Grid, Volume
+from CBCTJawSegLib.registration import matching
 
 array = sitk.GetArrayFromImage
 
@@ -25,3 +31,10 @@ def cylinder(image, centre_mm, diameter_mm, height_mm, padding):
     part = volume.crop(volume.grid.box_around([centre_mm - half_mm, centre_mm + half_mm], 0))
     inside = np.linalg.norm((part.grid.points_mm() - centre_mm)[..., :2], axis=-1) < diameter_mm / 2
     return part.with_array(np.where(inside, part.array, padding).astype(part.array.dtype)).to_image()
+
+
+def compiled_types():
+    """For each kernel of the later steps, the types of arguments that this process has called it with."""
+    later = (matching, warp, patches, fuse, band, solver, surfaces, diffusion, decimation)
+    kernels = [one for module in later for one in vars(module).values() if isinstance(one, Dispatcher)]
+    return {(one.__module__, one.__name__): set(map(str, one.signatures)) for one in kernels}

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from CBCTJawSegLib import Parameters
+from CBCTJawSegLib import Parameters, draw_labels, outline_teeth
 from CBCTJawSegLib.core.numerics.labels import on_grid
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +21,11 @@ def test_the_python_examples_run_and_the_steps_give_what_segment_gives(tmp_path,
     by_steps = on_grid(names["labels"], result.labels)
     assert np.array_equal(sitk.GetArrayFromImage(by_steps), sitk.GetArrayFromImage(result.labels))
     assert names["survey"].landmarks == result.landmarks and names["quality"] == result.quality
+
+    rough = draw_labels(*(names[name] for name in ("head", "atlas", "tissues", "parameters")))
+    before = rough.labels.array.copy()
+    outlined = outline_teeth(names["head"], rough, names["parameters"])
+    assert np.array_equal(rough.labels.array, before) and not np.array_equal(outlined.labels.array, before)
 
 
 def test_every_parameter_is_listed_with_its_default():

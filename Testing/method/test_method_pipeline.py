@@ -5,15 +5,16 @@ and not accuracy.
 """
 
 import math
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from multiprocessing import get_context
 
 import numba
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from method_scans import array, ball, changed
-from numba.core.dispatcher import Dispatcher
+from method_scans import array, ball, changed, compiled_types
 
 from benchmarks.degrade import Degradation
 from CBCTJawSegLib import (
@@ -31,25 +32,21 @@ from CBCTJawSegLib import (
 )
 from CBCTJawSegLib.anatomy.cephalometry.field import Field
 from CBCTJawSegLib.anatomy.volumes import volume_figures
-from CBCTJawSegLib.convex import band, solver
 from CBCTJawSegLib.core.errors import DoubtfulAtlas
 from CBCTJawSegLib.core.filters import dilate
-from CBCTJawSegLib.core.meshes import decimation, diffusion
 from CBCTJawSegLib.core.meshes.light_surfaces import lightened
 from CBCTJawSegLib.core.meshes.surfaces import build_surfaces
-from CBCTJawSegLib.core.numerics import warp
 from CBCTJawSegLib.core.numerics.labels import on_grid
 from CBCTJawSegLib.core.result import Canal
 from CBCTJawSegLib.core.system.process import JobProcess
 from CBCTJawSegLib.evaluation.evaluate import evaluate
 from CBCTJawSegLib.evaluation.metrics import compare, dice, landmark_errors
-from CBCTJawSegLib.fusion import patches
 from CBCTJawSegLib.geometry import Grid, Volume
 from CBCTJawSegLib.model.coordinates import CONDYLES_MM
 from CBCTJawSegLib.model.demo import demo_scan
 from CBCTJawSegLib.pipeline import steps
 from CBCTJawSegLib.pipeline.compiling import compile_later_steps, compiling_ahead
-from CBCTJawSegLib.registration import automatic, matching
+from CBCTJawSegLib.registration import automatic
 from CBCTJawSegLib.registration.matching import Anchors
 from CBCTJawSegLib.registration.pinning import pin
 from CBCTJawSegLib.writing.volumes import write_segmentation
@@ -114,16 +111,17 @@ def test_a_rerun_redoes_only_what_an_edit_reaches_and_matches_a_fresh_run(demo, 
 
 def test_what_is_compiled_ahead_is_what_a_run_needs(result):
     lightened(build_surfaces(result.labels))
-    later = (matching, warp, patches, band, solver, diffusion, decimation)
-    kernels = [one for module in later for one in vars(module).values() if isinstance(one, Dispatcher)]
-    needed = [list(kernel.signatures) for kernel in kernels]
-    compile_later_steps(None, None)
-    assert any(needed) and [kernel.signatures for kernel in kernels] == needed
+    with ProcessPoolExecutor(1, get_context("spawn")) as new_process:
+        new_process.submit(compile_later_steps, None, "{}{}".format).result()
+        ahead = new_process.submit(compiled_types).result()
+    needed = compiled_types()
+    assert all(types and types <= needed[name] for name, types in ahead.items())
 
 
-@pytest.mark.parametrize(("threads", "starts"), [(1, 0), (2, 1)])
+@pytest.mark.parametrize(("threads", "starts"), [(None, 1), (2, 0)])
 def test_a_second_process_starts_only_if_there_is_something_to_compile(threads, starts, monkeypatch):
     submitted = []
+    monkeypatch.setattr("CBCTJawSegLib.pipeline.compiling.thread_count", lambda: 2)
     monkeypatch.setattr(JobProcess, "submit", lambda _process, work, job: submitted.append((work, job)))
     doubled = numba.njit(lambda value: 2 * value)
     doubled(1)

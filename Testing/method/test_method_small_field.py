@@ -64,7 +64,10 @@ def test_a_workbench_saves_the_work_and_changes_no_label(demo, result, monkeypat
         "outline_teeth",
     ):
         monkeypatch.setattr(steps, step, lambda *_, **__: pytest.fail("A step was run again."))
-    again = segment(demo.image, teeth=True, workbench=workbench)
+    previews = []
+    again = segment(demo.image, teeth=True, workbench=workbench, preview=previews.append)
+    (preview,) = previews
+    assert dice(on_grid(preview, demo.image), result.labels)["mandible"] > 0.8
     assert np.array_equal(array(again.labels), array(result.labels)) and again.quality == first.quality
 
 

@@ -126,3 +126,12 @@ def test_text_in_the_report_stays_text(tmp_path):
     page = Page(tmp_path / "r.html")
     assert page.text.count(text) == 4
     assert "b" not in [tag for tag, _ in page.tags]
+
+
+@pytest.mark.parametrize(
+    ("kind", "factor", "cause"), [(sitk.sitkUInt8, 0, "empty"), (sitk.sitkFloat32, 1, "whole numbers")]
+)
+def test_a_report_of_unusable_labels_is_refused(kind, factor, cause, tmp_path):
+    scan, labels = jaws()
+    with pytest.raises(InputError, match=cause):
+        write_html_report(scan, sitk.Cast(labels * factor, kind), tmp_path / "report.html")

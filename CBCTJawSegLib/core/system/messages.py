@@ -40,7 +40,7 @@ def arrived(folder: Path) -> bool:
 def receive(folder: Path, *, loaded: Sequence[sitk.Image] = ()) -> Any:
     """Reads what was sent and deletes it, so that a scan stays on disk no longer than it must.
 
-    ``loaded`` holds the first of its :func:`images_in`, if the caller has read some already.
+    ``loaded`` holds the images that the caller has already taken from :func:`images_in`.
     """
     try:
         images = [*loaded, *images_in(folder, len(loaded))]

@@ -161,11 +161,12 @@ class JobProcess:
         folder = self._folder / messages.AHEAD
         return messages.receive(folder) if messages.arrived(folder) else None
 
-    def is_loaded_within(self, seconds: float) -> bool:
-        """Goes on loading the images of a finished job's value, and returns whether none is left.
+    def load_images(self, seconds: float) -> bool:
+        """Goes on loading the images of a finished job's value. Returns False if it ran out of time.
 
-        A GUI calls it until then, so that :meth:`outcome` does not block it for long.
+        A GUI calls it until it returns True, so that :meth:`outcome` does not block it for long.
         """
+        shutil.rmtree(self._folder / messages.AHEAD, ignore_errors=True)  # It is out of date now.
         stop = time.monotonic() + seconds
         if messages.arrived(self._answer):
             for image in messages.images_in(self._answer, len(self._loaded)):
@@ -203,6 +204,7 @@ class JobProcess:
 
     def close(self) -> None:
         """Ends the child and all that it started, and deletes its files."""
+        self._loaded = []
         if self._close is not None:
             self._close()
 

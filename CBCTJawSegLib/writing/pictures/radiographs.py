@@ -115,7 +115,7 @@ class Radiographs:
         return np.concatenate(in_chunks(slab, grid.shape[0], 4))
 
     def _part_to_sample(self, box: Box, sizes_mm: np.ndarray | float) -> Volume:
-        """Returns the whole scan. If its voxels are much finer than these sizes, it averages the box."""
+        """Returns the box in voxels of these sizes, or the whole scan if it is nearly that coarse."""
         factors = sizes_mm / self._grey.grid.spacing_mm
         if (factors <= 1.3).all():
             return self._grey

@@ -27,6 +27,7 @@ FROM_LEFT: Axes = (0, 1, 0), (0, 0, -1)
 FROM_BELOW: Axes = (1, 0, 0), (0, 1, 0)
 FROM_ABOVE: Axes = (-1, 0, 0), (0, 1, 0)
 _FROM_ABOVE_RIGHT: Axes = (0.866, -0.5, 0), (-0.171, -0.296, -0.94)
+NOTHING_TO_SHOW = "The segmentation is empty, so there is nothing to show."
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,15 @@ class Picture:
 
 
 class Views:
-    """Draws the pictures of one segmented scan, along the patient's axes whatever its stored orientation."""
+    """Draws the pictures of one segmented scan, along the patient's axes whatever its stored orientation.
+
+    Without ``surfaces`` it builds rougher ones, so a slice may lie a fraction of a voxel elsewhere.
+    """
 
     def __init__(self, scan: sitk.Image, labels: sitk.Image, surfaces: Surfaces | None = None) -> None:
         self.surfaces = build_surfaces(labels, for_shading=True) if surfaces is None else surfaces
         if not self.surfaces:
-            raise InputError("The segmentation is empty, so there is nothing to show.")
+            raise InputError(NOTHING_TO_SHOW)
         vertices = [surface.vertices_mm for surface in self.surfaces.values()]
         stride = 1 + sum(map(len, vertices)) // 50_000
         self._cutter = SliceCutter(scan, labels, np.concatenate([v[::stride] for v in vertices]))
