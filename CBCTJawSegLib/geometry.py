@@ -129,6 +129,10 @@ class Grid:
         high = np.clip(np.ceil(index.max(axis=0) + margin) + 1, 0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
+    def box_of_planes(self, start: int, stop: int) -> Box:
+        """Returns the box of the whole planes from ``start`` to ``stop``."""
+        return (slice(start, stop), *(slice(0, n) for n in self.shape[1:]))
+
     def crop(self, box: Box) -> "Grid":
         shift = about(np.zeros(3), np.eye(3), [part.start for part in box])
         return Grid(tuple(part.stop - part.start for part in box), self.index_to_mm @ shift)

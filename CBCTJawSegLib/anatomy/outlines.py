@@ -74,7 +74,7 @@ def outline_teeth(
     if not outlines:
         return labelled
     if not in_place:
-        labels = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
+        labels = labels.copy()
     tooth_map = _redraw(labels, outlines)
     head.scan.field.clear_outside(labels.crop(labels.grid.box_of(tooth_map.grid)))
     return replace(labelled, labels=labels, tooth_map=tooth_map)

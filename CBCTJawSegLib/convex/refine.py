@@ -65,6 +65,9 @@ class Segmentation(Volume):
 
     confidence: np.ndarray
 
+    def copy(self) -> "Segmentation":
+        return Segmentation(self.array.copy(), self.grid, self.confidence.copy())
+
 
 @dataclass(frozen=True)
 class _Dense:
@@ -127,7 +130,7 @@ def _dense(
 
     def slab(start: int, stop: int) -> tuple[np.ndarray, ...]:
         wide = slice(max(start - OVERLAP, 0), min(stop + OVERLAP, len(confidence)))
-        part = grey.crop((wide, *(slice(0, n) for n in confidence.shape[1:])))
+        part = grey.crop(grey.grid.box_of_planes(wide.start, wide.stop))
         odds = tissues.dense[wide]
         possible = (odds > int(HOPELESS / STEP) - 1) | enlarged(urged, part.grid)
         band = Band.where(

@@ -51,7 +51,7 @@ def wanted_labels(labels: np.ndarray, stroke: int, teeth: np.ndarray | int) -> n
 
 def obey_strokes(labels: Segmentation, whole_grey: CorrectedGrey, strokes: Volume) -> Segmentation:
     """Return the labels after each stroke has acted on the piece that it touches."""
-    out = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
+    out = labels.copy()
     box = labels.grid.box_around(strokes.grid.corners_mm(), REACH_MM)
     before = labels.array[box]
     grey = whole_grey.crop(box)

@@ -65,7 +65,7 @@ class FieldOfView:
         """Set to 0, in place, the labels that lie beyond :meth:`including_the_rim`."""
 
         def slab(start: int, stop: int) -> None:
-            part = labels.crop((slice(start, stop), *(slice(0, n) for n in labels.grid.shape[1:])))
+            part = labels.crop(labels.grid.box_of_planes(start, stop))
             if (box := bounding_box(part.array)) is not None:
                 part.array[box] *= self.including_the_rim(part.grid.crop(box))
 

@@ -8,7 +8,6 @@ from ..case.corrections import Corrections
 from ..case.painted import apply_edits
 from ..convex.disputes import strokes_of_landmarks
 from ..convex.labelling import Labelled
-from ..convex.refine import Segmentation
 from ..convex.strokes import PAINTED_CONFIDENCE, obey_strokes, wanted_labels
 from ..core.filters import dilate
 from ..core.numerics.labels import marks_on, nearest_labels
@@ -30,7 +29,7 @@ def apply_corrections(
     if strokes is not None:
         labels = obey_strokes(labels, head.scan.grey, strokes)
     if edits is not None:
-        labels = Segmentation(labels.array.copy(), labels.grid, labels.confidence.copy())
+        labels = labels.copy()
         apply_edits(edits, labels)
         box = labels.grid.box_around(edits.grid.corners_mm(), 0)
         labels.confidence[box][nearest_labels(edits, labels.grid.crop(box)) > 0] = PAINTED_CONFIDENCE

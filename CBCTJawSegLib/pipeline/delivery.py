@@ -114,7 +114,7 @@ def _draw_jaws(labels: Segmentation, upright: Volume) -> None:
         has_bone = labels.with_array(dilate(labels.array > 0, 1))
 
         def slab(start: int, stop: int) -> None:
-            part = head.crop((slice(start, stop), *(slice(0, n) for n in head.grid.shape[1:])))
+            part = head.crop(head.grid.box_of_planes(start, stop))
             near = enlarged(has_bone, part.grid)
             if (box := bounding_box(near)) is not None:
                 onto = Resampler(part.grid.crop(box))

@@ -109,7 +109,7 @@ class Radiographs:
         source = source.with_array(source.array.astype(np.float32, copy=False))
 
         def slab(start: int, stop: int) -> np.ndarray:
-            onto = Resampler(grid.crop((slice(start, stop), *(slice(0, n) for n in grid.shape[1:]))))
+            onto = Resampler(grid.crop(grid.box_of_planes(start, stop)))
             return self._absorption(onto.values(source, outside=self._air).array).sum(axis=2)
 
         return np.concatenate(in_chunks(slab, grid.shape[0], 4))
